@@ -1,0 +1,11 @@
+import type { Command } from 'commander';
+
+/** What each file in `commands/` exports. An action sets `process.exitCode`, or throws. */
+export interface Subcommand {
+  /** Adds the description, flags and action to an empty command. */
+  define(command: Command): void;
+  /** The exit status when the action throws. Default: 1. */
+  failureStatus?: number;
+  /** The exit status for a wrong flag or value. Default: 2. */
+  usageStatus?: number;
+}

@@ -1,0 +1,31 @@
+import { printableLines } from '../text/printable';
+
+const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
+
+export type Paint = (style: keyof typeof CODES, text: string) => string;
+
+/** Whether colour and progress belong on this stream. */
+export function isLive(stream: NodeJS.WriteStream): boolean {
+  return stream.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== 'dumb';
+}
+
+/** Colours text for this stream, or leaves it plain. */
+export function painter(stream: NodeJS.WriteStream): Paint {
+  return isLive(stream) ? (style, text) => `\x1b[${CODES[style]}m${text}\x1b[0m` : (_style, text) => text;
+}
+
+/** A result, on standard output. The caller has made other people's text `printable`. */
+export function print(text: string): void {
+  process.stdout.write(`${text}\n`);
+}
+
+/** A result as JSON. JSON leaves DEL and the C1 controls raw, and a terminal would obey those. */
+export function printJson(value: unknown, indent = 2): void {
+  const escaped = (character: string) => `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`;
+  print(JSON.stringify(value, null, indent).replace(/[\x7f-\x9f]/g, escaped));
+}
+
+/** One of our own remarks, on standard error. */
+export function remark(message: string): void {
+  process.stderr.write(`${painter(process.stderr)('dim', 'vramkit:')} ${printableLines(message)}\n`);
+}

@@ -1,0 +1,54 @@
+/** What went wrong, as a name that programs may rely on. */
+export type ErrorCode =
+  | 'INVALID_OPTION'
+  | 'SOURCE_UNAVAILABLE'
+  | 'PROBE_TIMEOUT'
+  | 'NO_DEVICES'
+  | 'NEVER_FITS'
+  | 'ACQUIRE_TIMEOUT'
+  | 'QUEUE_FULL'
+  | 'POOL_CLOSED'
+  | 'LEASE_RELEASED'
+  | 'LEDGER_UNAVAILABLE'
+  | 'SPAWN_FAILED'
+  | 'OUT_OF_MEMORY'
+  | 'INVALID_PINS'
+  | 'BUILD_VERIFICATION'
+  | 'BUILD_UNAVAILABLE'
+  | 'INVALID_RECORDING'
+  | 'TARGET_UNAVAILABLE'
+  | 'UNSCHEDULABLE'
+  | 'MISSING_DEPENDENCY';
+
+/** Every failure of vramkit. The message names the cause and the remedy. */
+export class VramkitError extends Error {
+  override readonly name = 'VramkitError';
+  readonly code: ErrorCode;
+
+  constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
+    super(message, { cause: options?.cause });
+    this.code = code;
+  }
+}
+
+/** Something that went wrong without stopping the call. */
+export interface Warning {
+  code: string;
+  message: string;
+}
+
+/** Where warnings go when the caller gives no `onWarning`. */
+export function emitWarning({ code, message }: Warning): void {
+  process.emitWarning(message, { type: 'VramkitWarning', code });
+}
+
+/** The message of anything that was thrown. */
+export function messageOf(thrown: unknown): string {
+  return thrown instanceof Error ? thrown.message : String(thrown);
+}
+
+/** The `code` of anything that was thrown, ours or the system's (`ENOENT`). */
+export function codeOf(thrown: unknown): string | undefined {
+  const code = (thrown as { code?: unknown } | null)?.code;
+  return typeof code === 'string' ? code : undefined;
+}

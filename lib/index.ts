@@ -1,0 +1,3 @@
+export { type ErrorCode, VramkitError, type Warning } from './errors';
+export type { Size } from './options/size';
+export type * from './probe/types';

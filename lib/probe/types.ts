@@ -1,0 +1,73 @@
+import type { Warning } from '../errors';
+
+/** One reading of every GPU that the driver shows, as plain JSON data. What is unknown is `null`, never 0. */
+export interface Snapshot {
+  /** `none`: no driver answered. `devices` is then empty and `warnings` says why. */
+  source: 'nvml' | 'nvidia-smi' | 'none';
+  simulated: boolean;
+  driverVersion: string | null;
+  /** The newest CUDA that the driver supports: 12040 is 12.4. */
+  cudaVersion: number | null;
+  devices: Device[];
+  warnings: Warning[];
+}
+
+/** A card, or one MIG slice of a card. */
+export interface Device {
+  /** The driver's number for a card; for a slice, its number within the card. */
+  index: number;
+  uuid: string | null;
+  name: string | null;
+  pciBusId: string | null;
+  /** Such as `8.9`. */
+  computeCapability: string | null;
+  memory: DeviceMemory | null;
+  /** The GPU shares the host's RAM (GB10, Jetson), and `memory` is the host's. */
+  unifiedMemory: boolean;
+  /** An empty list does not mean an idle card: containers and WSL2 can list nobody. */
+  processes: GpuProcess[] | null;
+  migDevices: Device[];
+  /** Present when MIG is on. The card itself then runs no jobs, even if it has no slices yet. */
+  migEnabled?: true;
+  /** Present on a slice. Slices of one card with the same id share their memory. */
+  gpuInstanceId?: number | null;
+  /** Present when asked for. */
+  telemetry?: Telemetry;
+}
+
+export interface DeviceMemory {
+  totalBytes: number;
+  usedBytes: number;
+  /** As the driver reports it. Total less used is too much, by the driver's own reserve. */
+  freeBytes: number;
+  reservedBytes: number | null;
+}
+
+export interface GpuProcess {
+  pid: number;
+  name: string | null;
+  usedBytes: number | null;
+}
+
+export interface Telemetry {
+  utilizationPercent: number | null;
+  temperatureC: number | null;
+  powerWatts: number | null;
+}
+
+export interface SnapshotOptions {
+  /** List the processes on each device. Default: true. */
+  processes?: boolean;
+  /** Read utilization, temperature and power. Default: false. */
+  telemetry?: boolean;
+  /** Never share a reading that began before this call. Default: false. */
+  fresh?: boolean;
+  /** How long the driver may take before `PROBE_TIMEOUT`. Default: 10000. */
+  timeoutMs?: number;
+  signal?: AbortSignal;
+}
+
+/** Anything that can take a snapshot. */
+export interface Probe {
+  snapshot(options?: SnapshotOptions): Promise<Snapshot>;
+}

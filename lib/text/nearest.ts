@@ -1,0 +1,12 @@
+const LONGEST_COMPARED = 100;
+
+/** The known name that is closest to a misspelt one; null only when none is known. */
+export function nearest(name: string, known: readonly string[]): string | null {
+  if (known.length === 0) return null;
+  const typed = name.slice(0, LONGEST_COMPARED).toLowerCase();
+  const lowered = known.map((candidate) => candidate.toLowerCase());
+  // A forgotten unit (`timeout` for `timeoutMs`) is the usual slip, and edit distance alone can miss it.
+  const longer = lowered.filter((candidate) => typed.length > 2 && candidate.startsWith(typed));
+  const { closest } = require('fastest-levenshtein') as typeof import('fastest-levenshtein');
+  return known[lowered.indexOf(closest(typed, longer.length > 0 ? longer : lowered))] ?? null;
+}
