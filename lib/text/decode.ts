@@ -1,0 +1,10 @@
+/** The text of a saved file, in UTF-8 or in UTF-16 of either byte order, less any byte-order mark. */
+export function decodeText(bytes: Uint8Array): string {
+  const [first, second] = bytes;
+  // Without a mark, UTF-16 shows in the zero byte of the first character, which in JSON and CSV is ASCII.
+  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) {
+    return new TextDecoder('utf-16le').decode(bytes);
+  }
+  const bigEndian = (first === 0xfe && second === 0xff) || first === 0;
+  return new TextDecoder(bigEndian ? 'utf-16be' : 'utf-8').decode(bytes);
+}
