@@ -1,0 +1,180 @@
+#include "session.h"
+
+#include <algorithm>
+#include <cstdio>
+
+namespace vramkit {
+
+namespace {
+
+constexpr unsigned kMostDevices = 1024;
+constexpr std::chrono::seconds kMigModeLifetime{1};
+
+// The text that a call writes into a buffer; empty if it fails.
+template <typename Call, typename... Arguments>
+std::string TextFrom(const Call& call, Arguments... arguments) {
+  char text[nvml::kTextSize + 1] = {};
+  return call(arguments..., text, nvml::kTextSize) == nvml::kSuccess ? text : "";
+}
+
+template <typename Call, typename... Arguments>
+std::optional<unsigned> NumberFrom(const Call& call, Arguments... arguments) {
+  unsigned value = 0;
+  return call(arguments..., &value) == nvml::kSuccess ? std::optional(value) : std::nullopt;
+}
+
+// The card works, and only declines this question.
+bool Declined(nvml::Status status) {
+  return status == nvml::kNotSupported || status == nvml::kNoPermission || status == nvml::kFunctionNotFound;
+}
+
+}  // namespace
+
+Session::Session(std::unique_ptr<SharedLibrary> library) : library_(std::move(library)) {}
+
+Session::~Session() {
+  if (started_) api_.nvmlShutdown();
+}
+
+nvml::Status Session::Start() {
+  if (const auto status = api_.nvmlInit_v2(); status != nvml::kSuccess) return status;
+  started_ = true;
+  library_->Pin();
+
+  unsigned count = 0;
+  if (const auto status = api_.nvmlDeviceGetCount_v2(&count); status != nvml::kSuccess) return status;
+  cards_.resize(std::min(count, kMostDevices));
+
+  driver_version_ = TextFrom(api_.nvmlSystemGetDriverVersion);
+  // The newer call needs libcuda; the older one answers without it.
+  int cuda = 0;
+  const bool answered = api_.nvmlSystemGetCudaDriverVersion_v2(&cuda) == nvml::kSuccess ||
+                        api_.nvmlSystemGetCudaDriverVersion(&cuda) == nvml::kSuccess;
+  if (answered && cuda > 0) cuda_version_ = cuda;
+  return nvml::kSuccess;
+}
+
+bool Session::Write(Wanted wanted, JsonWriter& json) {
+  bool any_works = false;
+  json.Key("driverVersion").Text(driver_version_);
+  json.Key("cudaVersion").Number(cuda_version_);
+  json.Key("devices").Array([&] {
+    for (unsigned index = 0; index < cards_.size(); index++) {
+      json.Object([&] {
+        const nvml::Status status = WriteCard(index, wanted, json);
+        any_works |= status == nvml::kSuccess || Declined(status);
+        if (status != nvml::kSuccess) json.Key("status").Number(status);
+      });
+    }
+  });
+  if (wanted.processes) processes_.ForgetUnlisted();
+  return any_works;
+}
+
+nvml::Status Session::Identify(unsigned index, Card& card) {
+  nvml::Device handle = nullptr;
+  if (const auto status = api_.nvmlDeviceGetHandleByIndex_v2(index, &handle); status != nvml::kSuccess) return status;
+  card.handle = handle;
+  if (!card.uuid.empty()) return nvml::kSuccess;
+
+  card.uuid = TextFrom(api_.nvmlDeviceGetUUID, handle);
+  card.name = TextFrom(api_.nvmlDeviceGetName, handle);
+  nvml::PciInfo pci{};
+  if (api_.nvmlDeviceGetPciInfo_v3(handle, &pci) == nvml::kSuccess) {
+    card.bus_id.assign(pci.bus_id, std::find(pci.bus_id, std::end(pci.bus_id), '\0'));
+  } else if (api_.nvmlDeviceGetPciInfo_v2(handle, &pci) == nvml::kSuccess) {
+    char text[32];
+    std::snprintf(text, sizeof text, "%08X:%02X:%02X.0", pci.domain, pci.bus, pci.device);
+    card.bus_id = text;
+  }
+  int major = 0, minor = 0;
+  if (api_.nvmlDeviceGetCudaComputeCapability(handle, &major, &minor) == nvml::kSuccess) {
+    card.compute_capability = std::to_string(major) + "." + std::to_string(minor);
+  }
+  return nvml::kSuccess;
+}
+
+// An administrator can switch the mode under us, but not often enough to ask on every reading.
+bool Session::MigIsOn(Card& card) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now < card.mig_due) return card.mig;
+  unsigned current = 0, pending = 0;
+  const nvml::Status status = api_.nvmlDeviceGetMigMode(card.handle, &current, &pending);
+  card.mig_due = Declined(status) ? now.max() : now + kMigModeLifetime;
+  if (status == nvml::kSuccess) card.mig = current == nvml::kMigEnabled;
+  return card.mig;
+}
+
+nvml::Status Session::WriteCard(unsigned index, Wanted wanted, JsonWriter& json) {
+  Card& card = cards_[index];
+  nvml::Status status = card.handle ? nvml::kSuccess : Identify(index, card);
+  json.Key("index").Number(index);
+  json.Key("uuid").Text(card.uuid);
+  json.Key("name").Text(card.name);
+  json.Key("pciBusId").Text(card.bus_id);
+  json.Key("computeCapability").Text(card.compute_capability);
+  if (status != nvml::kSuccess) return status;
+
+  status = WriteUsage(card.handle, wanted, json);
+  if (status != nvml::kSuccess && !Declined(status)) {
+    card.handle = nullptr;  // a lost card's handle must not be used again
+    return status;
+  }
+  if (wanted.telemetry) WriteTelemetry(card.handle, json);
+  if (MigIsOn(card)) WriteSlices(card.handle, wanted, json);
+  return status;
+}
+
+// Slices come and go, so nothing about them is kept.
+void Session::WriteSlices(nvml::Device parent, Wanted wanted, JsonWriter& json) {
+  const unsigned count = std::min(NumberFrom(api_.nvmlDeviceGetMaxMigDeviceCount, parent).value_or(0), kMostDevices);
+  json.Key("slices").Array([&] {
+    for (unsigned index = 0; index < count; index++) {
+      nvml::Device slice = nullptr;
+      if (api_.nvmlDeviceGetMigDeviceHandleByIndex(parent, index, &slice) != nvml::kSuccess) continue;
+      json.Object([&] {
+        json.Key("index").Number(index);
+        json.Key("uuid").Text(TextFrom(api_.nvmlDeviceGetUUID, slice));
+        json.Key("name").Text(TextFrom(api_.nvmlDeviceGetName, slice));
+        json.Key("gpuInstanceId").Number(NumberFrom(api_.nvmlDeviceGetGpuInstanceId, slice));
+        const nvml::Status status = WriteUsage(slice, wanted, json);
+        if (status != nvml::kSuccess) json.Key("status").Number(status);
+      });
+    }
+  });
+}
+
+// Processes first: what is allocated between the two calls is then missing from `free` before it is anyone's usage.
+// The other way round it would be counted as allocated and as free at once.
+nvml::Status Session::WriteUsage(nvml::Device device, Wanted wanted, JsonWriter& json) {
+  if (wanted.processes) processes_.Write(device, json.Key("processes"));
+  return WriteMemory(device, json);
+}
+
+nvml::Status Session::WriteMemory(nvml::Device device, JsonWriter& json) {
+  nvml::MemoryV2 v2{nvml::kMemoryV2Version, 0, 0, 0, 0};
+  nvml::Status status = has_memory_v2_ ? api_.nvmlDeviceGetMemoryInfo_v2(device, &v2) : nvml::kFunctionNotFound;
+  if (status == nvml::kFunctionNotFound || status == nvml::kArgumentVersionMismatch) has_memory_v2_ = false;
+  const bool knows_reserve = status == nvml::kSuccess;
+  nvml::Memory memory{v2.total, v2.free, v2.used};
+  if (!has_memory_v2_ || status == nvml::kNotSupported) status = api_.nvmlDeviceGetMemoryInfo(device, &memory);
+  if (status != nvml::kSuccess) return status;
+  json.Key("memory").Object([&] {
+    json.Key("totalBytes").Number(memory.total);
+    json.Key("usedBytes").Number(memory.used);
+    json.Key("freeBytes").Number(memory.free);
+    json.Key("reservedBytes").Number(knows_reserve ? std::optional(v2.reserved) : std::nullopt);
+  });
+  return status;
+}
+
+void Session::WriteTelemetry(nvml::Device device, JsonWriter& json) {
+  nvml::Utilization utilization{};
+  if (api_.nvmlDeviceGetUtilizationRates(device, &utilization) == nvml::kSuccess) {
+    json.Key("utilizationPercent").Number(utilization.gpu);
+  }
+  json.Key("temperatureC").Number(NumberFrom(api_.nvmlDeviceGetTemperature, device, nvml::kGpuSensor));
+  json.Key("powerMilliwatts").Number(NumberFrom(api_.nvmlDeviceGetPowerUsage, device));
+}
+
+}  // namespace vramkit

@@ -1,0 +1,22 @@
+// What the simulator exports besides NVML's own functions.
+#pragma once
+
+#include <cstdint>
+
+#if !defined(VRAMKIT_SIMULATOR)
+#define SIMULATOR_EXPORT
+#elif defined(_WIN32)
+#define SIMULATOR_EXPORT __declspec(dllexport)
+#else
+#define SIMULATOR_EXPORT __attribute__((visibility("default")))
+#endif
+
+extern "C" {
+
+// Names the machine file that NVML's functions answer from, on the calling thread.
+SIMULATOR_EXPORT void vramkitSelectMachine(const char* path);
+
+// Changes what this process holds on a device by `bytes`, which may be negative.
+// Returns 0; 1 when the device has no room; 2 when the machine or the device cannot be used.
+SIMULATOR_EXPORT int vramkitAllocate(const char* path, int device, int64_t bytes);
+}

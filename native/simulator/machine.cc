@@ -1,0 +1,107 @@
+#include "machine.h"
+
+#include <algorithm>
+#include <chrono>
+#include <map>
+#include <mutex>
+
+#include "interface.h"
+
+namespace vramkit::simulator {
+
+namespace {
+
+int64_t NowMs() {
+  using namespace std::chrono;
+  return duration_cast<milliseconds>(system_clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+std::unique_ptr<Machine> Machine::Open(const std::string& path) {
+  std::unique_ptr<Machine> machine(new Machine(path));
+  if (!machine->file_.data() || machine->layout().version != kFormatVersion) return nullptr;
+  return machine;
+}
+
+int Machine::DeviceCount() const { return static_cast<int>(std::clamp<int64_t>(layout().device_count, 0, kMostDevices)); }
+
+int Machine::BlockCount() const { return static_cast<int>(std::clamp<int64_t>(layout().blocks_in_use, 0, kMostBlocks)); }
+
+bool Machine::HoldsMemory(const Block& block) const {
+  const int64_t ended_at = block.ended_at;
+  return block.bytes != 0 && (ended_at == 0 || NowMs() < ended_at + layout().faults.return_lag_ms);
+}
+
+void Machine::Reap() {
+  for (int number = 0; number < BlockCount(); number++) {
+    Block& block = layout().blocks[number];
+    if (block.bytes == 0 || block.ended_at != 0 || !file_.TryLock(number)) continue;
+    if (block.ended_at == 0) block.ended_at = NowMs();
+    file_.Unlock(number);
+  }
+}
+
+int64_t Machine::UsedBytes(int device) const {
+  int64_t used = 0;
+  for (int number = 0, count = BlockCount(); number < count; number++) {
+    const Block& block = layout().blocks[number];
+    const uint64_t on = block.device;
+    const bool here = on < kMostDevices && (static_cast<int>(on) == device || layout().devices[on].parent == device);
+    if (here && HoldsMemory(block)) used += block.bytes;
+  }
+  return used;
+}
+
+Block* Machine::Claim(int device) {
+  for (int number = 0; number < kMostBlocks; number++) {
+    Block& block = layout().blocks[number];
+    if (HoldsMemory(block) || !file_.TryLock(number)) continue;
+    block.bytes = 0;
+    block.ended_at = 0;
+    block.device = device;
+    block.pid = OwnPid();
+    block.pid_namespace = OwnPidNamespace();
+    int64_t in_use = layout().blocks_in_use;
+    while (in_use <= number && !layout().blocks_in_use.compare_exchange_weak(in_use, number + 1)) continue;
+    return &block;
+  }
+  return nullptr;
+}
+
+}  // namespace vramkit::simulator
+
+int vramkitAllocate(const char* path, int device, int64_t bytes) {
+  using namespace vramkit::simulator;
+  enum { kDone, kNoRoom, kUnusable };
+  struct Holding {
+    std::unique_ptr<Machine> owner;
+    Block* block = nullptr;
+  };
+  static auto& mutex = *new std::mutex;
+  static auto& holdings = *new std::map<std::pair<std::string, int>, Holding>;
+  std::lock_guard lock(mutex);
+
+  Holding& holding = holdings[{path, device}];
+  if (bytes <= 0) {
+    if (holding.block && (holding.block->bytes += bytes) == 0) holding = {};
+    return kDone;
+  }
+
+  const auto machine = Machine::Open(path);
+  if (!machine || device < 0 || device >= machine->DeviceCount()) return kUnusable;
+  const Device& card = machine->layout().devices[device];
+  if (card.lost) return kUnusable;
+  machine->Reap();
+  const auto room = [&] { return card.total_bytes - card.reserved_bytes - machine->UsedBytes(device); };
+  if (room() < bytes) return kNoRoom;
+
+  if (!holding.block) holding.owner = Machine::Open(path);
+  if (!holding.block && holding.owner) holding.block = holding.owner->Claim(device);
+  if (!holding.block) return kUnusable;
+  // Take, then look again: of two processes that race for the last of the memory, at least one sees the other.
+  holding.block->bytes += bytes;
+  if (room() >= 0) return kDone;
+  holding.block->bytes -= bytes;
+  return kNoRoom;
+}
