@@ -1,0 +1,46 @@
+// The gates that compare one figure with one limit. The slope has a file of its own.
+import { formatBytes, GiB } from '../text/quantities';
+import type { Sample } from './recording';
+import type { Gate } from './types';
+
+/** A fifth of a baseline near zero is nothing, so a smaller baseline is allowed as much as one of this size. */
+const SMALLEST_BASELINE_BYTES = GiB;
+
+function gateOf(name: Gate['name'], limit: number, unit: Gate['unit']) {
+  return (status: Gate['status'], message: string, value: number | null = null): Gate => {
+    return { name, status, value, limit, unit, message };
+  };
+}
+
+export function peakGate(peakBytes: number | null, totalBytes: number | null, limit: number): Gate {
+  const gate = gateOf('peak', limit, '%');
+  if (peakBytes === null) return gate('inconclusive', 'no samples');
+  if (totalBytes === null) return gate('skipped', 'the size of the card is not known');
+  const percent = (100 * peakBytes) / totalBytes;
+  return gate(percent < limit ? 'pass' : 'fail', `${formatBytes(peakBytes)} of ${formatBytes(totalBytes)}`, percent);
+}
+
+export function oomGate(ooms: number | null | undefined): Gate {
+  const gate = gateOf('oom', 0, 'errors');
+  if (ooms === undefined) return gate('skipped', 'no counter of out-of-memory errors was named');
+  if (ooms === null) return gate('inconclusive', 'the counter could not be read');
+  return ooms > 0 ? gate('fail', 'the server ran out of memory', ooms) : gate('pass', 'the counter did not rise', 0);
+}
+
+export function recoveryGate(
+  samples: readonly Sample[],
+  loadEndMs: number | null,
+  restarted: boolean,
+  limit: number,
+): Gate {
+  const gate = gateOf('recovery', limit, '%');
+  const [baseline, final] = [samples[0], samples.at(-1)];
+  if (loadEndMs === null) return gate('skipped', 'no end of load is known');
+  if (!baseline || !final || final.atMs <= loadEndMs) return gate('inconclusive', 'no sample after the load ended');
+  if (baseline.atMs > loadEndMs) return gate('inconclusive', 'no sample before the load ended');
+  if (restarted) return gate('inconclusive', 'the server that rested is not the one that began');
+  const percent =
+    (100 * (final.usedBytes - baseline.usedBytes)) / Math.max(baseline.usedBytes, SMALLEST_BASELINE_BYTES);
+  const message = `${formatBytes(baseline.usedBytes)} before the load, ${formatBytes(final.usedBytes)} after`;
+  return gate(percent < limit ? 'pass' : 'fail', message, percent);
+}

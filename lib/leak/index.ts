@@ -1,0 +1,2 @@
+export { type AnalyzeLeakOptions, analyzeLeak } from './analyze';
+export type * from './types';

@@ -1,0 +1,87 @@
+// From a recording to a verdict. Pure: a live run, a file and `analyzeLeak` all end here.
+import { formatDuration, plural } from '../text/quantities';
+import { restartsIn } from './absence';
+import { oomGate, peakGate, recoveryGate } from './gates';
+import type { Recording, Sample } from './recording';
+import { highest } from './slope/line';
+import { slopeGate } from './slope-gate';
+import type { CardReport, Gate, LeakReport, RequestReport } from './types';
+
+const SEVERITY = { skipped: 0, pass: 1, inconclusive: 2, fail: 3 };
+
+export function judge(recording: Recording): LeakReport {
+  const { label, target, simulated, limits, series, loadEndMs, requests } = recording;
+  const emptiedMs = recording.restartsMs.length > 0 ? [] : series.flatMap(({ samples }) => restartsIn(samples));
+  const restartsMs = [...recording.restartsMs, ...emptiedMs].sort((a, b) => a - b);
+  const cards = series.map((card) => judgeCard(card.label, card.samples, { ...recording, restartsMs }));
+  const gates = worstGates(cards.length > 0 ? cards : [judgeCard('', [], recording)]);
+  const doubts = [
+    ...recording.doubts,
+    ...emptiedMs
+      .slice(0, 1)
+      .map((atMs) => `The card emptied after ${formatDuration(atMs)} and filled again: a restart.`),
+    ...requestDoubts(requests),
+  ];
+  const statuses = gates.map(({ status }) => status);
+  const unsure = doubts.length > 0 || statuses.includes('inconclusive');
+  const slopes = cards.flatMap(({ slopeMiBPerMin }) => slopeMiBPerMin ?? []);
+  const dropped = requests?.dropped
+    ? [`The load fell short by ${plural(requests.dropped, 'request')}: too many were in flight.`]
+    : [];
+  return {
+    version: 1,
+    verdict: statuses.includes('fail') ? 'fail' : unsure ? 'inconclusive' : 'pass',
+    slopeMiBPerMin: slopes.length > 0 ? Math.max(...slopes) : null,
+    gates,
+    cards,
+    doubts,
+    notes: [...recording.notes, ...dropped],
+    label,
+    target,
+    simulated,
+    warmupMs: limits.warmupMs,
+    loadEndMs,
+    durationMs: Math.max(loadEndMs ?? 0, ...series.map(({ samples }) => samples.at(-1)?.atMs ?? 0)),
+    requests,
+  };
+}
+
+function judgeCard(label: string, samples: Sample[], { limits, loadEndMs, restartsMs, ooms }: Recording): CardReport {
+  const peakBytes = highest(samples, ({ usedBytes }) => usedBytes)?.usedBytes ?? null;
+  const totalBytes = highest(samples, (sample) => sample.totalBytes ?? 0)?.totalBytes || null;
+  const { gate: slope, trend, rSquared } = slopeGate(samples, limits, loadEndMs, restartsMs);
+  const recovery = recoveryGate(samples, loadEndMs, restartsMs.length > 0, limits.maxRecoveryPercent);
+
+  let timeToFullMs: number | null = null;
+  if (trend && totalBytes !== null && (slope.value ?? 0) > trend.marginMiBPerMin && trend.toBytes > trend.fromBytes) {
+    const bytesPerMs = (trend.toBytes - trend.fromBytes) / (trend.toMs - trend.fromMs);
+    const fullAtMs = trend.toMs + (totalBytes - trend.toBytes) / bytesPerMs;
+    timeToFullMs = Math.max(0, Math.round(fullAtMs - (loadEndMs ?? samples.at(-1)?.atMs ?? 0)));
+  }
+  return {
+    label,
+    gates: [peakGate(peakBytes, totalBytes, limits.maxPeakPercent), slope, oomGate(ooms), recovery],
+    sampleCount: samples.length,
+    totalBytes,
+    baselineBytes: samples[0]?.usedBytes ?? null,
+    peakBytes,
+    finalBytes: samples.at(-1)?.usedBytes ?? null,
+    slopeMiBPerMin: slope.value,
+    trend,
+    rSquared,
+    timeToFullMs,
+  };
+}
+
+function worstGates(cards: readonly CardReport[]): Gate[] {
+  const worstFirst = (a: Gate, b: Gate) => SEVERITY[b.status] - SEVERITY[a.status] || (b.value ?? 0) - (a.value ?? 0);
+  const all = cards.flatMap(({ gates }) => gates).sort(worstFirst);
+  return (cards[0]?.gates ?? []).map(({ name }) => all.find((gate) => gate.name === name) as Gate);
+}
+
+function requestDoubts(requests: RequestReport | null): string[] {
+  if (!requests) return [];
+  const { sent, passed, failed, failures } = requests;
+  if (failed > passed) return [`Most requests failed: ${failed} of ${sent}, chiefly with ${failures[0]?.cause}.`];
+  return passed === 0 ? ['No request was answered.'] : [];
+}

@@ -1,0 +1,48 @@
+import type { Limits } from './limits';
+import type { RequestReport } from './types';
+
+/** What tells one card from another. A log may give none of it. */
+export interface CardId {
+  index: number | null;
+  uuid: string | null;
+}
+
+export interface Sample {
+  atMs: number;
+  usedBytes: number;
+  totalBytes: number | null;
+}
+
+/** The readings of one card, in order of time. */
+export interface Series extends CardId {
+  label: string;
+  samples: Sample[];
+}
+
+/** All that was measured, from whatever source, with times counted from the start. A verdict needs nothing else. */
+export interface Recording {
+  label: string | null;
+  target: string | null;
+  simulated: boolean;
+  limits: Limits;
+  series: Series[];
+  loadEndMs: number | null;
+  /** The last moment before each restart at which the server was known to be up. */
+  restartsMs: number[];
+  /** Undefined: not asked for. Null: asked for, and not known. */
+  ooms?: number | null;
+  requests: RequestReport | null;
+  doubts: string[];
+  notes: string[];
+}
+
+export function emptyRecording(known: Partial<Recording> & Pick<Recording, 'limits'>): Recording {
+  const nothing = { label: null, target: null, simulated: false, loadEndMs: null, requests: null };
+  return { ...nothing, series: [], restartsMs: [], doubts: [], notes: [], ...known };
+}
+
+/** Whether `choice`, an index or the start of a UUID, names this card. */
+export function isCard({ index, uuid }: CardId, choice: number | string): boolean {
+  const typed = String(choice).toLowerCase();
+  return /^\d+$/.test(typed) ? Number(typed) === index : (uuid?.toLowerCase().startsWith(typed) ?? false);
+}

@@ -1,0 +1,80 @@
+/** One reading. Everything in this folder works in minutes and MiB, the units of the limit. */
+export interface Point {
+  minute: number;
+  mib: number;
+}
+
+/** A least-squares line that takes its points one at a time, in any order. */
+export class Line {
+  count = 0;
+  from = Infinity;
+  to = -Infinity;
+  #meanX = 0;
+  #meanY = 0;
+  #xx = 0;
+  #xy = 0;
+  #yy = 0;
+
+  constructor(points: readonly Point[] = []) {
+    for (const point of points) this.add(point);
+  }
+
+  // Welford's update: plain sums of squares lose a small scatter on top of a large level.
+  add({ minute, mib }: Point): void {
+    const dx = minute - this.#meanX;
+    const dy = mib - this.#meanY;
+    this.count += 1;
+    this.from = Math.min(this.from, minute);
+    this.to = Math.max(this.to, minute);
+    this.#meanX += dx / this.count;
+    this.#meanY += dy / this.count;
+    this.#xx += dx * (minute - this.#meanX);
+    this.#xy += dx * (mib - this.#meanY);
+    this.#yy += dy * (mib - this.#meanY);
+  }
+
+  get slope(): number {
+    return this.#xx > 0 ? this.#xy / this.#xx : 0;
+  }
+
+  get squaredResiduals(): number {
+    return Math.max(0, this.#yy - this.slope * this.#xy);
+  }
+
+  /** Null when nothing varies. */
+  get rSquared(): number | null {
+    return this.#xx > 0 && this.#yy > 0 ? 1 - this.squaredResiduals / this.#yy : null;
+  }
+
+  at(minute: number): number {
+    return this.#meanY + this.slope * (minute - this.#meanX);
+  }
+
+  /** The slope's standard error. A few points can line up by luck, so their scatter counts as at least `noise`. */
+  slopeError(noise: number): number {
+    const scatter = Math.sqrt(this.squaredResiduals / Math.max(1, this.count - 2));
+    return this.#xx > 0 ? Math.max(noise, scatter) / Math.sqrt(this.#xx) : Infinity;
+  }
+}
+
+/** The value that `share` of the values lie below. NaN when there are none. */
+export function quantile(values: readonly number[], share: number): number {
+  return Float64Array.from(values).sort()[Math.min(values.length - 1, Math.floor(values.length * share))] ?? Number.NaN;
+}
+
+/** The item with the highest score; the first of equals. */
+export function highest<T>(items: readonly T[], score: (item: T) => number): T | undefined {
+  let best: T | undefined;
+  for (const item of items) if (best === undefined || score(item) > score(best)) best = item;
+  return best;
+}
+
+/** Each item with the one after it. */
+export function pairs<T>(items: readonly T[]): [T, T][] {
+  return items.slice(1).map((item, index) => [items[index] as T, item]);
+}
+
+/** The minutes from the first point to the last. */
+export function spanOf(points: readonly Point[]): number {
+  return (points.at(-1)?.minute ?? 0) - (points[0]?.minute ?? 0);
+}
