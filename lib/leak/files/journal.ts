@@ -1,0 +1,114 @@
+// The format of `--record`: JSON Lines, a header and then one entry for each thing that happened. A live run builds its
+// own recording from the same entries, so the file gives the verdict that the run gave.
+import * as v from 'valibot';
+import { messageOf } from '../../errors';
+import { emptyRecording, type Recording } from '../recording';
+import { badLine } from './bad-line';
+
+const amount = v.pipe(v.number(), v.finite(), v.minValue(0));
+const limit = v.pipe(amount, v.gtValue(0));
+
+const Header = v.object({
+  format: v.literal('vramkit-leak'),
+  version: v.literal(1, (issue) => `this vramkit reads version 1, not ${issue.received}; upgrade it`),
+  startedAt: v.string(),
+  label: v.nullable(v.string()),
+  target: v.nullable(v.string()),
+  simulated: v.boolean(),
+  limits: v.object({ maxPeakPercent: limit, maxSlopeMiBPerMin: limit, maxRecoveryPercent: limit, warmupMs: amount }),
+});
+
+const Reading = v.object({
+  label: v.string(),
+  index: v.nullable(amount),
+  uuid: v.nullable(v.string()),
+  usedBytes: amount,
+  totalBytes: v.nullable(amount),
+});
+
+const Requests = v.object({
+  sent: amount,
+  passed: amount,
+  failed: amount,
+  dropped: amount,
+  latency: v.nullable(v.object({ meanMs: amount, p50Ms: amount, p95Ms: amount, maxMs: amount })),
+  failures: v.array(v.object({ cause: v.string(), count: amount })),
+});
+
+const Entry = v.variant('type', [
+  v.object({
+    type: v.literal('sample'),
+    atMs: amount,
+    cards: v.array(Reading),
+    ooms: v.nullish(amount),
+    requests: v.optional(Requests),
+  }),
+  v.object({ type: v.picklist(['load-end', 'restart', 'end']), atMs: amount }),
+  v.object({ type: v.picklist(['doubt', 'note']), message: v.string() }),
+]);
+
+export type Header = v.InferOutput<typeof Header>;
+export type Reading = v.InferOutput<typeof Reading>;
+export type Entry = v.InferOutput<typeof Entry>;
+
+export function beginRecording({ label, target, simulated, limits }: Header): Recording {
+  return emptyRecording({ label, target, simulated, limits });
+}
+
+export function applyEntry(recording: Recording, entry: Entry): void {
+  if (entry.type === 'load-end') recording.loadEndMs = entry.atMs;
+  if (entry.type === 'restart') recording.restartsMs.push(entry.atMs);
+  if (entry.type === 'doubt') recording.doubts.push(entry.message);
+  if (entry.type === 'note') recording.notes.push(entry.message);
+  if (entry.type !== 'sample') return;
+  recording.ooms = entry.ooms;
+  recording.requests = entry.requests ?? null;
+  for (const { label, index, uuid, usedBytes, totalBytes } of entry.cards) {
+    const sample = { atMs: entry.atMs, usedBytes, totalBytes };
+    const series = recording.series.find((known) => known.label === label);
+    if (series) series.samples.push(sample);
+    else recording.series.push({ label, index, uuid, samples: [sample] });
+  }
+}
+
+/** `lines` end with an empty one unless the file was cut in mid-line. */
+export function parseJournal(lines: readonly string[]): Recording {
+  let recording: Recording | undefined;
+  let [lastMs, ended] = [0, false];
+  for (const [index, line] of lines.entries()) {
+    if (line.trim() === '') continue;
+    const number = index + 1;
+    let json: unknown;
+    try {
+      json = JSON.parse(line);
+    } catch (error) {
+      if (recording && number === lines.length) break;
+      throw badLine(number, `not one JSON object, as --record writes on each line (${messageOf(error)})`);
+    }
+    if (!recording) {
+      recording = beginRecording(parsed(Header, json, number));
+      continue;
+    }
+    const entry = parsed(Entry, json, number);
+    if (entry.type === 'sample') {
+      if (entry.atMs < lastMs) throw badLine(number, 'time goes backwards');
+      lastMs = entry.atMs;
+    }
+    ended ||= entry.type === 'end';
+    applyEntry(recording, entry);
+  }
+  if (!recording) throw badLine(1, 'the file is empty');
+  if (ended) return recording;
+  // The last reading was not taken after a full rest, so it says nothing of recovery.
+  const loadEndMs = recording.loadEndMs ?? Infinity;
+  for (const series of recording.series) series.samples = series.samples.filter(({ atMs }) => atMs <= loadEndMs);
+  recording.notes.push('The recording stops short: the run was killed, or is still going.');
+  return recording;
+}
+
+function parsed<S extends v.GenericSchema>(schema: S, json: unknown, line: number): v.InferOutput<S> {
+  const result = v.safeParse(schema, json);
+  if (result.success) return result.output;
+  const [issue] = result.issues;
+  throw badLine(line, `not what --record writes (${v.getDotPath(issue) ?? 'the line'}: ${issue.message})`);
+}
