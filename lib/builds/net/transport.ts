@@ -1,0 +1,53 @@
+import { VramkitError } from '../../errors';
+import type { Fetch } from '../types';
+
+/** What is used of a response. */
+export interface RawReply {
+  status: number;
+  header(name: string): string | null;
+  body: AsyncIterable<Uint8Array> | Iterable<Uint8Array>;
+  /** Where a `fetch` that follows redirects by itself ended up. */
+  redirectedTo?: string;
+}
+
+/** Sends one GET and follows no redirect. Aborting the signal frees all that it holds. */
+export type Transport = (url: string, headers: Record<string, string>, signal: AbortSignal) => Promise<RawReply>;
+
+export const through =
+  (fetch: Fetch): Transport =>
+  async (url, headers, signal) => {
+    const response = await fetch(url, { headers, redirect: 'manual', signal });
+    return {
+      status: response.status,
+      header: (name) => response.headers.get(name),
+      body: response.body ?? [],
+      redirectedTo: response.redirected ? response.url : undefined,
+    };
+  };
+
+/** undici's `request` and not its `fetch`, which copies every chunk on its way through a web stream. */
+export const direct: Transport = async (url, headers, signal) => {
+  const { EnvHttpProxyAgent, request } = await import('undici');
+  let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
+  try {
+    // The caller notices stalls, by its own limit.
+    dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, ...proxies() });
+  } catch {
+    // The cause is left out, as it would show the proxy's password.
+    throw new VramkitError('BUILD_UNAVAILABLE', 'HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128');
+  }
+  signal.addEventListener('abort', () => void dispatcher.destroy());
+  const reply = await request(url, { headers, signal, dispatcher });
+  // A body that nobody reads, such as a redirect's, still reports the abort.
+  reply.body.on('error', () => {});
+  return { status: reply.statusCode, header: (name) => reply.headers[name]?.toString() ?? null, body: reply.body };
+};
+
+/** The proxy variables as curl reads them: `proxy:3128` means http. */
+function proxies(): { httpProxy: string; httpsProxy: string } {
+  const read = (name: string) => {
+    const value = process.env[name] || process.env[name.toUpperCase()] || '';
+    return value === '' || value.includes('://') ? value : `http://${value}`;
+  };
+  return { httpProxy: read('http_proxy'), httpsProxy: read('https_proxy') };
+}
