@@ -1,0 +1,16 @@
+export { ensureBestBuild } from './ensure';
+export { findInstalled, installBuild } from './install';
+export { preferredBuilds } from './preferred';
+export type {
+  ArchivePin,
+  BestBuild,
+  BuildPin,
+  BuildProgress,
+  EnsureOptions,
+  Fetch,
+  FindOptions,
+  InstalledBuild,
+  InstallOptions,
+  Pins,
+  PreferredOptions,
+} from './types';
