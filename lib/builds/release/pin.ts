@@ -1,0 +1,83 @@
+import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { VramkitError } from '../../errors';
+import { platformOf } from '../keys';
+import { download } from '../net/download';
+import { requireTrusted } from '../net/hosts';
+import { PINS_VERSION } from '../pins';
+import { onDiskAt } from '../store/disk-error';
+import type { ArchivePin, BuildPin, BuildProgress } from '../types';
+import { type Api, type Asset, findRelease } from './api';
+import { planBuilds } from './plan';
+
+export interface PinOptions extends Api {
+  /** Written whole or not at all. */
+  file: string;
+  /** Default: the latest release. */
+  tag?: string;
+  /** Default: all. */
+  platforms?: readonly string[];
+  /** Download and hash an asset that has no digest; otherwise refuse. Default: true. */
+  download?: boolean;
+  onProgress?: (progress: BuildProgress) => void;
+}
+
+export interface Pinned {
+  tag: string;
+  keys: string[];
+  leftOut: { key: string; reason: string }[];
+}
+
+async function pinAsset(key: string, found: Asset, work: string, options: PinOptions): Promise<ArchivePin> {
+  const { name: asset, browser_download_url: url, size: bytes, digest } = found;
+  const given = /^sha256:([\da-f]{64})$/i.exec(digest ?? '')?.[1]?.toLowerCase();
+  if (given) return { asset, url, sha256: given, bytes };
+  if (options.download === false) {
+    const message = `GitHub gives no SHA-256 digest for ${asset}. Leave out --no-download to have it fetched and hashed`;
+    throw new VramkitError('BUILD_UNAVAILABLE', message);
+  }
+  const file = join(work, 'asset');
+  const onBytes = (receivedBytes: number) =>
+    options.onProgress?.({ key, phase: 'download', asset, receivedBytes, totalBytes: bytes });
+  const sha256 = await download({ asset, url, bytes, sha256: null, file, maxBytes: bytes, onBytes }, options);
+  await rm(file);
+  return { asset, url, sha256, bytes };
+}
+
+async function writePins(work: string, options: PinOptions): Promise<Pinned> {
+  const release = await findRelease(options.tag, options);
+  const tag = release.tag_name;
+  const plan = planBuilds(release);
+  const { platforms } = options;
+  const wanted = ({ key }: { key: string }) => platforms?.includes(platformOf(key)) ?? true;
+  const planned = plan.builds.filter(wanted);
+  const lacking = platforms?.find((platform) => !planned.some(({ key }) => platformOf(key) === platform));
+  if (lacking || planned.length === 0) {
+    const offered = plan.builds.map(({ key }) => key).join(', ') || 'none; a new release takes some minutes to fill';
+    const message = `release ${tag} has no build for ${lacking ?? 'any platform'}. It has: ${offered}`;
+    throw new VramkitError('BUILD_UNAVAILABLE', message);
+  }
+  for (const asset of planned.flatMap(({ assets }) => assets)) {
+    requireTrusted(asset.browser_download_url, options.allowHosts);
+  }
+
+  const builds: Record<string, BuildPin> = {};
+  for (const { key, accelerator, requiresCuda, assets } of planned) {
+    const archives: ArchivePin[] = [];
+    for (const asset of assets) archives.push(await pinAsset(key, asset, work, options));
+    builds[key] = { tag, accelerator, requires_cuda: requiresCuda, ...(archives[1] ? { archives } : archives[0]) };
+  }
+  const draft = join(work, 'pins.json');
+  await writeFile(draft, `${JSON.stringify({ format_version: PINS_VERSION, builds }, null, 2)}\n`);
+  await rename(draft, options.file);
+  return { tag, keys: Object.keys(builds), leftOut: plan.leftOut.filter(wanted) };
+}
+
+/** Writes a pins file for one release of llama.cpp. Every digest in it is GitHub's, or that of the bytes it served. */
+export function pinRelease(options: PinOptions): Promise<Pinned> {
+  return onDiskAt(options.file, options.signal, async () => {
+    // Made first, so that a file that cannot be written costs no download.
+    const work = await mkdtemp(`${options.file}.`);
+    return writePins(work, options).finally(() => rm(work, { recursive: true, force: true }));
+  });
+}
