@@ -37,8 +37,11 @@ function unmet(job: Demand, { check, workers }: Obstacle, margins: Allowance): s
     case 'arch':
     case 'os':
       return `has ${check} "${job[check]}". On offer: ${list(workers.map((worker) => worker[check] ?? 'unknown'))}`;
-    case 'gpu':
-      return `${job.gpu ? 'has a GPU' : 'is without a GPU'}, as requires.gpu asks. Workers tried: ${hosts}`;
+    case 'gpu': {
+      const tried = `${job.gpu ? 'has a GPU' : 'is without a GPU'}, as requires.gpu asks. Workers tried: ${hosts}`;
+      const undeclared = workers.some(({ gpu, totalVramBytes }) => !gpu && totalVramBytes === undefined);
+      return undeclared ? `${tried}. A worker that has one must set gpu or totalVramBytes` : tried;
+    }
     case 'tags':
       return missingTags(job.tags, workers);
     case 'cwd': {

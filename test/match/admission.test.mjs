@@ -36,6 +36,13 @@ describe('preflight', () => {
     ['any on an empty fleet', { vram: '80G', requires: { tags: ['a'] } }, [], null],
     ['a pinned host on an empty fleet', { host: 'pi' }, [], 'host', 'Unknown host "pi". Known hosts: none.'],
     ['a card of unknown size', { vram: '80G' }, [worker(), worker({ ...busy, totalVramBytes: null })], null],
+    [
+      'free VRAM on a worker that declares no card',
+      { requires: { gpu: true } },
+      [worker({ gpu: undefined, totalVramBytes: undefined })],
+      'gpu',
+      'Workers tried: desktop. A worker that has one must set gpu or totalVramBytes.',
+    ],
     ['a worker with no card', { vram: '80G' }, [worker(), cpuWorker({ totalVramBytes: null })], 'vram', '24 GiB'],
   ])('%s', (_, job, workers, code, words) => {
     expect(preflight(job, workers)).toEqual(reason(code, words));
