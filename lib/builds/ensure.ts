@@ -83,6 +83,7 @@ export async function ensureBestBuild(options: EnsureOptions): Promise<BestBuild
   const { root, signal, onWarning = emitWarning } = settings;
   const { platform, pinned, machine, ranked } = await survey(settings);
   if (ranked.length === 0) throw notPinned(platform, pinned);
+  if (machine.simulated) onWarning({ code: 'SIMULATED', message: 'choosing a build for simulated GPUs' });
   const skipped: BestBuild['skipped'] = [];
   const errors: (VramkitError | undefined)[] = [];
 
@@ -108,11 +109,6 @@ export async function ensureBestBuild(options: EnsureOptions): Promise<BestBuild
 
   const allCorrupt = errors.length > 0 && errors.every((error) => error?.code === 'BUILD_VERIFICATION');
   const lines = skipped.map(({ key, reason }) => `\n  ${key}: ${reason}`).join('');
-  throw new VramkitError(
-    allCorrupt ? 'BUILD_VERIFICATION' : 'BUILD_UNAVAILABLE',
-    `no build for ${platform} works:${lines}`,
-    {
-      cause: errors.findLast(Boolean),
-    },
-  );
+  const code = allCorrupt ? 'BUILD_VERIFICATION' : 'BUILD_UNAVAILABLE';
+  throw new VramkitError(code, `no build for ${platform} works:${lines}`, { cause: errors.findLast(Boolean) });
 }

@@ -24,6 +24,7 @@ describe.for([
     expect(installed).toEqual({ key: KEY, executable: join(folder, 'llama-server') });
     holds('llama-server');
     const whole = { key: KEY, asset: 'cpu.bin', receivedBytes: ARCHIVE.length, totalBytes: ARCHIVE.length };
+    expect(events[0]).toEqual({ ...whole, phase: 'download', receivedBytes: 0 });
     expect(events.slice(-2)).toEqual(['download', 'unpack'].map((phase) => ({ ...whole, phase })));
   });
 
@@ -35,7 +36,8 @@ describe.for([
       stallAt(upTo)(request, response, bytes);
     };
     const { install, holds, github } = await build({ faults: [hold(1000), hold(2000), hold(3000)] });
-    await install({ retries: 1, onProgress: ({ receivedBytes }) => receivedBytes <= 3000 && socket.destroy() });
+    const cuts = new Set([1000, 2000, 3000]);
+    await install({ retries: 1, onProgress: ({ receivedBytes }) => cuts.delete(receivedBytes) && socket.destroy() });
     holds('llama-server');
     expect(ranges(github)).toEqual([undefined, 'bytes=1000-', 'bytes=2000-', 'bytes=3000-']);
   });
@@ -57,7 +59,8 @@ describe.for([
   test('an abort rejects with its reason, and the next call resumes', async () => {
     const { install, holds, github, root } = await build({ faults: [stallAt(1000)] });
     const controller = new AbortController();
-    await expect(install({ signal: controller.signal, onProgress: () => controller.abort('no') })).rejects.toBe('no');
+    const onProgress = ({ receivedBytes }) => receivedBytes === 1000 && controller.abort('no');
+    await expect(install({ signal: controller.signal, onProgress })).rejects.toBe('no');
     expect(contents(join(root, 'runtime'))).toEqual([]);
     await install();
     holds('llama-server');
@@ -160,7 +163,11 @@ test('a fetch that follows a redirect elsewhere by itself is found out', async (
 
 test('redirects that never end are an error', async () => {
   const { refuses } = await oneBuild(ARCHIVE, { asMirror: true, always: status(302, { location: 'cpu.bin' }) });
+  const warned = vi.fn();
+  process.on('warning', warned);
+  onTestFinished(() => process.off('warning', warned));
   await refuses('BUILD_UNAVAILABLE', 'redirected more than 5 times');
+  expect(warned).not.toHaveBeenCalled();
 });
 
 test.for([
@@ -180,4 +187,21 @@ test.for([
   await install();
   holds('llama-server');
   expect([...new Set(tunnels)]).toEqual(used ? [github.origin] : []);
+});
+
+test('an https download asks HTTPS_PROXY, with its password, which no message shows', async () => {
+  const mirror = (await listen(status(400))).origin.replace('http', 'https');
+  const { install } = await oneBuild(ARCHIVE, { pin: { url: `${mirror}/a.zip` } });
+  const asked = [];
+  const proxy = (await listen(status(400))).on('connect', ({ url, headers }, socket) => {
+    asked.push([`https://${url}`, headers['proxy-authorization']]);
+    socket.end('HTTP/1.1 403 Forbidden\r\n\r\n');
+  });
+  for (const name of ['https_proxy', 'no_proxy', 'NO_PROXY']) vi.stubEnv(name, undefined);
+  vi.stubEnv('HTTPS_PROXY', proxy.origin.replace('//', '//me:secret@'));
+  onTestFinished(() => vi.unstubAllEnvs());
+  const { message } = await install({ fetch: undefined, allowHosts: [mirror], retries: 0 }).catch((error) => error);
+  expect(asked).toEqual([[mirror, `Basic ${btoa('me:secret')}`]]);
+  expect(message).toMatch(/could not fetch a.zip: .*403/);
+  expect(message).not.toContain('secret');
 });

@@ -112,6 +112,31 @@ test("another host's installer is waited for until it has gone silent", async ()
   holds('llama-server', 'old.so');
 });
 
+test('an installer that was taken for dead, as under Ctrl-Z, still ends with the build', async () => {
+  let answer;
+  const hold = (...exchange) => {
+    answer = () => send(...exchange);
+  };
+  const { install, holds, root } = await oneBuild(ARCHIVE, { faults: [hold] });
+  const suspended = install();
+  await expect.poll(() => answer).toBeDefined();
+  const [claim] = readdirSync(join(root, 'runtime'));
+  rmSync(join(root, 'runtime', claim), { recursive: true });
+  const installed = await install();
+  answer();
+  expect(await suspended).toEqual(installed);
+  holds('llama-server', 'old.so');
+});
+
+test('an install loads neither the addon nor the probe', async () => {
+  const { options, holds } = await oneBuild(ARCHIVE, { asMirror: true });
+  const report = `process.on('exit', () => console.error(Object.keys(require.cache).join('\\n')));`;
+  const { stderr } = await node(report + installer(options)).ended;
+  holds('llama-server', 'old.so');
+  expect(stderr).toMatch(/builds.installer\.js/);
+  expect(stderr).not.toMatch(/\.node$|node-gyp-build|probe.index\.js/m);
+});
+
 test('a kill mid-unpack leaves the earlier build whole, and the next install finishes offline', async () => {
   const { install, options, github, holds, root, folder } = await oneBuild(ARCHIVE, { asMirror: true });
   await install();

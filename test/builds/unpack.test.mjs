@@ -68,7 +68,13 @@ describe.for([
       file('two/LICENSE'),
     );
     await install();
-    holds('llama-server', 'twin', 'LICENSE', 'LICENSE.5');
+    holds('llama-server', 'twin', 'LICENSE', 'LICENSE~5');
+  });
+
+  test('keeps a versioned library apart from the repeat of a file', async () => {
+    const { install, holds } = await build(file('one/libx.so', 'x'), file('two/libx.so', 'x'), file('two/libx.so.3'));
+    await install();
+    holds('llama-server', 'libx.so', 'libx.so.3');
   });
 
   test('that unpacks past the cap is refused', async () => {

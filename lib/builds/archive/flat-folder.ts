@@ -52,7 +52,7 @@ export class FlatFolder {
         if (piece.type === 'symlink' || piece.type === 'hardlink') this.#noteLink(name, piece);
         if (piece.type !== 'file') continue;
         // The disk is asked, as only it knows whether letter case tells names apart.
-        const copy = existsSync(this.#path(name)) ? `${name}.${this.#entries}` : name;
+        const copy = existsSync(this.#path(name)) ? `${name}~${this.#entries}` : name;
         if (copy !== name) repeats.push({ name, copy });
         output = await open(this.#path(copy), 'wx', piece.runnable ? 0o755 : 0o644);
         this.#files.add(name);

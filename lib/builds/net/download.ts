@@ -88,6 +88,7 @@ export async function download(job: Download, network: Network): Promise<string>
     received = mayResume ? await onDisk(file, network.signal) : nothing();
     const offset = received.bytes;
     if (offset > 0 && offset === (job.bytes ?? offset) && digest() === sha256) return sha256;
+    job.onBytes(offset, job.bytes);
     const headers = offset > 0 ? { range: `bytes=${offset}-` } : undefined;
     const outcome = await get({ url, headers, origins }, network, async (reply) => {
       if (reply.status === 200) received = nothing();

@@ -36,7 +36,7 @@ export async function get<T>(request: Request, network: Network, read: (reply: R
   signal?.throwIfAborted();
   const send = fetch ? through(fetch) : direct;
   const headers = { 'user-agent': 'vramkit', 'accept-encoding': 'identity', ...request.headers };
-  const connection = new AbortController();
+  let connection = new AbortController();
   const hangUp = () => connection.abort();
 
   // Timed for each wait on the server, so that a slow disk is not taken for a stall.
@@ -72,6 +72,9 @@ export async function get<T>(request: Request, network: Network, read: (reply: R
       const location = REDIRECTS.includes(reply.status) && reply.header('location');
       if (!location) return await read({ ...reply, body: heard(reply.body) });
       url = follow(location, url, request);
+      hangUp();
+      signal?.throwIfAborted();
+      connection = new AbortController();
     }
     throw unavailable(request.url, `was redirected more than ${MOST_REDIRECTS} times`);
   } finally {

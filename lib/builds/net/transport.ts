@@ -43,7 +43,7 @@ export const direct: Transport = async (url, headers, signal) => {
   return { status: reply.statusCode, header: (name) => reply.headers[name]?.toString() ?? null, body: reply.body };
 };
 
-/** The proxy variables as curl reads them: `proxy:3128` means http. */
+/** The proxy variables. As for curl, `proxy:3128` means http. */
 function proxies(): { httpProxy: string; httpsProxy: string } {
   const read = (name: string) => {
     const value = process.env[name] || process.env[name.toUpperCase()] || '';

@@ -1,6 +1,6 @@
 // Installers of one build take turns, with no help from the addon. Each makes a work folder beside the build's, and goes
 // on when it sees no other. All that an installer publishes comes out of that folder, so one that is wrongly taken for
-// dead, and loses it, can fail but can do no harm.
+// dead, and loses it, publishes nothing and queues again.
 import { createHash, randomBytes } from 'node:crypto';
 import { existsSync, readlinkSync } from 'node:fs';
 import { mkdir, readdir, rename, rm, stat, utimes } from 'node:fs/promises';
@@ -36,7 +36,7 @@ async function isAbandoned(folder: string): Promise<boolean> {
 
 const remove = (folder: string) => rm(folder, { recursive: true, force: true, maxRetries: 3 });
 
-/** Runs `work` as the only installer of `key`, in a folder that is removed afterwards. */
+/** Runs `work` as the only installer of `key`, in a folder that is removed afterwards. It may be run again. */
 export async function withClaim<T>(
   runtime: string,
   key: string,
@@ -70,9 +70,12 @@ export async function withClaim<T>(
   const heartbeat = setInterval(() => utimes(mine, new Date(), new Date()).catch(() => {}), HEARTBEAT_MS);
   try {
     return await work(mine);
+  } catch (error) {
+    if (existsSync(mine) || signal?.aborted) throw error;
   } finally {
     clearInterval(heartbeat);
     // What cannot be removed now goes silent, and the next installer clears it.
     await remove(mine).catch(() => {});
   }
+  return withClaim(runtime, key, { signal, onWait }, work);
 }
