@@ -11,11 +11,25 @@ const ARCHIVE = tarGz([{ ...SERVER, content: noise(50_000) }]);
 const ranges = (github) => github.downloads().map(({ headers }) => headers.range);
 const unsized = (bytes) => (_, response) => response.write(bytes, () => response.end());
 
-describe.for([
-  ['an injected fetch', false],
-  ['the default fetch', true],
-])('with %s', ([, asMirror]) => {
-  const build = (serving) => oneBuild(ARCHIVE, { asMirror, ...serving });
+/** Names a proxy in the environment that tunnels to the stand-in. Returns the origins that it is asked for. */
+async function useProxy(github, { scheme = 'http://', noProxy = '' } = {}) {
+  const tunnels = new Set();
+  const proxy = (await listen(status(400))).on('connect', (request, socket) => {
+    tunnels.add(`http://${request.url}`);
+    socket.write('HTTP/1.1 200 OK\r\n\r\n');
+    pipeline(socket, connect(new URL(github.origin).port, '127.0.0.1'), socket, () => {});
+  });
+  vi.stubEnv('http_proxy', proxy.origin.replace('http://', scheme)).stubEnv('no_proxy', noProxy);
+  onTestFinished(() => vi.unstubAllEnvs());
+  return tunnels;
+}
+
+describe.for(['an injected fetch', 'a direct connection', 'a proxy'])('with %s', (way) => {
+  async function build(serving) {
+    const setting = await oneBuild(ARCHIVE, { asMirror: way !== 'an injected fetch', ...serving });
+    if (way === 'a proxy') await useProxy(setting.github);
+    return setting;
+  }
 
   test('a download follows the redirect and reports its progress', async () => {
     const { install, holds, folder } = await build();
@@ -176,17 +190,10 @@ test.for([
   ['is passed by for NO_PROXY', 'http://', '127.0.0.1', false],
 ])('the proxy in the environment %s', async ([, scheme, noProxy, used]) => {
   const { install, holds, github } = await oneBuild(ARCHIVE, { asMirror: true });
-  const tunnels = [];
-  const proxy = (await listen(status(400))).on('connect', (request, socket) => {
-    tunnels.push(`http://${request.url}`);
-    socket.write('HTTP/1.1 200 OK\r\n\r\n');
-    pipeline(socket, connect(new URL(github.origin).port, '127.0.0.1'), socket, () => {});
-  });
-  vi.stubEnv('http_proxy', proxy.origin.replace('http://', scheme)).stubEnv('no_proxy', noProxy);
-  onTestFinished(() => vi.unstubAllEnvs());
+  const tunnels = await useProxy(github, { scheme, noProxy });
   await install();
   holds('llama-server');
-  expect([...new Set(tunnels)]).toEqual(used ? [github.origin] : []);
+  expect([...tunnels]).toEqual(used ? [github.origin] : []);
 });
 
 test('an https download asks HTTPS_PROXY, with its password, which no message shows', async () => {

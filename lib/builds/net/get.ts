@@ -5,7 +5,7 @@ import { abortable } from '../abortable';
 import type { Fetch } from '../types';
 import { isWithin, showUrl } from './hosts';
 import { LONGEST_DELAY_MS, Passing } from './retry';
-import { direct, type RawReply, through } from './transport';
+import { type RawReply, transportFor } from './transport';
 
 export interface Network {
   fetch?: Fetch;
@@ -34,7 +34,7 @@ const MOST_REDIRECTS = 5;
 export async function get<T>(request: Request, network: Network, read: (reply: Reply) => Promise<T>): Promise<T> {
   const { fetch, signal, stallTimeoutMs = 30_000 } = network;
   signal?.throwIfAborted();
-  const send = fetch ? through(fetch) : direct;
+  const send = transportFor(fetch);
   const headers = { 'user-agent': 'vramkit', 'accept-encoding': 'identity', ...request.headers };
   let connection = new AbortController();
   const hangUp = () => connection.abort();
@@ -96,6 +96,8 @@ function unavailable(url: string, problem: string): VramkitError {
 
 /** `fetch` says only "fetch failed", and keeps the reason in `cause`. */
 function describeBreak(error: unknown): string {
+  // Node's own word for it is "aborted", which sounds like the user's doing.
+  if (codeOf(error) === 'ECONNRESET') return 'the other side closed the connection';
   const cause = (error as Error | null)?.cause;
   const parts = [error, ...(cause ? [cause] : [])].map((part) => messageOf(part) || codeOf(part));
   return printable(parts.join(': '));

@@ -1,3 +1,6 @@
+import * as http from 'node:http';
+import * as https from 'node:https';
+import type { Readable } from 'node:stream';
 import { VramkitError } from '../../errors';
 import type { Fetch } from '../types';
 
@@ -13,7 +16,7 @@ export interface RawReply {
 /** Sends one GET and follows no redirect. Aborting the signal frees all that it holds. */
 export type Transport = (url: string, headers: Record<string, string>, signal: AbortSignal) => Promise<RawReply>;
 
-export const through =
+const through =
   (fetch: Fetch): Transport =>
   async (url, headers, signal) => {
     const response = await fetch(url, { headers, redirect: 'manual', signal });
@@ -25,29 +28,48 @@ export const through =
     };
   };
 
-/** undici's `request` and not its `fetch`, which copies every chunk on its way through a web stream. */
-export const direct: Transport = async (url, headers, signal) => {
-  const { EnvHttpProxyAgent, request } = await import('undici');
-  let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
-  try {
-    // The caller notices stalls, by its own limit.
-    dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, ...proxies() });
-  } catch {
-    // The cause is left out, as it would show the proxy's password.
-    throw new VramkitError('BUILD_UNAVAILABLE', 'HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128');
-  }
-  signal.addEventListener('abort', () => void dispatcher.destroy());
-  const reply = await request(url, { headers, signal, dispatcher });
-  // A body that nobody reads, such as a redirect's, still reports the abort.
-  reply.body.on('error', () => {});
-  return { status: reply.statusCode, header: (name) => reply.headers[name]?.toString() ?? null, body: reply.body };
-};
+const direct: Transport = (url, headers, signal) =>
+  new Promise((resolve, reject) => {
+    const client = new URL(url).protocol === 'https:' ? https : http;
+    const request = client.get(url, { headers, signal, agent: false }, (reply) => {
+      resolve(toReply(reply.statusCode ?? 0, reply.headers, reply));
+    });
+    request.on('error', reject);
+  });
 
-/** The proxy variables. As for curl, `proxy:3128` means http. */
-function proxies(): { httpProxy: string; httpsProxy: string } {
-  const read = (name: string) => {
-    const value = process.env[name] || process.env[name.toUpperCase()] || '';
-    return value === '' || value.includes('://') ? value : `http://${value}`;
+/** undici is loaded only for a proxy: compiling its HTTP parser adds tens of megabytes to the peak of an install. */
+const proxied =
+  (proxies: { httpProxy: string; httpsProxy: string }): Transport =>
+  async (url, headers, signal) => {
+    const { EnvHttpProxyAgent, request } = await import('undici');
+    let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
+    try {
+      // The caller notices stalls, by its own limit.
+      dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, ...proxies });
+    } catch {
+      // The cause is left out, as it would show the proxy's password.
+      throw new VramkitError('BUILD_UNAVAILABLE', 'HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128');
+    }
+    signal.addEventListener('abort', () => void dispatcher.destroy());
+    const reply = await request(url, { headers, signal, dispatcher });
+    return toReply(reply.statusCode, reply.headers, reply.body);
   };
-  return { httpProxy: read('http_proxy'), httpsProxy: read('https_proxy') };
+
+function toReply(status: number, headers: NodeJS.Dict<string | string[]>, body: Readable): RawReply {
+  // A body that nobody reads, such as a redirect's, still reports the abort.
+  body.on('error', () => {});
+  return { status, header: (name) => headers[name]?.toString() ?? null, body };
+}
+
+/** As for curl, `proxy:3128` means http. */
+function proxyIn(variable: string): string {
+  const value = process.env[variable] || process.env[variable.toUpperCase()] || '';
+  return value === '' || value.includes('://') ? value : `http://${value}`;
+}
+
+/** The caller's own `fetch` if there is one, or else what the proxy variables ask for. */
+export function transportFor(fetch: Fetch | undefined): Transport {
+  if (fetch) return through(fetch);
+  const proxies = { httpProxy: proxyIn('http_proxy'), httpsProxy: proxyIn('https_proxy') };
+  return proxies.httpProxy || proxies.httpsProxy ? proxied(proxies) : direct;
 }
