@@ -52,12 +52,19 @@ const BuildSchema = v.pipe(
   anObject,
   v.looseObject({
     tag: label,
-    accelerator: v.nullish(matching((text) => /^[\w.-]{1,64}$/.test(text), 'a name such as cuda or vulkan')),
+    accelerator: v.nullish(matching((text) => /^[\w.-]{0,63}\w$/.test(text), 'a name such as cuda or vulkan')),
     requires_cuda: v.nullish(atLeast(1000, 'a CUDA version as a whole number, such as 12040 for 12.4')),
     archives: v.nullish(v.pipe(v.array(ArchiveSchema, 'a list'), v.nonEmpty('at least one archive'))),
   }),
 );
-const FileSchema = v.pipe(anObject, v.object({ builds: anObject }));
+const FileSchema = v.pipe(
+  anObject,
+  v.object({
+    // Named apart from `version`, which people use for their own notes.
+    format_version: v.nullish(v.literal(PINS_VERSION, `${PINS_VERSION}, the format that this vramkit reads`)),
+    builds: anObject,
+  }),
+);
 
 class WrongField extends Error {
   constructor(field: string, problem: string) {
@@ -108,12 +115,8 @@ function toBuild(key: string, value: unknown): Build {
 
 function toBuilds(document: unknown): Build[] {
   const { builds } = parse(FileSchema, document, '');
-  // Named apart from `version`, which people use for their own notes.
-  const { format_version: version = PINS_VERSION } = document as { format_version?: unknown };
-  if (version !== PINS_VERSION) {
-    throw new WrongField('format_version', `expected ${PINS_VERSION}; a later format needs a later vramkit`);
-  }
-  return Object.entries(builds).map(([key, pin]) => toBuild(key, pin));
+  const keys = Object.keys(builds).sort();
+  return keys.map((key) => toBuild(key, builds[key]));
 }
 
 async function readJson(path: string | URL): Promise<unknown> {
@@ -122,7 +125,7 @@ async function readJson(path: string | URL): Promise<unknown> {
   try {
     return JSON.parse(decodeText(bytes));
   } catch (cause) {
-    throw new Error(`it is not JSON (${messageOf(cause)})`, { cause });
+    throw new Error(`it is not JSON (${messageOf(cause).replace(/\s+/g, ' ')})`, { cause });
   }
 }
 

@@ -27,6 +27,7 @@ test.for([
   ['as UTF-16 LE', Buffer.from(`\ufeff${TEXT}`, 'utf16le')],
   ['as UTF-16 BE', Buffer.from(`\ufeff${TEXT}`, 'utf16le').swap16()],
   ['in upper case', TEXT.replaceAll(DIGEST, DIGEST.toUpperCase()).replace('"cuda"', '"CUDA"')],
+  ['in another order', JSON.stringify({ builds: Object.fromEntries(Object.entries(PINS.builds).reverse()) })],
   ['with unknown fields', TEXT.replace('{', '{"version": "7",').replaceAll('"url"', '"note": [1], "url"')],
   ['with null for what is left out', TEXT.replace('"accelerator"', '"tag": null, "accelerator"')],
 ])('a file saved %s gives the same builds', async ([, content]) => {
@@ -46,6 +47,8 @@ test.for([
   [{}, 'builds: is missing'],
   [{ builds: [] }, 'builds: expected an object'],
   [{ ...PINS, format_version: 2 }, 'format_version: expected 1'],
+  [{ ...PINS, format_version: '1' }, 'reads, received "1"'],
+  [cuda({ ...ARCHIVE, accelerator: 'cuda.' }), 'builds.win-x64-cuda.accelerator: expected a name'],
   [{ builds: { 'win-x64': 'x' } }, 'builds.win-x64: expected an object'],
   [{ builds: { 'win-x64-../../x': ARCHIVE } }, 'builds.win-x64-../../x: expected a key'],
   [{ builds: { 'linux-x86_64': ARCHIVE } }, 'builds.linux-x86_64: expected a key'],
