@@ -13,6 +13,7 @@ function announce({ key, phase, asset }: BuildProgress): string {
 export class ProgressView {
   #step = '';
   #bar: SingleBar | undefined;
+  #totalBytes: number | null = null;
 
   readonly update = (progress: BuildProgress): void => {
     const { phase, receivedBytes, totalBytes } = progress;
@@ -20,8 +21,10 @@ export class ProgressView {
     if (step !== this.#step) {
       this.say(step);
       this.#step = step;
-      if (phase === 'download' && isLive(process.stderr)) this.#startBar(receivedBytes ?? 0, totalBytes);
     }
+    // A pin need not give the size; the server then does, after the bar has started.
+    if (totalBytes !== this.#totalBytes) this.stop();
+    if (phase === 'download' && !this.#bar && isLive(process.stderr)) this.#startBar(receivedBytes ?? 0, totalBytes);
     this.#bar?.update(receivedBytes ?? 0);
   };
 
@@ -37,6 +40,7 @@ export class ProgressView {
   }
 
   #startBar(receivedBytes: number, totalBytes: number | null): void {
+    this.#totalBytes = totalBytes;
     this.#bar = new SingleBar({
       stream: process.stderr,
       format: totalBytes === null ? '  {value}' : '  {bar} {percentage}%  {value} of {total}',
