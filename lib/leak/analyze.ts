@@ -41,11 +41,13 @@ export function analyzeLeak(samples: readonly LeakSample[], options?: AnalyzeLea
     throw check.invalid('options.loadEndMs', `a time on the samples' clock, which starts at ${startMs}`, loadEndMs);
   }
   for (const sample of known) sample.atMs -= startMs;
+  const endMs = loadEndMs === null ? null : loadEndMs - startMs;
   return judge(
     emptyRecording({
       limits: limitsOf(limits),
       series: [{ label: 'GPU', index: null, uuid: null, samples: known }],
-      loadEndMs: loadEndMs === null ? null : loadEndMs - startMs,
+      loadEndMs: endMs,
+      restEndMs: endMs,
       ooms,
     }),
   );

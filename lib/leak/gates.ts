@@ -1,6 +1,6 @@
 // The gates that compare one figure with one limit. The slope has a file of its own.
 import { formatBytes, GiB } from '../text/quantities';
-import type { Sample } from './recording';
+import type { Recording, Sample } from './recording';
 import type { Gate } from './types';
 
 /** A fifth of a baseline near zero is nothing, so a smaller baseline is allowed as much as one of this size. */
@@ -29,18 +29,18 @@ export function oomGate(ooms: number | null | undefined): Gate {
 
 export function recoveryGate(
   samples: readonly Sample[],
-  loadEndMs: number | null,
-  restarted: boolean,
-  limit: number,
+  { limits, loadEndMs, restEndMs, restartsMs }: Recording,
 ): Gate {
+  const limit = limits.maxRecoveryPercent;
   const gate = gateOf('recovery', limit, '%');
   const [baseline, final] = [samples[0], samples.at(-1)];
   if (loadEndMs === null) return gate('skipped', 'no end of load is known');
-  if (!baseline || !final || final.atMs <= loadEndMs) return gate('inconclusive', 'no sample after the load ended');
+  if (restEndMs === null) return gate('inconclusive', 'the run ended before the rest was over');
+  if (!baseline || !final || final.atMs <= restEndMs) return gate('inconclusive', 'no sample after the rest');
   if (baseline.atMs > loadEndMs) return gate('inconclusive', 'no sample before the load ended');
-  if (restarted) return gate('inconclusive', 'the server that rested is not the one that began');
+  if (restartsMs.length > 0) return gate('inconclusive', 'the server that rested is not the one that began');
   const percent =
     (100 * (final.usedBytes - baseline.usedBytes)) / Math.max(baseline.usedBytes, SMALLEST_BASELINE_BYTES);
-  const message = `${formatBytes(baseline.usedBytes)} before the load, ${formatBytes(final.usedBytes)} after`;
+  const message = `${formatBytes(baseline.usedBytes)} at first, ${formatBytes(final.usedBytes)} after the rest`;
   return gate(percent < limit ? 'pass' : 'fail', message, percent);
 }

@@ -26,7 +26,9 @@ export function judge(recording: Recording): LeakReport {
   const unsure = doubts.length > 0 || statuses.includes('inconclusive');
   const slopes = cards.flatMap(({ slopeMiBPerMin }) => slopeMiBPerMin ?? []);
   const dropped = requests?.dropped
-    ? [`The load fell short by ${plural(requests.dropped, 'request')}: too many were in flight.`]
+    ? [
+        `The load fell short by ${plural(requests.dropped, 'request')}: too many were in flight, or the sender fell behind.`,
+      ]
     : [];
   return {
     version: 1,
@@ -46,11 +48,12 @@ export function judge(recording: Recording): LeakReport {
   };
 }
 
-function judgeCard(label: string, samples: Sample[], { limits, loadEndMs, restartsMs, ooms }: Recording): CardReport {
+function judgeCard(label: string, samples: Sample[], recording: Recording): CardReport {
+  const { limits, loadEndMs, restartsMs, ooms } = recording;
   const peakBytes = highest(samples, ({ usedBytes }) => usedBytes)?.usedBytes ?? null;
   const totalBytes = highest(samples, (sample) => sample.totalBytes ?? 0)?.totalBytes || null;
   const { gate: slope, trend, rSquared } = slopeGate(samples, limits, loadEndMs, restartsMs);
-  const recovery = recoveryGate(samples, loadEndMs, restartsMs.length > 0, limits.maxRecoveryPercent);
+  const recovery = recoveryGate(samples, recording);
 
   let timeToFullMs: number | null = null;
   if (trend && totalBytes !== null && (slope.value ?? 0) > trend.marginMiBPerMin && trend.toBytes > trend.fromBytes) {

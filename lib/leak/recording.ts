@@ -1,3 +1,4 @@
+import { VramkitError } from '../errors';
 import type { Limits } from './limits';
 import type { RequestReport } from './types';
 
@@ -27,6 +28,8 @@ export interface Recording {
   limits: Limits;
   series: Series[];
   loadEndMs: number | null;
+  /** From when a reading counts for `recovery`. Null if the run ended before the rest did. */
+  restEndMs: number | null;
   /** The last moment before each restart at which the server was known to be up. */
   restartsMs: number[];
   /** Undefined: not asked for. Null: asked for, and not known. */
@@ -37,12 +40,21 @@ export interface Recording {
 }
 
 export function emptyRecording(known: Partial<Recording> & Pick<Recording, 'limits'>): Recording {
-  const nothing = { label: null, target: null, simulated: false, loadEndMs: null, requests: null };
+  const nothing = { label: null, target: null, simulated: false, loadEndMs: null, restEndMs: null, requests: null };
   return { ...nothing, series: [], restartsMs: [], doubts: [], notes: [], ...known };
 }
 
 /** Whether `choice`, an index or the start of a UUID, names this card. */
-export function isCard({ index, uuid }: CardId, choice: number | string): boolean {
+function isCard({ index, uuid }: CardId, choice: number | string): boolean {
   const typed = String(choice).toLowerCase();
   return /^\d+$/.test(typed) ? Number(typed) === index : (uuid?.toLowerCase().startsWith(typed) ?? false);
+}
+
+/** The cards that `choice` names, or all when there is none. */
+export function chooseCards<T extends CardId & { label: string }>(cards: T[], choice?: number | string): T[] {
+  if (choice === undefined) return cards;
+  const chosen = cards.filter((card) => isCard(card, choice));
+  if (chosen.length > 0) return chosen;
+  const found = cards.map(({ label }) => label).join(', ') || 'none';
+  throw new VramkitError('NO_DEVICES', `no card has the index or UUID "${choice}". The cards are: ${found}`);
 }

@@ -66,7 +66,7 @@ export interface RequestReport {
   sent: number;
   passed: number;
   failed: number;
-  /** Due, but not sent because too many were in flight. */
+  /** Due, but not sent because too many were in flight or the time was up. */
   dropped: number;
   /** Of the requests that passed. */
   latency: { meanMs: number; p50Ms: number; p95Ms: number; maxMs: number } | null;

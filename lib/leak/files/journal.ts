@@ -43,7 +43,7 @@ const Entry = v.variant('type', [
     ooms: v.nullish(amount),
     requests: v.optional(Requests),
   }),
-  v.object({ type: v.picklist(['load-end', 'restart', 'end']), atMs: amount }),
+  v.object({ type: v.picklist(['load-end', 'rest-end', 'restart', 'end']), atMs: amount }),
   v.object({ type: v.picklist(['doubt', 'note']), message: v.string() }),
 ]);
 
@@ -57,6 +57,7 @@ export function beginRecording({ label, target, simulated, limits }: Header): Re
 
 export function applyEntry(recording: Recording, entry: Entry): void {
   if (entry.type === 'load-end') recording.loadEndMs = entry.atMs;
+  if (entry.type === 'rest-end') recording.restEndMs = entry.atMs;
   if (entry.type === 'restart') recording.restartsMs.push(entry.atMs);
   if (entry.type === 'doubt') recording.doubts.push(entry.message);
   if (entry.type === 'note') recording.notes.push(entry.message);
@@ -98,11 +99,7 @@ export function parseJournal(lines: readonly string[]): Recording {
     applyEntry(recording, entry);
   }
   if (!recording) throw badLine(1, 'the file is empty');
-  if (ended) return recording;
-  // The last reading was not taken after a full rest, so it says nothing of recovery.
-  const loadEndMs = recording.loadEndMs ?? Infinity;
-  for (const series of recording.series) series.samples = series.samples.filter(({ atMs }) => atMs <= loadEndMs);
-  recording.notes.push('The recording stops short: the run was killed, or is still going.');
+  if (!ended) recording.notes.push('The recording stops short: the run was killed, or is still going.');
   return recording;
 }
 

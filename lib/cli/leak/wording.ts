@@ -1,0 +1,58 @@
+// The words that the terminal, the page and the XML share.
+import type { CardReport, Gate, LeakReport, RequestReport } from '../../leak/types';
+import { formatBytes, formatDuration, plural } from '../../text/quantities';
+
+export type Fact = [name: string, value: string];
+
+function quantity(value: number, unit: Gate['unit']): string {
+  if (unit === 'errors') return plural(value, 'error');
+  // Adding 0 turns -0 into 0.
+  return `${Number(value.toFixed(1)) + 0}${unit === '%' ? '' : ' '}${unit}`;
+}
+
+export const figureOf = ({ value, unit }: Gate) => (value === null ? '' : quantity(value, unit));
+
+export const limitOf = ({ limit, unit }: Gate) =>
+  unit === 'errors' ? 'none' : `below ${limit}${unit === '%' ? '' : ' '}${unit}`;
+
+export const breachOf = (gate: Gate) => `${figureOf(gate)} (allowed: ${limitOf(gate)})`;
+
+/** Why the verdict is what it is, in one line. */
+export function reasonOf({ verdict, gates, doubts }: LeakReport): string {
+  if (verdict === 'pass') {
+    const passed = gates.filter(({ status }) => status === 'pass').map(({ name }) => name);
+    return `No leak found. Passed: ${passed.join(', ')}.`;
+  }
+  if (verdict === 'inconclusive' && doubts[0]) return doubts[0];
+  const deciding = gates.filter(({ status }) => status === verdict);
+  return deciding.map((gate) => `${gate.name}: ${verdict === 'fail' ? breachOf(gate) : gate.message}.`).join(' ');
+}
+
+export function cardFacts(card: CardReport): Fact[] {
+  const facts: Fact[] = [
+    ['baseline', formatBytes(card.baselineBytes)],
+    ['peak', formatBytes(card.peakBytes)],
+    ['final', formatBytes(card.finalBytes)],
+    ['readings', String(card.sampleCount)],
+  ];
+  if (card.rSquared !== null) facts.push(['plain line R²', card.rSquared.toFixed(2)]);
+  if (card.timeToFullMs !== null) facts.push(['full in', formatDuration(card.timeToFullMs)]);
+  return facts;
+}
+
+export function requestFacts({ sent, passed, failed, dropped, latency, failures }: RequestReport): Fact[] {
+  const facts: Fact[] = [
+    ['requests', `${sent} sent, ${passed} passed, ${failed} failed${dropped ? `, ${dropped} dropped` : ''}`],
+  ];
+  if (latency) {
+    const [mean, p50, p95, max] = [latency.meanMs, latency.p50Ms, latency.p95Ms, latency.maxMs].map(formatDuration);
+    facts.push(['latency', `mean ${mean}, p50 ${p50}, p95 ${p95}, max ${max}`]);
+  }
+  if (failed > 0) facts.push(['failures', failures.map(({ cause, count }) => `${count} × ${cause}`).join('; ')]);
+  return facts;
+}
+
+/** What was tested, and for how long. */
+export function subjectOf({ label, target, durationMs, simulated }: LeakReport): string {
+  return [label, target, formatDuration(durationMs), simulated && 'simulated GPUs'].filter(Boolean).join(' · ');
+}

@@ -1,0 +1,88 @@
+import type { Probe } from '../probe/types';
+import type { LeakLimits, RequestReport } from './types';
+
+/**
+ * One unit of load, called on schedule whether or not earlier calls have finished. It fails by throwing, or by giving a
+ * `Response` that is not `ok`. `signal` aborts when the call has taken too long or the test is stopped.
+ */
+export type Load = (call: { index: number; signal: AbortSignal }) => unknown;
+
+export interface LeakProgress {
+  /** `draining`: no more requests are sent, and some are still unanswered. */
+  phase: 'warmup' | 'load' | 'draining' | 'cooldown';
+  elapsedMs: number;
+  /** The load and the rest together. */
+  plannedMs: number;
+  cards: { label: string; usedBytes: number; totalBytes: number | null }[];
+  requests: RequestReport | null;
+}
+
+/** One of `load`, `url`, `preset`, `pid`, `command` and `from` is needed. */
+export interface LeakTestOptions extends LeakLimits {
+  /** The load, as a function. */
+  load?: Load;
+  /** The load, as an HTTP request. Any answer from 200 to 299 passes. */
+  url?: string;
+  /** Default: POST with a body or a form, else GET. */
+  method?: string;
+  headers?: Record<string, string>;
+  body?: string | Uint8Array;
+  /** The text fields of a multipart form. */
+  form?: Record<string, string>;
+  /** The file fields of a multipart form, as paths or `File`s. A list is sent in turn, one with each request. */
+  files?: Record<string, string | File | (string | File)[]>;
+  /** Must answer from 200 to 299 before the load starts. A URL, or a path on the host of `url`. */
+  healthUrl?: string;
+  /** A Prometheus page, for `oomMetric` and to see restarts. A URL, or a path on the host of `url`. */
+  metricsUrl?: string;
+  /** The counter of out-of-memory errors on that page. */
+  oomMetric?: string;
+
+  /** Defaults for a Parakeet speech server, whose root is then `url`. Also reads the `LEAK_TEST_*` variables. */
+  preset?: 'parakeet';
+  /** The preset sends the WAV files in this folder, in turn. */
+  audioDir?: string;
+  /** The length of the sound that the preset makes up when there is no `audioDir`. Default: 60000. */
+  audioDurationMs?: number;
+
+  /** Judge only what this process and its descendants hold. */
+  pid?: number;
+  /** As `pid`, for a program and its arguments, which the test starts and ends. Its output goes to standard error. */
+  command?: string[];
+  /** With `pid` or `command`, judge whole cards: for where the driver does not tie memory to processes. */
+  wholeCard?: boolean;
+  /** Judge only the card with this index or UUID. Default: each card on its own. */
+  device?: number | string;
+  /** Judge a file, and run nothing: one that `record` wrote, or an nvidia-smi CSV log. */
+  from?: string;
+
+  /** How long the load lasts, warm-up included. Default: 1200000. */
+  durationMs?: number;
+  /** Requests a minute. Default: 60. */
+  rpm?: number;
+  /** The time between readings. Default: 10000. */
+  pollMs?: number;
+  /** The rest between the last answer and the last reading. Default: 30000. */
+  cooldownMs?: number;
+  /** A request that is due while this many are unanswered is dropped, and counted. Default: 1000. */
+  maxInFlight?: number;
+  /** Default: 600000. */
+  requestTimeoutMs?: number;
+  /** How long `command` may take to pass the health check. Default: 600000. */
+  startTimeoutMs?: number;
+
+  /** A file that receives each reading as it is taken. */
+  record?: string;
+  /** A name for the run in the report. */
+  label?: string;
+  /** Default: the machine's GPUs. */
+  probe?: Probe;
+  /** Called after each reading. */
+  onProgress?: (progress: LeakProgress) => void;
+  /** Called with each of the report's notes and doubts as soon as it is known. */
+  onNote?: (message: string) => void;
+  /** Ends the run early with a report on what was measured, which cannot be a pass. */
+  stopSignal?: AbortSignal;
+  /** Ends the run with no report: the call rejects with the signal's reason. */
+  signal?: AbortSignal;
+}
