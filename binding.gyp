@@ -35,7 +35,7 @@
       "win_delay_load_hook": "false",
       "sources": ["native/simulator/machine.cc", "native/simulator/nvml_functions.cc", "native/simulator/system.cc"],
       "defines": ["VRAMKIT_SIMULATOR"],
-      "conditions": [["OS=='win'", { "product_extension": "dll" }, { "product_extension": "so" }]]
+      "target_conditions": [["OS=='win'", { "product_extension": "dll" }, { "product_extension": "so" }]]
     }
   ]
 }

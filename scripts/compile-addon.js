@@ -1,0 +1,27 @@
+const { spawnSync } = require('node:child_process');
+const { existsSync } = require('node:fs');
+const { dirname, join } = require('node:path');
+
+const ROOT = join(__dirname, '..');
+
+function findNodeGyp() {
+  try {
+    return require.resolve('node-gyp/bin/node-gyp.js');
+  } catch {
+    return process.env.npm_config_node_gyp; // npm's own copy, during an install
+  }
+}
+
+/** Compiles the addon and the simulator into build/Release. Returns null, or what the compiler said when it failed. */
+exports.compileAddon = function compileAddon() {
+  const nodeGyp = findNodeGyp();
+  if (!nodeGyp) return 'node-gyp was not found';
+  // Most builds of Node come with their headers, and then nothing has to be downloaded.
+  const prefix = dirname(dirname(process.execPath));
+  const headers = existsSync(join(prefix, 'include/node/node_api.h')) ? [`--nodedir=${prefix}`] : [];
+  const { status, stdout, stderr, error } = spawnSync(process.execPath, [nodeGyp, 'rebuild', '-j', 'max', ...headers], {
+    cwd: ROOT,
+    encoding: 'utf8',
+  });
+  return status === 0 ? null : (error?.message ?? stdout + stderr);
+};
