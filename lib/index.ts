@@ -1,4 +1,7 @@
 export * from './capacity';
 export { type ErrorCode, VramkitError, type Warning } from './errors';
 export type { Size } from './options/size';
+export type { DriverProbe } from './probe/driver-probe';
+export { createProbe, cudaVersion, snapshot, snapshotSync, type WatchOptions, watch } from './probe/index';
+export type { ProbeOptions } from './probe/settings';
 export type * from './probe/types';

@@ -1,0 +1,46 @@
+// The addon, loaded on first use. native/nvml_probe.cc is the other side of these types.
+import { dirname, join } from 'node:path';
+import { messageOf } from './errors';
+
+/** A thread that talks to one NVML library. */
+export type DriverHandle = { readonly brand: unique symbol };
+
+export interface Addon {
+  /** Uses the first of `candidates` that starts. `machine` is the simulator's file, or empty. */
+  openDriver(candidates: string[], machine: string): DriverHandle;
+  /** Calls back with a reading as JSON. The wait keeps no process alive. */
+  read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (json: string) => void): void;
+  /** Null when the time runs out. */
+  readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): string | null;
+  /** 0: done. 1: no room. 2: the machine or the device cannot be used. */
+  allocateSimulated(library: string, machine: string, device: number, bytes: number): 0 | 1 | 2;
+  /** False when someone else holds the lock. Never blocks. */
+  tryLock(fd: number, exclusive: boolean): boolean;
+  unlock(fd: number): void;
+  /** Windows only: every process, with its parent. */
+  listParents?(): [pid: number, parent: number][];
+  /** Windows only: all that this process starts from now on ends when it does. */
+  endChildrenWithUs?(): void;
+}
+
+export type Native = { addon: Addon; file: string; simulator: string } | { addon: null; failure: string };
+
+let loaded: Native | undefined;
+
+/** The addon and the paths that go with it, or why there is none. */
+export function native(): Native {
+  loaded ??= load();
+  return loaded;
+}
+
+function load(): Native {
+  try {
+    const file = (require('node-gyp-build') as { path(root: string): string }).path(join(__dirname, '..'));
+    const simulator = join(dirname(file), `vramkit_simulator.${process.platform === 'win32' ? 'dll' : 'so'}`);
+    return { addon: require(file), file, simulator };
+  } catch (error) {
+    return { addon: null, failure: messageOf(error).split('\n')[0] ?? '' };
+  }
+}
+
+export const ADDON_REMEDY = 'Install a C++ compiler, make and Python, then run `npm rebuild vramkit`.';

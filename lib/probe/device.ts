@@ -1,0 +1,42 @@
+// The rules that give a device the same meaning whichever source read it.
+import type { Warning } from '../errors';
+import { hostMemory } from './host-memory';
+import type { Device, GpuProcess } from './types';
+
+const SHARES_HOST_RAM = /\b(GB10|Jetson|Tegra|Orin|Thor|Xavier|nvgpu)\b/i;
+
+export function unknownDevice(index: number): Device {
+  return {
+    index,
+    uuid: null,
+    name: null,
+    pciBusId: null,
+    computeCapability: null,
+    memory: null,
+    unifiedMemory: false,
+    processes: null,
+    migDevices: [],
+  };
+}
+
+/** A process that both computes and draws is listed twice, with the same memory: it counts once. */
+export function mergeProcesses(listed: GpuProcess[]): GpuProcess[] {
+  const byPid = new Map<number, GpuProcess>();
+  for (const entry of listed) {
+    if ((entry.usedBytes ?? -1) > (byPid.get(entry.pid)?.usedBytes ?? -2)) byPid.set(entry.pid, entry);
+  }
+  return byPid.size === listed.length ? listed : [...byPid.values()];
+}
+
+/**
+ * Deals with a card whose memory the driver did not give. It gets the host's only if the driver has no such figure and
+ * the name says why: a discrete card that merely fails must never be credited with RAM.
+ */
+export function explainMissingMemory(card: Device, unsupported: boolean, why: string, warnings: Warning[]): void {
+  if (unsupported && SHARES_HOST_RAM.test(card.name ?? '')) {
+    card.unifiedMemory = true;
+    card.memory = hostMemory();
+  } else if (card.migDevices.length === 0) {
+    warnings.push({ code: 'DEVICE_UNREADABLE', message: `the memory of GPU ${card.index} cannot be read: ${why}` });
+  }
+}

@@ -1,0 +1,80 @@
+// A probe over real sources: tries them in order, and says why it stepped down.
+import { VramkitError, type Warning } from '../errors';
+import { boolean, number, object, signal } from '../options/check';
+import { LONGEST_TIMER_MS } from '../options/duration';
+import type { SourcePlan } from './settings';
+import { SharedReading } from './shared-reading';
+import { type Answer, mainFailure, probeTimeout, type Source, type Wanted } from './source';
+import type { Probe, Snapshot, SnapshotOptions } from './types';
+
+const DEFAULT_TIMEOUT_MS = 10_000;
+
+export const SNAPSHOT_OPTIONS = {
+  processes: boolean,
+  telemetry: boolean,
+  fresh: boolean,
+  timeoutMs: number(1, LONGEST_TIMER_MS),
+  signal,
+};
+const checkOptions = object(SNAPSHOT_OPTIONS);
+
+/** What `createProbe` returns. */
+export interface DriverProbe extends Probe {
+  snapshotSync(options?: SnapshotOptions): Snapshot;
+}
+
+export function driverProbe({ sources, forced }: SourcePlan): DriverProbe {
+  const shared = new Map<string, SharedReading>();
+
+  function conclude(source: Source, { found, failures }: Answer, warnings: Warning[]): Snapshot | undefined {
+    if (found) {
+      found.snapshot.warnings.unshift(...warnings);
+      return found.snapshot;
+    }
+    const failure = mainFailure(failures);
+    const name = source.name === 'nvml' ? 'NVML' : source.name;
+    const message = `${name} cannot be used: ${failure?.path}: ${failure?.cause}. ${failure?.remedy}`;
+    if (forced) throw new VramkitError('SOURCE_UNAVAILABLE', message, { cause: failure });
+    warnings.push({ code: source.name === 'nvml' ? 'NVML_UNAVAILABLE' : 'SMI_UNAVAILABLE', message });
+    return undefined;
+  }
+
+  async function read(wanted: Wanted, abandoned: AbortSignal): Promise<Snapshot> {
+    const warnings: Warning[] = [];
+    for (const source of sources) {
+      const snapshot = conclude(source(), await source().read(wanted, abandoned), warnings);
+      if (snapshot) return snapshot;
+    }
+    return noDriver(warnings);
+  }
+
+  return {
+    async snapshot(options) {
+      const checked = checkOptions(options, 'options');
+      const { processes = true, telemetry = false, fresh = false, timeoutMs = DEFAULT_TIMEOUT_MS } = checked;
+      const kind = `${processes} ${telemetry}`;
+      const reading = shared.get(kind) ?? new SharedReading((abandoned) => read({ processes, telemetry }, abandoned));
+      shared.set(kind, reading);
+      return reading.get(fresh, timeoutMs, checked.signal);
+    },
+
+    snapshotSync(options) {
+      const checked = checkOptions(options, 'options');
+      const { processes = true, telemetry = false, timeoutMs = DEFAULT_TIMEOUT_MS } = checked;
+      checked.signal?.throwIfAborted();
+      const deadline = performance.now() + timeoutMs;
+      const warnings: Warning[] = [];
+      for (const source of sources) {
+        const answer = source().readSync({ processes, telemetry }, Math.ceil(deadline - performance.now()));
+        if (!answer) throw probeTimeout(timeoutMs);
+        const snapshot = conclude(source(), answer, warnings);
+        if (snapshot) return snapshot;
+      }
+      return noDriver(warnings);
+    },
+  };
+}
+
+function noDriver(warnings: Warning[]): Snapshot {
+  return { source: 'none', simulated: false, driverVersion: null, cudaVersion: null, devices: [], warnings };
+}

@@ -1,0 +1,31 @@
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { native } from '../../native';
+import { ensureSharedFolder, stateFolder } from '../../state-folder';
+import { nvmlSource } from '../nvml/source';
+import type { Source } from '../source';
+import { fingerprint, parseCards } from './cards';
+import { ensureMachine } from './machine-file';
+
+/** The machine that `VRAMKIT_SIMULATE` describes: the same for all who share the state folder. */
+export function sharedMachine(description: string): string {
+  const cards = parseCards(description, 'VRAMKIT_SIMULATE');
+  const name = `${fingerprint(cards)}.v1.machine`;
+  let path = join(stateFolder(), 'simulated', name);
+  try {
+    ensureSharedFolder(stateFolder());
+    ensureSharedFolder(join(stateFolder(), 'simulated'));
+    ensureMachine(path, cards);
+  } catch {
+    // An unusable state folder is for the ledger to report, as it would with real cards.
+    path = join(tmpdir(), `vramkit-${process.getuid?.() ?? 'user'}-${name}`);
+    ensureMachine(path, cards);
+  }
+  return path;
+}
+
+/** The real addon, over a library that answers from a machine's file. */
+export function simulatorSource(machine: string): Source {
+  const loaded = native();
+  return nvmlSource(loaded.addon ? [loaded.simulator] : [], machine);
+}

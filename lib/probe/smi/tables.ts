@@ -1,0 +1,66 @@
+// The two CSV queries.
+import type { Warning } from '../../errors';
+import { explainMissingMemory, mergeProcesses, unknownDevice } from '../device';
+import type { Device, GpuProcess } from '../types';
+import { bytesIn, lines, memoryIn, numberIn, splitRow, textIn } from './cells';
+
+export const CSV = '--format=csv,noheader,nounits';
+export const PROCESS_QUERY = '--query-compute-apps=gpu_uuid,pid,used_gpu_memory,process_name';
+
+const REQUIRED = ['index', 'uuid', 'pci.bus_id', 'driver_version', 'memory.total', 'memory.used', 'memory.free'];
+const TELEMETRY = ['power.draw', 'utilization.gpu', 'temperature.gpu'];
+/** Fields that some driver does not know, the newest first. */
+export const OPTIONAL = ['compute_cap', 'memory.reserved', 'mig.mode.current', ...TELEMETRY];
+
+export function cardFields(telemetry: boolean, unknown: ReadonlySet<string>): string[] {
+  const optional = OPTIONAL.filter((field) => !unknown.has(field) && (telemetry || !TELEMETRY.includes(field)));
+  return [...REQUIRED, ...optional, 'name'];
+}
+
+export interface CardTable {
+  cards: Device[];
+  driverVersion: string | null;
+  warnings: Warning[];
+}
+
+export function parseCards(text: string, fields: string[], telemetry: boolean): CardTable {
+  const table: CardTable = { cards: [], driverVersion: null, warnings: [] };
+  for (const line of lines(text)) {
+    const cells = splitRow(line, fields.length);
+    const cell = (field: string) => cells?.[fields.indexOf(field)];
+    if (!/^\d{1,4}$/.test(cell('index') ?? '')) continue;
+    const card: Device = {
+      ...unknownDevice(Number(cell('index'))),
+      uuid: textIn(cell('uuid')),
+      name: textIn(cell('name')),
+      pciBusId: textIn(cell('pci.bus_id')),
+      computeCapability: /^\d+\.\d+$/.exec(cell('compute_cap') ?? '')?.[0] ?? null,
+      memory: memoryIn((name) => cell(`memory.${name}`)),
+    };
+    if (cell('mig.mode.current') === 'Enabled') card.migEnabled = true;
+    if (telemetry) {
+      card.telemetry = {
+        utilizationPercent: numberIn(cell('utilization.gpu')),
+        temperatureC: numberIn(cell('temperature.gpu')),
+        powerWatts: numberIn(cell('power.draw')),
+      };
+    }
+    if (!card.memory && !card.migEnabled) {
+      const said = cell('memory.free') ?? '';
+      explainMissingMemory(card, /N\/A|Not Supported/i.test(said), `nvidia-smi says "${said}"`, table.warnings);
+    }
+    table.driverVersion ??= textIn(cell('driver_version'));
+    table.cards.push(card);
+  }
+  return table;
+}
+
+/** The processes on the card with this UUID. */
+export function parseProcesses(text: string, uuid: string): GpuProcess[] {
+  const listed = lines(text).flatMap((line) => {
+    const [card, pid = '', used, name] = splitRow(line, 4) ?? [];
+    if (card !== uuid || !/^\d{1,10}$/.test(pid)) return [];
+    return { pid: Number(pid), name: textIn(name), usedBytes: bytesIn(used) };
+  });
+  return mergeProcesses(listed);
+}

@@ -1,0 +1,55 @@
+import { VramkitError } from '../errors';
+import { ADDON_REMEDY, native } from '../native';
+import { object } from '../options/check';
+import { parseSize, type Size } from '../options/size';
+import { checkDeviceName, findByUuid, readVisibleDevices } from '../probe/device-names';
+import { readDevices } from '../probe/simulator/machine-file';
+import { sharedMachine } from '../probe/simulator/source';
+import { formatBytes } from '../text/quantities';
+
+export interface Allocation {
+  /** Gives the memory back, as the end of the process also does. A second call does nothing. */
+  free(): void;
+}
+
+const checkOptions = object({ device: checkDeviceName });
+
+/**
+ * Takes memory on a simulated card, as `cudaMalloc` would; `OUT_OF_MEMORY` if there is no room. `device` is a UUID, or
+ * a position among the devices that `CUDA_VISIBLE_DEVICES` leaves. Default: the first.
+ */
+export function allocate(size: Size, options?: { device?: number | string }): Allocation {
+  const { VRAMKIT_SIMULATE, VRAMKIT_SIMULATE_FILE, CUDA_VISIBLE_DEVICES } = process.env;
+  if (!VRAMKIT_SIMULATE) {
+    const message = 'there are no simulated cards. Set VRAMKIT_SIMULATE, or pass on the env of simulateGpus().';
+    throw new VramkitError('NO_DEVICES', message);
+  }
+  return allocateOn(VRAMKIT_SIMULATE_FILE || sharedMachine(VRAMKIT_SIMULATE), CUDA_VISIBLE_DEVICES, size, options);
+}
+
+/** @internal */
+export function allocateOn(machine: string, visible: string | undefined, size: Size, options: unknown): Allocation {
+  let bytes = parseSize(size, 'size');
+  const { device = 0 } = checkOptions(options, 'options');
+  const loaded = native();
+  if (!loaded.addon) throw new VramkitError('SOURCE_UNAVAILABLE', `no addon: ${loaded.failure}. ${ADDON_REMEDY}`);
+
+  const all = readDevices(machine);
+  const cards = all.filter(({ isCard }) => isCard);
+  const target =
+    typeof device === 'string' ? findByUuid(all, device) : readVisibleDevices(visible, cards, all).devices[device];
+  const change = (by: number) =>
+    target ? loaded.addon.allocateSimulated(loaded.simulator, machine, target.index, by) : 2;
+
+  const outcome = change(bytes);
+  if (outcome === 2) throw new VramkitError('NO_DEVICES', `simulated device ${device} is lost, hidden or not there`);
+  if (outcome === 1) {
+    throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${target?.index} has no room for ${formatBytes(bytes)}`);
+  }
+  return {
+    free() {
+      change(-bytes);
+      bytes = 0;
+    },
+  };
+}

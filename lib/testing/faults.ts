@@ -1,0 +1,48 @@
+import { arrayOf, boolean, integer, object, oneOf } from '../options/check';
+import { FAULT_OFFSETS, lostOffset, writeWord } from '../probe/simulator/machine-file';
+
+/** What real drivers are known to do. */
+export interface Faults {
+  /** `missing` and `mismatched` fail NVML's start. Default: `working`. */
+  driver?: 'working' | 'missing' | 'mismatched';
+  /** The indices of the cards that have fallen off the bus. */
+  lostCards?: number[];
+  /** How long every call takes. */
+  delayMs?: number;
+  /** No call returns until this is switched off. */
+  stuck?: boolean;
+  /** A driver from before NVML's `_v2` calls. */
+  oldSymbols?: boolean;
+  /** Processes are listed without their memory, as on Windows. */
+  unknownSizes?: boolean;
+  /** No process is listed, as under WSL2. */
+  hideProcesses?: boolean;
+  /** Processes are listed by pids that mean nothing here, as in a container. */
+  hostPids?: boolean;
+  /** How long memory stays in use after its process has ended. */
+  returnLagMs?: number;
+}
+
+const START_STATUS = { working: 0, missing: 9, mismatched: 18 };
+
+export function playFaults(machine: string, cardCount: number, faults: Faults | undefined): void {
+  const { driver, lostCards, ...switches } = object({
+    driver: oneOf(['working', 'missing', 'mismatched']),
+    lostCards: arrayOf(integer(0, cardCount - 1)),
+    delayMs: integer(0),
+    stuck: boolean,
+    oldSymbols: boolean,
+    unknownSizes: boolean,
+    hideProcesses: boolean,
+    hostPids: boolean,
+    returnLagMs: integer(0),
+  })(faults, 'faults');
+
+  if (driver) writeWord(machine, FAULT_OFFSETS.startStatus, START_STATUS[driver]);
+  for (let card = 0; lostCards && card < cardCount; card++) {
+    writeWord(machine, lostOffset(card), Number(lostCards.includes(card)));
+  }
+  for (const [name, value] of Object.entries(switches)) {
+    writeWord(machine, FAULT_OFFSETS[name as keyof typeof switches], Number(value));
+  }
+}

@@ -1,0 +1,89 @@
+import { chmodSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { arrayOf, boolean, invalid, name, object } from '../options/check';
+import { parseSize, type Size } from '../options/size';
+import { type DriverProbe, driverProbe } from '../probe/driver-probe';
+import { type CardPlan, MOST_DEVICES, parseCards } from '../probe/simulator/cards';
+import { COUNTER_OFFSETS, devicesOf, ensureMachine } from '../probe/simulator/machine-file';
+import { simulatorSource } from '../probe/simulator/source';
+import { MiB } from '../text/quantities';
+import { type Allocation, allocateOn } from './allocate';
+import { type Faults, playFaults } from './faults';
+
+export interface SimulatedCard {
+  memory: Size;
+  /** What the driver keeps for itself. Default: 0. */
+  reserved?: Size;
+  name?: string;
+  /** Turns MIG on, with up to 7 slices of these sizes. */
+  mig?: Size[];
+  /** Shares the host's RAM, as a GB10 does. */
+  unified?: boolean;
+}
+
+/** How often the driver has been called, by all processes together. */
+export type DriverCounters = Record<keyof typeof COUNTER_OFFSETS, number>;
+
+export interface SimulatedGpus {
+  /** Add this to a process's environment, and it sees these cards and a ledger of their own. */
+  env: { VRAMKIT_SIMULATE: string; VRAMKIT_SIMULATE_FILE: string; VRAMKIT_STATE_DIR: string };
+  /** Reads these cards, whatever the environment says. */
+  probe: DriverProbe;
+  /** Takes memory for this process, on a card's index or any device's UUID. Default: card 0. */
+  allocate(size: Size, options?: { device?: number | string }): Allocation;
+  /** Changes the faults that are named, at once and for every process. */
+  setFaults(faults: Faults): void;
+  counters(): DriverCounters;
+  /** Removes the cards and their ledger. */
+  close(): void;
+}
+
+const MOST_SLICES = 7;
+const checkCard = object({ memory: parseSize, reserved: parseSize, name, mig: arrayOf(parseSize), unified: boolean }, [
+  'memory',
+]);
+
+function toPlan(value: unknown, field: string): CardPlan {
+  const { memory, reserved = 0, mig = [], ...rest } = checkCard(value, field);
+  if (reserved >= memory) throw invalid(`${field}.memory`, 'more than the reserve', memory);
+  if (mig.length > MOST_SLICES) throw invalid(`${field}.mig`, `at most ${MOST_SLICES} slices`, mig.length);
+  return { totalBytes: memory, reservedBytes: reserved, sliceBytes: mig, ...rest };
+}
+
+/** A machine of simulated cards, described as `2x24G` or `24G,8G`, or card by card. */
+export function simulateGpus(cards: string | SimulatedCard[] = '2x24G', faults?: Faults): SimulatedGpus {
+  const plans = typeof cards === 'string' ? parseCards(cards, 'cards') : arrayOf(toPlan)(cards, 'cards');
+  const count = devicesOf(plans).length;
+  if (count < 1 || count > MOST_DEVICES) throw invalid('cards', `1 to ${MOST_DEVICES} cards and slices`, count);
+
+  const folder = mkdtempSync(join(tmpdir(), 'vramkit-gpus-'));
+  const machine = join(folder, 'machine');
+  const close = () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  try {
+    chmodSync(folder, 0o1777);
+    ensureMachine(machine, plans);
+    playFaults(machine, plans.length, faults);
+  } catch (error) {
+    close();
+    throw error;
+  }
+
+  const source = simulatorSource(machine);
+  return {
+    env: {
+      VRAMKIT_SIMULATE: plans.map(({ totalBytes }) => `${totalBytes / MiB}M`).join(','),
+      VRAMKIT_SIMULATE_FILE: machine,
+      VRAMKIT_STATE_DIR: join(folder, 'state'),
+    },
+    probe: driverProbe({ sources: [() => source], forced: true }),
+    allocate: (size, options) => allocateOn(machine, undefined, size, options),
+    setFaults: (changed) => playFaults(machine, plans.length, changed),
+    counters() {
+      const file = readFileSync(machine);
+      const read = ([name, offset]: [string, number]) => [name, Number(file.readBigInt64LE(offset))];
+      return Object.fromEntries(Object.entries(COUNTER_OFFSETS).map(read));
+    },
+    close,
+  };
+}
