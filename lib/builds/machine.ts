@@ -31,8 +31,8 @@ export async function measureMachine(
   let probeError: string | null = null;
   if (builds.some(({ accelerator }) => accelerator === 'cuda' || accelerator === 'vulkan')) {
     try {
-      if (!probe) throw new Error('no probe was given');
-      snapshot = await abortable(probe.snapshot({ processes: false, signal }), signal);
+      const source = probe ?? (await import('../probe')).defaultProbe();
+      snapshot = await abortable(source.snapshot({ processes: false, signal }), signal);
     } catch (error) {
       signal?.throwIfAborted();
       probeError = printable(messageOf(error));
