@@ -38,7 +38,7 @@ export function slopeGate(
   const loadMs = toMs - fromMs - warmupMs;
   if (lives.length > 1 && spanMs(life) < loadMs / 3) return unknown('the server never ran for long enough to tell');
   const judged = whilePresent(life);
-  const count = new Set(judged.map(({ atMs }) => atMs)).size;
+  const count = judged.reduce((moments, { atMs }, index) => moments + Number(atMs !== judged[index + 1]?.atMs), 0);
   if (count < FEWEST_SAMPLES) {
     const found = `${plural(count, 'sample')} after the ${formatDuration(warmupMs)} warm-up`;
     return unknown(`only ${found}; it takes ${FEWEST_SAMPLES}. Run for longer or sample more often`);
@@ -60,8 +60,12 @@ export function slopeGate(
 
 /** The longest time without a sample, as a share of the load. */
 function blindShare(samples: readonly Sample[], toMs: number, loadMs: number): number {
-  const times = [toMs - loadMs, ...samples.map(({ atMs }) => atMs), toMs];
-  return pairs(times).reduce((longest, [before, after]) => Math.max(longest, after - before), 0) / loadMs;
+  let [lastMs, longestMs] = [toMs - loadMs, 0];
+  for (const { atMs } of samples) {
+    longestMs = Math.max(longestMs, atMs - lastMs);
+    lastMs = atMs;
+  }
+  return Math.max(longestMs, toMs - lastMs) / loadMs;
 }
 
 /** `blind` is null when the server restarted. */

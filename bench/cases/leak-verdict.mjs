@@ -1,0 +1,51 @@
+import { analyzeLeak } from '../../dist/leak/index.js';
+import { Line } from '../../dist/leak/slope/line.js';
+import { corpus, LEAKING, MiB, trace } from '../../test/leak/traces.mjs';
+import { medianMs, row } from '../row.mjs';
+
+// Kept for scoring: tune the estimate on other seeds.
+const FIRST_SEED = 905_000_000;
+
+/** The usual method, with the same warm-up and limit. */
+function leastSquares(samples) {
+  const judged = samples.filter(({ atMs }) => atMs >= 30_000);
+  const line = new Line(judged.map(({ atMs, usedBytes }) => ({ minute: atMs / 60_000, mib: usedBytes / MiB })));
+  return line.slope < 50 ? 'pass' : 'fail';
+}
+
+function score() {
+  let [count, ours, theirs] = [0, 0, 0];
+  for (const { expected, samples } of corpus(FIRST_SEED, 500)) {
+    count += 1;
+    if (analyzeLeak(samples).gates.find(({ name }) => name === 'slope').status !== expected) ours += 1;
+    if (leastSquares(samples) !== expected) theirs += 1;
+  }
+  return row({
+    work: `leak test, % of ${count} traces with the wrong slope status: ${ours} traces`,
+    beside: `one least-squares line: ${theirs} (${((100 * theirs) / count).toFixed(1)}%)`,
+    value: (100 * ours) / count,
+    atMost: 2,
+  });
+}
+
+function judgeMs(count) {
+  const samples = trace(LEAKING['under bursts'], FIRST_SEED, { pollMs: 1_200_000 / count });
+  return medianMs(9, () => {
+    if (analyzeLeak(samples).verdict !== 'fail') throw new Error('the leak was not found');
+  });
+}
+
+export default async function measure() {
+  // The long trace goes first, so that the short one is not timed on code that is still being optimised.
+  const longMs = await judgeMs(200_000);
+  const shortMs = await judgeMs(20_000);
+  return [
+    score(),
+    row({
+      work: `analyzeLeak on 200,000 samples: ${longMs.toFixed(0)} ms`,
+      beside: `on 20,000: ${shortMs.toFixed(1)} ms`,
+      value: longMs / shortMs,
+      atMost: 15,
+    }),
+  ];
+}
