@@ -84,3 +84,13 @@ export function processTree(rootPids: number[]): Set<number> {
   const inspect = inspector();
   return new Set(allPids().filter((pid) => lineage(pid, inspect).some((member) => rootPids.includes(member.pid))));
 }
+
+/** A process's own PID namespace and its pid there. Null unless it is this user's, or we are root. */
+export function innerIdentity(pid: number): { namespace: string; pid: number } | null {
+  try {
+    const inner = /^NSpid:.*\s(\d+)$/m.exec(readFileSync(`/proc/${pid}/status`, 'latin1'))?.[1];
+    return inner ? { namespace: readlinkSync(`/proc/${pid}/ns/pid`), pid: Number(inner) } : null;
+  } catch {
+    return null;
+  }
+}
