@@ -1,0 +1,20 @@
+import { writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { scratch } from '../../support/scratch.mjs';
+
+/** Twenty minutes, across midnight and a month's end, as nvidia-smi logs them. Card 1 gains 120 MiB a minute. */
+export function smiLog() {
+  const rows = Array.from({ length: 121 }, (_, round) =>
+    [6000, 900 + 20 * round].map((used, index) => {
+      const time = new Date(Date.UTC(2026, 0, 31, 23, 50, 10 * round, 120 + index)).toISOString();
+      return `${time.replaceAll('-', '/').replace('T', ' ').slice(0, -1)}, ${index}, ${used} MiB, 24564 MiB\n`;
+    }),
+  );
+  return `timestamp, index, memory.used [MiB], memory.total [MiB]\n${rows.flat().join('')}`;
+}
+
+export function saved(content, name = 'gpu.csv') {
+  const path = join(scratch(), name);
+  writeFileSync(path, content);
+  return path;
+}
