@@ -1,6 +1,6 @@
 import { type ExecFileException, execFile } from 'node:child_process';
 import { stripVTControlCharacters } from 'node:util';
-import { messageOf } from '../errors';
+import { messageOf, VramkitError } from '../errors';
 import { printable, shorten } from '../text/printable';
 import { formatDuration } from '../text/quantities';
 
@@ -11,6 +11,8 @@ const WINDOWS_STATUSES = new Map<unknown, string>([
   [0xc0000135, 'a DLL is missing: install the Visual C++ runtime'],
   [0xc000001d, 'it uses an instruction that this processor lacks'],
 ]);
+/** Ctrl-C, a service manager or the OOM killer sends these. They say nothing of the build. */
+const FROM_OUTSIDE: unknown[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
 
 interface Limits {
   launchTimeoutMs?: number;
@@ -38,8 +40,14 @@ function run(executable: string, flag: string, { launchTimeoutMs = 60_000, signa
     const child = execFile(executable, [flag], options, (error, stdout, stderr) => {
       signal?.removeEventListener('abort', kill);
       const output = `${stderr}\n${stdout}`;
-      if (error) reject(new Error(`${flag} ${howItEnded(error, launchTimeoutMs)}${quote(output)}`));
-      else resolve(output);
+      if (!error) {
+        resolve(output);
+      } else if (!error.killed && FROM_OUTSIDE.includes(error.signal)) {
+        const message = `its check was interrupted by ${error.signal}; the next call checks it again`;
+        reject(new VramkitError('BUILD_UNAVAILABLE', message, { cause: error }));
+      } else {
+        reject(new Error(`${flag} ${howItEnded(error, launchTimeoutMs)}${quote(output)}`));
+      }
     });
     // execFile's own `signal` sends SIGTERM, which a stuck program ignores.
     const kill = () => child.kill('SIGKILL');
@@ -50,7 +58,7 @@ function run(executable: string, flag: string, { launchTimeoutMs = 60_000, signa
 
 /**
  * The default check: why a build does not work, or null. It runs in the caller's environment, since a build that starts
- * only with our help would fail for the user.
+ * only with our help would fail for the user. Rejects if it was interrupted, as there is then no verdict.
  */
 export async function launchProblem(executable: string, accelerator: string, limits: Limits): Promise<string | null> {
   const device = DEVICE_NAMES[accelerator];
@@ -62,6 +70,7 @@ export async function launchProblem(executable: string, accelerator: string, lim
     if (new RegExp(`^[ \\t]*${device}\\d+:(?! *llvmpipe)`, 'm').test(output)) return null;
     return `it starts but lists no ${device} device, so it would compute on the CPU${quote(output)}`;
   } catch (error) {
+    if (error instanceof VramkitError) throw error;
     return `it does not start: ${messageOf(error)}`;
   }
 }

@@ -135,6 +135,16 @@ describe.skipIf(process.platform === 'win32')('the default check', () => {
     expect(await launchProblem(executable, accelerator, { launchTimeoutMs })).toEqual(problem);
   });
 
+  test.for(['INT', 'TERM', 'HUP', 'KILL'])('does not hold a SIG%s from outside against the build', async (name) => {
+    const mark = join(scratch(), 'mark');
+    const cuda = `[ -e ${mark} ] || { : >${mark}; kill -${name} $$; }; ${SEES_CARD}`;
+    const { ensure, fetched } = await twoBuilds({ cuda });
+    const reason = expect.stringContaining(`interrupted by SIG${name}`);
+    expect(await ensure()).toMatchObject({ key: CPU, skipped: [{ key: CUDA, reason }] });
+    expect((await ensure()).key).toBe(CUDA);
+    expect(fetched()).toEqual(['cuda', 'cpu']);
+  });
+
   test('is ended by an abort, which is not held against the build', async () => {
     const pidFile = join(scratch(), 'pid');
     const cuda = `[ -e ${pidFile} ] || { echo $$ >${pidFile}.new; mv ${pidFile}.new ${pidFile}; exec sleep 100; }`;
