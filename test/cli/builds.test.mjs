@@ -55,6 +55,14 @@ test('a wrong pins file exits 1 and names the field; a wrong flag exits 2', asyn
   expect((await builds('install', '--allow-host', 'a/b').ended).status).toBe(2);
 });
 
+test.for(['install', 'pin'])('%s names a stall time-out of 0 by its flag, and asks nobody', async (command) => {
+  const github = await standIn({ asMirror: true });
+  const api = command === 'pin' ? ['--api-url', github.apiUrl] : [];
+  const ended = await vramkit(['builds', command, ...api, '--stall-timeout', '0'], { cwd: scratch() }).ended;
+  expect(ended).toMatchObject({ status: 2, stderr: expect.stringContaining('--stall-timeout: expected a time') });
+  expect(github.requests).toEqual([]);
+});
+
 describe.skipIf(process.platform === 'win32')('install', () => {
   test('prints the path alone, and says once why it stepped down', async () => {
     const { install, builds, cwd } = await pinned();

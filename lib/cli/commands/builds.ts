@@ -2,9 +2,10 @@ import { type Command, Option } from 'commander';
 import type { Listing } from '../../builds/listing';
 import { checkMirror } from '../../builds/net/hosts';
 import { integer, invalid } from '../../options/check';
+import { LONGEST_TIMER_MS, parseDuration } from '../../options/duration';
 import { printable } from '../../text/printable';
 import { plural } from '../../text/quantities';
-import { durationFlag, numberFlag, sizeFlag } from '../flags';
+import { numberFlag, sizeFlag } from '../flags';
 import { painter, print, printJson, remark } from '../terminal';
 
 interface PlaceFlags {
@@ -54,16 +55,18 @@ function withPlaceFlags(command: Command): Command {
     .option('--executable <name>', 'the program to find (default: llama-server)');
 }
 
+function stallTimeoutFlag(value: string): number {
+  const timeoutMs = parseDuration(value, '--stall-timeout');
+  if (timeoutMs >= 1 && timeoutMs <= LONGEST_TIMER_MS) return timeoutMs;
+  throw invalid('--stall-timeout', 'a time from 1ms to 24 days', value);
+}
+
 function withNetworkFlags(command: Command): Command {
   const addMirror = (value: string, earlier: string[] = []) => [...earlier, checkMirror(value, '--allow-host')];
   return command
     .option('--allow-host <host>', 'trust this mirror too; may be repeated', addMirror)
     .option('--retries <n>', 'further tries of a request (default: 3)', numberFlag('--retries', integer(0, 100)))
-    .option(
-      '--stall-timeout <time>',
-      'how long a server may be silent (default: 30s)',
-      durationFlag('--stall-timeout'),
-    );
+    .option('--stall-timeout <time>', 'how long a server may be silent (default: 30s)', stallTimeoutFlag);
 }
 
 function printListing({ platform, simulated, builds }: Listing): void {
