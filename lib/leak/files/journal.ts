@@ -66,7 +66,7 @@ export function applyEntry(recording: Recording, entry: Entry): void {
   recording.requests = entry.requests ?? null;
   for (const { label, index, uuid, usedBytes, totalBytes } of entry.cards) {
     const sample = { atMs: entry.atMs, usedBytes, totalBytes };
-    const series = recording.series.find((known) => known.label === label);
+    const series = recording.series.find((known) => (known.uuid ?? known.label) === (uuid ?? label));
     if (series) series.samples.push(sample);
     else recording.series.push({ label, index, uuid, samples: [sample] });
   }

@@ -21,6 +21,7 @@ const DELIMITERS = ['\t', ';', '|', ','];
 const UNKNOWN = /^(|\[.*\]|#?N\/A|ERR!|Not Supported|Unknown Error)$/i;
 // nvidia-smi writes whole MiB, so a separator ahead of three digits groups thousands, whichever it is.
 const MEBIBYTES = /^(\d+|\d{1,3}(?:[,.'’\s]\d{3})+)(?:[.,](\d{1,2}|\d{4,}))?\s*(?:MiB)?$/i;
+const SCIENTIFIC = /^\d(?:[.,]\d+)?E\+?0*\d$/i;
 
 /** `memory.used [MiB]` and `Memory Used` are both `memoryused`. */
 const columnName = (cell: string) => cell.replace(/[[(].*|[^a-z]/gi, '').toLowerCase();
@@ -93,6 +94,7 @@ function rowReader(header: readonly string[], headerLine: number): (cells: strin
     const figure = (at: number) => {
       const cell = known(at);
       if (cell === null) return null;
+      if (SCIENTIFIC.test(cell)) return Number(cell.replace(',', '.'));
       const [, whole, fraction = '0'] = MEBIBYTES.exec(cell) ?? [];
       if (whole === undefined) throw badLine(line, `${header[at]} is ${quoted(cell)}, not a figure such as 5700 MiB`);
       return Number(`${whole.replace(/\D/g, '')}.${fraction}`);

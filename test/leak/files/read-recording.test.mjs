@@ -30,6 +30,7 @@ describe('an nvidia-smi log', () => {
       'quoted, with thousands grouped': bare
         .replace(/(?<=, \d+)(\d{3})\b/g, ',$1')
         .replace(/^.+$/gm, (line) => `"${line.replaceAll(', ', '","')}"`),
+      'in scientific notation': LOG.replace(/(\d+) MiB/g, (_, figure) => Number(figure).toExponential()),
       'under a title, with empty rows': `GPU log,,,\n,,,\n${LOG},,,\n`,
       'with its header repeated': withLine(101, `${rows[99]}\n${header}`),
       'newest first': [header, ...rows.toReversed()].join('\n'),
@@ -113,6 +114,7 @@ describe('a recording', () => {
   });
 
   test.each([
+    ['with a card whose name changes', FILE.replaceAll('"uuid":null', '"uuid":"GPU-a"').replace('GPU 0', 'GPU 0 (L4)')],
     ['cut in mid-line', `${FILE}{"type":"sam`],
     ['as UTF-16 with CRLF', Buffer.from(`\ufeff${FILE.replaceAll('\n', '\r\n')}`, 'utf16le')],
   ])('%s', async (_, content) => {
