@@ -1,0 +1,70 @@
+import type { Command } from 'commander';
+import { cardCapacity } from '../../capacity/card';
+import type { Warning } from '../../errors';
+import type { Room } from '../../leases/room';
+import { printable } from '../../text/printable';
+import { formatBytes, plural } from '../../text/quantities';
+import { sizeFlag } from '../flags';
+import { painter, print, printJson, remark } from '../terminal';
+
+const EXAMPLES = `
+A job is counted as 5 GiB, or as the model if that is larger, and a card takes
+at most 4. Memory that leases have reserved is not available.
+
+Examples:
+  vramkit capacity
+  vramkit capacity --model 14G
+  vramkit capacity --model 14G --json | jq '[.devices[].jobs] | add'`;
+
+function entryFor({ device, label, leases, heldBackBytes, availableBytes }: Room, modelBytes?: number) {
+  return {
+    label,
+    index: device.index,
+    uuid: device.uuid,
+    name: device.name,
+    freeBytes: device.memory?.freeBytes ?? null,
+    leases,
+    heldBackBytes,
+    availableBytes,
+    ...cardCapacity(availableBytes, modelBytes),
+  };
+}
+
+function linesFor(card: ReturnType<typeof entryFor>, simulated: boolean): string[] {
+  const paint = painter(process.stdout);
+  const name = [card.name && printable(card.name), simulated && '(simulated)'].filter(Boolean).join(' ');
+  const lines = [
+    `${paint('bold', card.label)}  ${name}`.trimEnd(),
+    `  ${paint(card.jobs > 0 ? 'green' : 'red', plural(card.jobs, 'job'))}: ${card.reason}`,
+  ];
+  if (card.leases > 0 && card.freeBytes !== null) {
+    const withheld = formatBytes(card.freeBytes - (card.availableBytes ?? 0));
+    const leases = plural(card.leases, 'lease');
+    lines.push(paint('dim', `  ${formatBytes(card.freeBytes)} free, of which ${withheld} is kept for ${leases}`));
+  }
+  return lines;
+}
+
+async function showCapacity({ model, json }: { model?: number; json?: boolean }): Promise<void> {
+  const { measureRoom } = await import('../../leases/room');
+  const ledgerWarnings: Warning[] = [];
+  const { snapshot, rooms } = await measureRoom({ onWarning: (warning) => ledgerWarnings.push(warning) });
+  const { source, simulated } = snapshot;
+  const warnings = [...snapshot.warnings, ...ledgerWarnings];
+  const devices = rooms.map((room) => entryFor(room, model));
+  if (json) return printJson({ source, simulated, modelBytes: model ?? null, devices, warnings });
+
+  for (const { message } of warnings) remark(message);
+  if (devices.length > 0) print(devices.flatMap((card) => linesFor(card, simulated)).join('\n'));
+  else if (snapshot.devices.length === 0) print('No GPU was found. `vramkit doctor` shows what was tried.');
+  else print('No GPU can be used: CUDA_VISIBLE_DEVICES leaves none, or MIG has no slices.');
+}
+
+export function define(command: Command): void {
+  command
+    .description('show how many jobs each card takes now, and why')
+    .option('--model <size>', 'the memory that the model needs, such as 14G', sizeFlag('--model'))
+    .option('--json', 'print JSON')
+    .addHelpText('after', EXAMPLES)
+    .action(showCapacity);
+}

@@ -1,0 +1,67 @@
+import { expect, test } from 'vitest';
+import { machine, noDriver, noLedger } from '../match/machines.mjs';
+import { vramkit } from '../support/children.mjs';
+
+const envOf = (gpus, env) => ({ env: { ...gpus.env, CUDA_VISIBLE_DEVICES: undefined, ...env } });
+const capacity = (gpus, args = [], env = {}) => vramkit(['capacity', ...args], envOf(gpus, env)).ended;
+
+async function report(gpus, args = []) {
+  const ended = await capacity(gpus, [...args, '--json']);
+  expect(ended).toMatchObject({ status: 0, stderr: '' });
+  return JSON.parse(ended.stdout);
+}
+
+const answers = ({ devices }) => devices.map(({ jobs, rule }) => `${jobs} ${rule}`);
+
+test.each([
+  ['80G,16G,4G', [], ['4 maximum', '3 memory', '1 minimum']],
+  ['80G,16G,4G', ['--model', '16G'], ['4 maximum', '1 memory', '0 model-too-large']],
+  [[{ memory: '80G', mig: ['10G', '20G'] }], [], ['2 memory', '4 memory']],
+])('the cards %j with %j take %j', async (cards, args, expected) => {
+  expect(answers(await report(machine(cards), args))).toEqual(expected);
+});
+
+test('memory in use is not available', async () => {
+  const gpus = machine('2x24G');
+  gpus.allocate('13G');
+  gpus.allocate('24G', { device: 1 });
+  expect(answers(await report(gpus))).toEqual(['2 memory', '0 full']);
+});
+
+test('a lost card does not hide the other', async () => {
+  const { status, stdout, stderr } = await capacity(machine('2x16G', { lostCards: [0] }));
+  expect(status).toBe(0);
+  expect(stdout).toMatch(/GPU 1 .*\n {2}3 jobs/);
+  expect(stderr).toContain('GPU 0');
+});
+
+test('a ledger that cannot be read is among the warnings', async () => {
+  const { stdout } = await capacity(machine('24G'), ['--json'], noLedger());
+  expect(JSON.parse(stdout).warnings).toEqual([{ code: 'LEDGER_UNAVAILABLE', message: expect.any(String) }]);
+});
+
+test("a card's name stays text", async () => {
+  const { stdout } = await capacity(machine([{ memory: '8G', name: 'A\x1b[2JB' }]));
+  expect(stdout).toContain('A\ufffd[2JB (simulated)');
+});
+
+test.each([
+  ['No GPU was found', noDriver],
+  ['CUDA_VISIBLE_DEVICES leaves none', () => ({ CUDA_VISIBLE_DEVICES: '-1' })],
+])('with no card it says "%s"', async (words, env) => {
+  const ended = await capacity(machine('24G'), [], env());
+  expect(ended).toMatchObject({ status: 0, stdout: expect.stringContaining(words) });
+});
+
+test.each([
+  [['--model', '14'], '--model: expected a size with a unit'],
+  [['--model', '-1G'], '--model: expected a size with a unit'],
+  [['--modle', '14G'], 'Did you mean --model?'],
+  [['14G'], 'too many arguments'],
+])('%j exits 2', async (args, words) => {
+  expect(await capacity(machine('24G'), args)).toMatchObject({
+    status: 2,
+    stdout: '',
+    stderr: expect.stringContaining(words),
+  });
+});
