@@ -52,6 +52,17 @@ test('one stray reading hides no leak and makes none', () => {
   expect(slopeOf(stray(() => 6000, 30_000)).status).toBe('pass');
 });
 
+test.each([
+  ['pass', () => 0],
+  ['fail', (minute) => 100 * minute],
+  ['fail', (minute) => 100 * Math.max(0, minute - 8)],
+])('a server that is idle at only a few readings: %s', (status, shape) => {
+  const draw = random(2);
+  const busy = (minute) => 6000 + shape(minute) + (draw.next() < 0.03 ? 0 : 800) + 15 * draw.normal();
+  const right = Array.from({ length: 200 }, () => slopeOf(sample(busy))).filter((gate) => gate.status === status);
+  expect(right.length).toBeGreaterThanOrEqual(196);
+});
+
 test('a leak that ends with its process still fails', () => {
   expect(slopeOf(sample((minute) => (minute < 15 ? 6000 + 300 * minute : 3))).status).toBe('fail');
 });

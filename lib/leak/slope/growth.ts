@@ -1,5 +1,6 @@
 // How fast memory is still growing at the end of a trace. Every length here is a share of the trace, so a run of five
 // seconds is read like one of five hours.
+import { climbingBulk } from './bulk';
 import { findFloor } from './floor';
 import { highest, Line, type Point, pairs, spanOf } from './line';
 import { straightPieces } from './segments';
@@ -16,6 +17,8 @@ const NARROWEST_STAIR = 0.1;
 const WIDEST_STAIR = 0.42;
 /** An excursion longer than this share of the trace cannot be seen to repeat. */
 const LONGEST_CYCLE = 0.6;
+/** The last shares of the trace in which the bulk of the readings is looked at. */
+const BULK_SHARES = [1, 0.6];
 /** Standard errors on either side of the estimate: a 90% interval. */
 const CONFIDENCE = 1.645;
 
@@ -39,6 +42,14 @@ interface Step {
 
 /** `points` are in order of time. `limit`, in MiB a minute, sets the scale of what is worth telling apart. */
 export function estimateGrowth(points: readonly Point[], limit: number): Growth {
+  const growth = growthOfFloor(points, limit);
+  const isOver = ({ shape, slope, margin }: Growth) => shape !== 'given-back' && slope - margin >= limit;
+  if (isOver(growth)) return growth;
+  const bulks = BULK_SHARES.flatMap((share) => climbingBulk(lastShare(points, share), limit) ?? []);
+  return bulks.map((line) => along(line, 0)).find(isOver) ?? growth;
+}
+
+function growthOfFloor(points: readonly Point[], limit: number): Growth {
   const span = spanOf(points);
   const resolution = (limit * span) / 200;
   const floor = findFloor(thin(points), resolution);
