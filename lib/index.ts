@@ -1,6 +1,8 @@
 export * from './capacity';
 export { type ErrorCode, VramkitError, type Warning } from './errors';
+export type * from './leases/types';
 export type { Size } from './options/size';
+export { GpuPool } from './pool';
 export type { DriverProbe } from './probe/driver-probe';
 export { createProbe, cudaVersion, snapshot, snapshotSync, type WatchOptions, watch } from './probe/index';
 export type { ProbeOptions } from './probe/settings';

@@ -1,0 +1,242 @@
+// A pool's waiting requests, and the loop that measures, decides and grants.
+import { codeOf, messageOf, VramkitError, type Warning } from '../errors';
+import type { Probe, Snapshot } from '../probe/types';
+import { admit, type Decisions } from './admission';
+import { Alarm } from './alarm';
+import { newLease } from './claims';
+import { type Entries, type LeaseEntry, MOST_WAITERS, type Waiter } from './entries';
+import type { Ledger } from './ledger/index';
+import { Pace } from './pace';
+import { type Survey, survey } from './survey';
+import type { Standing } from './types';
+import type { Unit } from './units';
+import { acquireTimeout, describeReason, neverFits } from './wording';
+
+export interface Ticket {
+  waiter: Waiter;
+  spawned: boolean;
+  timeoutMs: number;
+  signal?: AbortSignal;
+  onWait?: (standing: Standing) => void;
+  /** Exactly one of these two is called, once. */
+  grant(entry: LeaseEntry, units: Unit[]): void;
+  refuse(reason: unknown): void;
+}
+
+export interface DeskSettings {
+  ledger: Ledger;
+  probe: Probe;
+  firstSnapshot: Snapshot;
+  pollIntervalMs: number;
+  settleMs: number;
+  warn(warning: Warning): void;
+}
+
+const queueFull = () =>
+  new VramkitError(
+    'QUEUE_FULL',
+    `${MOST_WAITERS} requests are waiting already. Try later, or keep the backlog in a job queue.`,
+  );
+
+export class Desk {
+  readonly #settings: DeskSettings;
+  readonly #ledger: Ledger;
+  readonly #pace: Pace;
+  readonly #tickets = new Map<string, Ticket & { cleanUp(): void }>();
+  /** The ids of the tickets that no look has covered yet. */
+  readonly #unseen = new Set<string>();
+  /** What each ticket with an `onWait` heard last. */
+  readonly #heard = new Map<string, string>();
+  #last: { survey: Survey; waiting: Decisions['waiting'] };
+  #probeFailure: unknown;
+  #expectsRoom = false;
+  #stopListening: (() => void) | undefined;
+  #abandon: AbortController | undefined;
+
+  constructor(settings: DeskSettings) {
+    this.#settings = settings;
+    this.#ledger = settings.ledger;
+    this.#pace = new Pace(() => this.#look(), settings.pollIntervalMs);
+    this.#last = { survey: survey({ leases: [], waiters: [], returning: [] }, settings.firstSnapshot, 0), waiting: [] };
+  }
+
+  submit(ticket: Ticket): void {
+    const { waiter, signal, timeoutMs } = ticket;
+    if (this.#tickets.size >= MOST_WAITERS) throw queueFull();
+    const abort = () => this.#refuse(waiter.id, signal?.reason);
+    const deadline = new Alarm(() => this.#timeOut(waiter.id));
+    if (timeoutMs > 0) deadline.ringWithin(timeoutMs);
+    signal?.addEventListener('abort', abort);
+    const cleanUp = () => {
+      deadline.cancel();
+      signal?.removeEventListener('abort', abort);
+    };
+    this.#tickets.set(waiter.id, { ...ticket, cleanUp });
+    this.#unseen.add(waiter.id);
+    try {
+      this.#stopListening ??= this.#ledger.listen(() => this.#pace.wake());
+      this.#ledger.enqueue(waiter);
+      this.#pace.now();
+    } catch (error) {
+      this.#refuse(waiter.id, error);
+    }
+  }
+
+  refuseAll(reason: unknown): void {
+    for (const id of [...this.#tickets.keys()]) this.#refuse(id, reason);
+  }
+
+  async #look(): Promise<void> {
+    // One who is far back in the queue looks without the lock first, since there is seldom room.
+    const mayGrant = this.#unseen.size > 0 || this.#pace.position <= 1 || this.#expectsRoom;
+    const endTurn = mayGrant ? await this.#ledger.takeTurn() : undefined;
+    try {
+      if (this.#tickets.size === 0) return;
+      const newcomers = [...this.#unseen];
+      const entries = this.#ledger.read();
+      const reading = await this.#measure(entries);
+      if (!reading || this.#decide(reading, mayGrant)) this.#welcome(newcomers, entries);
+    } catch (error) {
+      this.refuseAll(error);
+    } finally {
+      endTurn?.();
+    }
+  }
+
+  /** Undefined if the probe failed. It is tried again for as long as anyone waits. */
+  async #measure(entries: Entries): Promise<Survey | undefined> {
+    const { probe, settleMs, warn } = this.#settings;
+    this.#abandon = new AbortController();
+    const { signal } = this.#abandon;
+    let reading: Survey | undefined;
+    try {
+      // A probe of the user's own may ignore the signal.
+      const abandoned = new Promise<never>((_, reject) => signal.addEventListener('abort', reject));
+      const snapshot = await Promise.race([probe.snapshot({ fresh: true, signal }), abandoned]);
+      if (snapshot.source === 'none') throw new Error(snapshot.warnings[0]?.message ?? 'no driver answered');
+      for (const warning of snapshot.warnings ?? []) warn(warning);
+      reading = survey(entries, snapshot, settleMs);
+      this.#probeFailure = undefined;
+    } catch (error) {
+      if (signal.aborted) return undefined;
+      this.#probeFailure = error;
+      warn({
+        code: codeOf(error) ?? 'PROBE_FAILED',
+        message: `the GPUs cannot be read, so requests wait: ${messageOf(error)}`,
+      });
+    } finally {
+      this.#abandon = undefined;
+    }
+    this.#ledger.awake = reading !== undefined;
+    return reading;
+  }
+
+  /** Acts on a reading. False if that came to nothing, and another look is due at once. */
+  #decide(reading: Survey, mayGrant: boolean): boolean {
+    const { granted, waiting, refused } = admit(reading.units, reading.accounts, reading.entries, reading.nowMs);
+    const ours = granted.filter(({ waiter }) => this.#tickets.has(waiter.id));
+    this.#expectsRoom = ours.length > 0 && !(mayGrant && this.#grant(ours, reading));
+    if (this.#expectsRoom) {
+      this.#pace.now();
+      return false;
+    }
+    this.#last = { survey: reading, waiting };
+    for (const { waiter, reason } of refused) {
+      if (reason.code === 'never-fits' && this.#tickets.has(waiter.id))
+        this.#refuse(waiter.id, neverFits(waiter, reason, reading));
+    }
+    this.#pace.position = waiting.findIndex(({ waiter }) => this.#tickets.has(waiter.id)) + 1 || 1;
+    this.#tellWaiters();
+    return true;
+  }
+
+  /**
+   * Writes the leases, then reads the ledger again. Of two processes that do this at once, at least one sees the other
+   * and takes its own back. False if that was us.
+   */
+  #grant(grants: Decisions['granted'], reading: Survey): boolean {
+    const leases = grants.map(({ waiter, units }) => {
+      const spawned = this.#tickets.get(waiter.id)?.spawned ?? false;
+      return { entry: newLease(waiter, units, reading.accounts, spawned), units };
+    });
+    const known = new Set([...reading.entries.leases, ...leases.map(({ entry }) => entry)].map(({ id }) => id));
+    const banks = new Set(leases.flatMap(({ units }) => units.map(({ bank }) => bank)));
+    let stands = false;
+    try {
+      for (const { entry } of leases) this.#ledger.addLease(entry);
+      stands = this.#ledger
+        .read()
+        .leases.every(({ id, holdings }) => known.has(id) || !holdings.some(({ bank }) => banks.has(bank)));
+    } finally {
+      for (const { entry, units } of leases) {
+        if (stands) this.#withdraw(entry.id)?.grant(entry, units);
+        else this.#ledger.removeLease(entry.id, false);
+      }
+      if (!stands) this.#ledger.announce();
+    }
+    return stands;
+  }
+
+  /** Turns away those newcomers that only try once, or that the host's queue has no place for. */
+  #welcome(newcomers: string[], entries: Entries): void {
+    let excess = entries.waiters.length - MOST_WAITERS;
+    for (const id of newcomers.reverse()) {
+      if (!this.#unseen.delete(id)) continue;
+      if (excess-- > 0) this.#refuse(id, queueFull());
+      else if (this.#tickets.get(id)?.timeoutMs === 0) this.#timeOut(id);
+    }
+  }
+
+  #tellWaiters(): void {
+    if (![...this.#tickets.values()].some(({ onWait }) => onWait)) return;
+    const { survey, waiting } = this.#last;
+    waiting.forEach(({ waiter, reason }, index) => {
+      const ticket = this.#tickets.get(waiter.id);
+      if (!ticket?.onWait || ticket.timeoutMs === 0 || reason.code === 'never-fits') return;
+      const standing = { position: index + 1, code: reason.code, reason: describeReason(waiter, reason, survey.units) };
+      const news = `${standing.position} ${standing.reason}`;
+      if (this.#heard.get(waiter.id) === news) return;
+      this.#heard.set(waiter.id, news);
+      try {
+        ticket.onWait(standing);
+      } catch (error) {
+        this.#refuse(waiter.id, error);
+      }
+    });
+  }
+
+  #timeOut(id: string): void {
+    const ticket = this.#tickets.get(id);
+    if (!ticket) return;
+    const { survey: last, waiting } = this.#last;
+    const index = waiting.findIndex(({ waiter }) => waiter.id === id);
+    const standing = waiting[index] && { position: index + 1, reason: waiting[index].reason };
+    this.#refuse(
+      id,
+      acquireTimeout(ticket.waiter, { timeoutMs: ticket.timeoutMs, last, standing, probeFailure: this.#probeFailure }),
+    );
+  }
+
+  #refuse(id: string, reason: unknown): void {
+    const ticket = this.#withdraw(id);
+    if (!ticket) return;
+    ticket.refuse(reason);
+    // Cards may have been kept for it.
+    this.#ledger.announce();
+  }
+
+  #withdraw(id: string): Ticket | undefined {
+    const ticket = this.#tickets.get(id);
+    if (!ticket) return undefined;
+    ticket.cleanUp();
+    for (const collection of [this.#tickets, this.#unseen, this.#heard]) collection.delete(id);
+    this.#ledger.dequeue(id);
+    if (this.#tickets.size === 0) {
+      this.#pace.stop();
+      this.#abandon?.abort();
+      this.#stopListening?.();
+      this.#stopListening = undefined;
+    }
+    return ticket;
+  }
+}

@@ -1,0 +1,122 @@
+import type { Warning } from '../errors';
+import type { Size } from '../options/size';
+import type { Device, Probe, Snapshot } from '../probe/types';
+
+export interface PoolOptions {
+  /** Indices or UUIDs. Default: those that `CUDA_VISIBLE_DEVICES` leaves. */
+  devices?: (number | string)[];
+  /** What a request without `vram` needs and reserves. Default: 0. */
+  minFree?: Size;
+  /** Kept free on every device. Default: 0. */
+  margin?: Size;
+  /** The most leases that may share a device with one of this pool's. Default: 1 without `vram`, else no limit. */
+  workersPerDevice?: number;
+  /** The most leases that this pool holds at once. Default: no limit. */
+  maxWorkers?: number;
+  /** Sets `OMP_NUM_THREADS` and its kin in `lease.env`. */
+  threadsPerWorker?: number;
+  /** Default: wait for ever. 0 tries once. */
+  acquireTimeoutMs?: number;
+  /** How often a waiter is looked at when no lease has ended. Default: 1000. */
+  pollIntervalMs?: number;
+  /** For how long later requests may pass one that does not fit yet. Default: 30000. */
+  backfillMs?: number;
+  /**
+   * How old a lease must be before memory that no process explains counts as its own. Default: 60000 on Windows and
+   * WSL2, else 0.
+   */
+  settleMs?: number;
+  /** Name cards in `lease.env` by index, for programs that cannot read UUIDs. Default: false. */
+  indices?: boolean;
+  /** Whose leases count. Default: `auto`, the host's where its ledger works; this process's when given a `probe`. */
+  scope?: 'auto' | 'host' | 'process';
+  probe?: Probe;
+  /** Hears each warning once. Default: `process.emitWarning`. */
+  onWarning?: (warning: Warning) => void;
+}
+
+export interface LeaseRequest {
+  /** Reserved on each device. Default: the pool's `minFree`, and the device to itself. */
+  vram?: Size;
+  /** This many different devices, all at once. Default: 1. */
+  gpus?: number;
+  /** Narrows the pool's devices. */
+  devices?: (number | string)[];
+  /** Higher goes first. Default: 0. */
+  priority?: number;
+  /** A server that is not expected to end, so no card is drained for its memory. Default: false. */
+  resident?: boolean;
+  /** Shown to every user of the host. At most 200 characters. */
+  label?: string;
+  /** Default: the pool's `acquireTimeoutMs`. */
+  timeoutMs?: number;
+  /** Gives up the place in the queue. It does not end a lease that has been granted. */
+  signal?: AbortSignal;
+  /** Called whenever the place in the queue or the reason changes. If it throws, the request fails with that error. */
+  onWait?: (standing: Standing) => void;
+}
+
+/** Where a request stands, and why it waits. */
+export interface Standing {
+  /** Among all waiters that share the ledger. 1 is next. */
+  position: number;
+  code: 'no-room' | 'max-workers';
+  reason: string;
+}
+
+export interface Lease extends AsyncDisposable {
+  readonly id: string;
+  /** The first of `devices`. */
+  readonly device: Device;
+  /** As measured for the grant. */
+  readonly devices: Device[];
+  /** Reserved on each device. */
+  readonly vramBytes: number;
+  /** Add this to the job's environment. */
+  readonly env: { CUDA_VISIBLE_DEVICES: string; VRAMKIT_LEASE: string; [name: string]: string };
+  /** From now on the lease's memory is that of this process and its descendants. May be called for several. */
+  attach(pid: number): Promise<void>;
+  /** The job has taken all that it will, so nothing more is held back for it. */
+  markAllocated(): Promise<void>;
+  /** A second call does nothing. */
+  release(): Promise<void>;
+}
+
+interface ClaimStatus {
+  id: string;
+  label: string | null;
+  user: string | null;
+  /** The process that asked. Null if it is in another PID namespace. */
+  pid: number | null;
+  vramBytes: number;
+  resident: boolean;
+  /** When it was granted, or began to wait. Milliseconds since 1970. */
+  sinceMs: number;
+}
+
+export interface LeaseStatus extends ClaimStatus {
+  /** The lease whose reservation it draws on. */
+  parentId: string | null;
+  devices: {
+    /** Its UUID; failing that its PCI bus id, then `index:N`. */
+    id: string;
+    /** `GPU 0`, or `GPU 0 slice 1`. Null for a device that this process cannot see. */
+    label: string | null;
+    usedBytes: number | null;
+    /** `usedBytes` is a share of the card's growth, because no process could be tied to the lease. */
+    estimated: boolean;
+    heldBackBytes: number | null;
+  }[];
+}
+
+export interface WaiterStatus extends ClaimStatus {
+  gpus: number;
+  priority: number;
+  position: number;
+  reason: string;
+}
+
+export interface PoolStatus extends Snapshot {
+  leases: LeaseStatus[];
+  waiting: WaiterStatus[];
+}

@@ -1,0 +1,54 @@
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
+import { VramkitError } from './errors';
+import type { OpenPool } from './leases/open-pool';
+import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './leases/types';
+import type { Device } from './probe/types';
+
+/** Hands out GPU memory, in step with every other pool and `vramkit run` on the host. */
+export class GpuPool {
+  /** The cards, or MIG slices, that it leases, as measured when it was created. */
+  readonly devices: Device[];
+  readonly #pool: OpenPool;
+
+  private constructor(pool: OpenPool) {
+    if (!pool?.acquire) throw new VramkitError('INVALID_OPTION', 'a pool is made with `await GpuPool.create(options)`');
+    this.#pool = pool;
+    this.devices = pool.devices;
+  }
+
+  /** Measures the GPUs and opens the ledger. `NO_DEVICES` if there is nothing to lease. */
+  static async create(options?: PoolOptions): Promise<GpuPool> {
+    const { openPool } = await import('./leases/open-pool');
+    return new GpuPool(await openPool(options));
+  }
+
+  /** Waits for room, and reserves it until the lease is released. */
+  acquire(request?: LeaseRequest): Promise<Lease> {
+    return this.#pool.acquire(request);
+  }
+
+  /** Runs `job` under a lease, which is released when it returns or throws. */
+  use<T>(request: LeaseRequest | undefined, job: (lease: Lease) => T | Promise<T>): Promise<T> {
+    return this.#pool.use(request, job);
+  }
+
+  /** Waits for room, then starts a program there without a shell. Its lease is released when it exits. */
+  async spawn(
+    request: LeaseRequest | undefined,
+    command: string,
+    args: readonly string[] = [],
+    spawnOptions: SpawnOptions = {},
+  ): Promise<ChildProcess> {
+    return (await this.#pool.spawn(request, command, args, spawnOptions)).child;
+  }
+
+  /** A fresh snapshot, with every lease and waiter in the ledger. */
+  status(): Promise<PoolStatus> {
+    return this.#pool.status();
+  }
+
+  /** Rejects the waiters with `POOL_CLOSED` and releases the leases. It ends no job. */
+  close(): Promise<void> {
+    return this.#pool.close();
+  }
+}
