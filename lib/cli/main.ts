@@ -1,21 +1,49 @@
 #!/usr/bin/env node
-import { readdirSync } from 'node:fs';
 import { Command, CommanderError } from 'commander';
 import { codeOf, messageOf, VramkitError } from '../errors';
+import { printableLines } from '../text/printable';
 import type { Subcommand } from './subcommand';
 import { remark } from './terminal';
 
-const NAMES = readdirSync(`${__dirname}/commands`).flatMap((file) => /^(\w+)\.js$/.exec(file)?.[1] ?? []);
+// Only the one that is asked for is loaded.
+const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
+  ['status', () => import('./commands/status')],
+  ['run', () => import('./commands/run')],
+  ['doctor', () => import('./commands/doctor')],
+  ['demo', () => import('./commands/demo')],
+  ['capacity', () => import('./commands/capacity')],
+  ['builds', () => import('./commands/builds')],
+  ['leak', () => import('./commands/leak')],
+]);
 
-async function main(args: string[]): Promise<void> {
-  const program = new Command('vramkit').exitOverride().enablePositionalOptions();
-  const [first = ''] = args;
+const OWN_WORDS = ['help', '-h', '--help', '-V', '--version'];
+
+const EXAMPLES = `
+Examples:
+  vramkit                                   cards, leases and the queue
+  vramkit run --vram 8G -- python train.py  wait for 8 GiB, then run there
+  vramkit demo                              see why, with no GPU
+  vramkit help run                          one command's flags`;
+
+async function main(given: string[]): Promise<void> {
+  const [first = '-'] = given;
+  const args = first.startsWith('-') && !OWN_WORDS.includes(first) ? ['status', ...given] : given;
+  const program = new Command('vramkit')
+    .description('Measure GPU memory, and share it between jobs without collisions.')
+    .version((require('../../package.json') as { version: string }).version)
+    .addHelpText('after', EXAMPLES)
+    .configureOutput({ outputError: (message, write) => write(printableLines(message)) })
+    .enablePositionalOptions()
+    .exitOverride();
+
   let chosen: Subcommand | undefined;
-  for (const name of NAMES.includes(first) ? [first] : NAMES) {
-    const subcommand: Subcommand = await import(`./commands/${name}`);
+  for (const [name, load] of SUBCOMMANDS) {
+    if (name !== args[0] && SUBCOMMANDS.has(args[0] ?? '')) continue;
+    const subcommand = await load();
     subcommand.define(program.command(name));
-    if (name === first) chosen = subcommand;
+    if (name === args[0]) chosen = subcommand;
   }
+
   try {
     await program.parseAsync(args, { from: 'user' });
   } catch (error) {
@@ -24,8 +52,9 @@ async function main(args: string[]): Promise<void> {
       process.exitCode = error.exitCode === 0 ? 0 : usageStatus;
       return;
     }
-    remark(error instanceof VramkitError ? `${error.message} [${error.code}]` : messageOf(error));
-    process.exitCode = codeOf(error) === 'INVALID_OPTION' ? usageStatus : (chosen?.failureStatus ?? 1);
+    remark(error instanceof VramkitError ? error.message.replace(/$/m, ` [${error.code}]`) : messageOf(error));
+    process.exitCode =
+      codeOf(error) === 'INVALID_OPTION' ? usageStatus : (chosen?.statusFor?.(error) ?? chosen?.failureStatus ?? 1);
   }
 }
 

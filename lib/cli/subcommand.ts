@@ -6,6 +6,8 @@ export interface Subcommand {
   define(command: Command): void;
   /** The exit status when the action throws. Default: 1. */
   failureStatus?: number;
+  /** The exit status for failures that have one of their own. */
+  statusFor?(error: unknown): number | undefined;
   /** The exit status for a wrong flag or value. Default: 2. */
   usageStatus?: number;
 }

@@ -1,3 +1,4 @@
+import { codeOf } from '../errors';
 import { printableLines } from '../text/printable';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
@@ -14,8 +15,15 @@ export function painter(stream: NodeJS.WriteStream): Paint {
   return isLive(stream) ? (style, text) => `\x1b[${CODES[style]}m${text}\x1b[0m` : (_style, text) => text;
 }
 
+// As under `| head`: the reader has all that it wants.
+function leaveIfUnread(error: Error): void {
+  if (codeOf(error) !== 'EPIPE') throw error;
+  process.exit();
+}
+
 /** A result, on standard output. The caller has made other people's text `printable`. */
 export function print(text: string): void {
+  if (process.stdout.listenerCount('error') === 0) process.stdout.on('error', leaveIfUnread);
   process.stdout.write(`${text}\n`);
 }
 
@@ -27,5 +35,7 @@ export function printJson(value: unknown, indent = 2): void {
 
 /** One of our own remarks, on standard error. */
 export function remark(message: string): void {
+  // A closed terminal or a full log must not end a command that is watching over a job.
+  if (process.stderr.listenerCount('error') === 0) process.stderr.on('error', () => {});
   process.stderr.write(`${painter(process.stderr)('dim', 'vramkit:')} ${printableLines(message)}\n`);
 }

@@ -101,6 +101,7 @@ export class Desk {
     } finally {
       endTurn?.();
     }
+    if (this.#ledger.watchOthers()) this.#pace.wake();
   }
 
   /** Undefined if the probe failed. It is tried again for as long as anyone waits. */

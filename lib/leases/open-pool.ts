@@ -26,8 +26,9 @@ export interface OpenPool {
     command: string,
     args: readonly string[],
     options: SpawnOptions,
+    beforeStart?: (lease: Lease) => void,
   ): Promise<{ child: ChildProcess; lease: Lease }>;
-  status(): Promise<PoolStatus>;
+  status(signal?: AbortSignal): Promise<PoolStatus>;
   close(): Promise<void>;
 }
 
@@ -42,7 +43,7 @@ function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => 
 
 const poolClosed = () => new VramkitError('POOL_CLOSED', 'the pool has been closed. Create a new one.');
 
-export async function openPool(options?: PoolOptions): Promise<OpenPool> {
+export async function openPool(options?: PoolOptions, signal?: AbortSignal): Promise<OpenPool> {
   const settings = checkPoolOptions(options, 'options');
   const {
     probe = defaultProbe(),
@@ -52,7 +53,7 @@ export async function openPool(options?: PoolOptions): Promise<OpenPool> {
   } = settings;
   const warn = eachOnce(settings.onWarning ?? emitWarning);
 
-  const firstSnapshot = await probe.snapshot();
+  const firstSnapshot = await probe.snapshot({ signal });
   const visible = visibleUnits(firstSnapshot, warn);
   const units = settings.devices ? namedUnits(firstSnapshot, visible, settings.devices) : visible;
   if (units.length === 0) throw noDevices(firstSnapshot, { devices: settings.devices });
@@ -115,7 +116,7 @@ export async function openPool(options?: PoolOptions): Promise<OpenPool> {
       }
     },
 
-    async spawn(request, command, args, spawnOptions) {
+    async spawn(request, command, args, spawnOptions, beforeStart) {
       // Checked now, and not after an hour in the queue.
       name(command, 'command');
       arrayOf(text)(args, 'args');
@@ -124,6 +125,7 @@ export async function openPool(options?: PoolOptions): Promise<OpenPool> {
       try {
         request?.signal?.throwIfAborted();
         if (closed) throw poolClosed();
+        beforeStart?.(lease);
         return { child: await spawnUnder(lease, ledger.lockFd(lease.id), command, args, spawnOptions), lease };
       } catch (error) {
         await lease.release();
@@ -131,11 +133,11 @@ export async function openPool(options?: PoolOptions): Promise<OpenPool> {
       }
     },
 
-    async status() {
+    async status(signal) {
       const { statusOf } = await import('./status');
       const entries = ledger.read();
       ledger.rest();
-      return statusOf(survey(entries, await probe.snapshot({ fresh: true }), settleMs));
+      return statusOf(survey(entries, await probe.snapshot({ fresh: true, signal }), settleMs));
     },
 
     async close() {

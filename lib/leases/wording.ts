@@ -54,7 +54,7 @@ export function describeReason(waiter: Waiter, reason: Reason, units: Unit[]): s
 }
 
 /** For each device that the request would take: its memory, and with `holders` who has it. */
-function deviceLines(waiter: Waiter, { units, entries, nowMs }: Survey, holders: boolean): string[] {
+function deviceLines(waiter: Waiter, { snapshot, units, entries, nowMs }: Survey, holders: boolean): string[] {
   return wantedBy(waiter, units).flatMap(({ key, label, device: { memory } }) => {
     const free = memory
       ? `${formatBytes(memory.freeBytes)} free of ${formatBytes(memory.totalBytes)}`
@@ -67,7 +67,7 @@ function deviceLines(waiter: Waiter, { units, entries, nowMs }: Survey, holders:
       return `    ${who(lease)} has held ${what} for ${formatDuration(Math.max(0, nowMs - lease.sinceMs))}`;
     });
     const more = leases.length > named.length ? [`    and ${leases.length - named.length} more`] : [];
-    return [`  ${label}: ${free}`, ...named, ...more];
+    return [`  ${label}${snapshot.simulated ? ' (simulated)' : ''}: ${free}`, ...named, ...more];
   });
 }
 

@@ -22,3 +22,8 @@ export function formatDuration(ms: number): string {
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** 12040 as `12.4`, or `unknown`. */
+export function formatCudaVersion(version: number | null): string {
+  return version === null ? 'unknown' : `${Math.floor(version / 1000)}.${Math.floor((version % 1000) / 10)}`;
+}

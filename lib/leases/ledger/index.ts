@@ -44,6 +44,7 @@ export class Ledger {
   readonly #folder: Folder | undefined;
   #upkeep: NodeJS.Timeout | undefined;
   #listener: (() => void) | undefined;
+  #watcher: { close(): void } | undefined;
   #warned = false;
 
   constructor(settings: LedgerSettings) {
@@ -130,15 +131,25 @@ export class Ledger {
 
   /** Calls `listener` whenever there may be more room, until the returned function is called. */
   listen(listener: () => void): () => void {
-    const watcher = this.#folder?.watch(listener);
     this.#listener = listener;
     this.#memory.listeners.add(listener);
     return () => {
-      watcher?.close();
+      this.#watcher?.close();
+      this.#watcher = undefined;
       this.#listener = undefined;
       this.#memory.listeners.delete(listener);
       this.rest();
     };
+  }
+
+  /**
+   * Lets the listener hear other processes at once. Watches are scarce, so this is left until someone has to wait.
+   * True if the watch is new, and so may have missed something.
+   */
+  watchOthers(): boolean {
+    if (this.#watcher || !this.#listener) return false;
+    this.#watcher = this.#folder?.watch(this.#listener);
+    return this.#watcher !== undefined;
   }
 
   /** Closes other pools' files, unless a waiter still needs them. */
@@ -169,7 +180,7 @@ export class Ledger {
       return act();
     } catch (cause) {
       const remedy =
-        "Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use scope 'process', which only waits for free memory.";
+        "Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use --scope process (scope: 'process'), which only waits for free memory.";
       throw new VramkitError('LEDGER_UNAVAILABLE', `${this.#describe(cause)}. ${remedy}`, { cause });
     }
   }

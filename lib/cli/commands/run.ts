@@ -1,0 +1,133 @@
+import { basename } from 'node:path';
+import type { Command } from 'commander';
+import { codeOf, VramkitError } from '../../errors';
+import { LONGEST_LABEL } from '../../leases/entries';
+import { openPool } from '../../leases/open-pool';
+import { checkLabel, checkPriority, checkScope } from '../../leases/options';
+import type { PoolOptions, Standing } from '../../leases/types';
+import { native } from '../../native';
+import { integer } from '../../options/check';
+import { shorten } from '../../text/printable';
+import { durationFlag, numberFlag, sizeFlag } from '../flags';
+import { relaySignals } from '../run/signals';
+import { OUR_FAILURE, statusOfSignal, supervise } from '../run/supervise';
+import { remark } from '../terminal';
+
+interface Flags {
+  vram?: number;
+  gpus?: number;
+  devices?: string[];
+  priority?: number;
+  wait?: number;
+  backfill?: number;
+  margin?: number;
+  label?: string;
+  resident?: boolean;
+  indices?: boolean;
+  scope: PoolOptions['scope'];
+  enforce?: boolean;
+  quiet?: boolean;
+}
+
+/** A reason holds figures that change all the time. */
+const REPEAT_REASON_MS = 60_000;
+
+const EXAMPLES = `
+Examples:
+  vramkit run --vram 8G -- python train.py
+  vramkit run --vram 20G --gpus 2 --wait 30m -- torchrun --nproc-per-node 2 a.py
+  vramkit run --vram 6G --resident --label whisper -- ./serve
+
+Exit status: the command's own; 124 waited too long; 125 any other failure of
+vramkit; 126 the command cannot be run; 127 it was not found.`;
+
+export const failureStatus = OUR_FAILURE;
+export const usageStatus = OUR_FAILURE;
+
+export function statusFor(error: unknown): number | undefined {
+  if (codeOf(error) === 'ACQUIRE_TIMEOUT') return 124;
+  if (codeOf(error) === 'SPAWN_FAILED') return codeOf((error as Error).cause) === 'ENOENT' ? 127 : 126;
+  return undefined;
+}
+
+export function define(command: Command): void {
+  command
+    .description('wait for GPU memory, then run a command on it')
+    .usage('[options] -- command [args...]')
+    .argument('<command>', 'the program, started without a shell')
+    .argument('[args...]', 'its arguments')
+    .option('--vram <size>', 'reserve this much on each GPU, such as 8G (default: a whole GPU)', sizeFlag('--vram'))
+    .option('--gpus <count>', 'take this many GPUs at once (default: 1)', numberFlag('--gpus', integer(1)))
+    .option('--devices <list>', 'only these indices or UUIDs, such as 0,2', (list) =>
+      list.split(',').map((name) => name.trim()),
+    )
+    .option('--priority <number>', 'higher goes first (default: 0)', numberFlag('--priority', checkPriority))
+    .option('--wait <duration>', 'give up after this long; 0 tries once (default: never)', durationFlag('--wait'))
+    .option('--backfill <duration>', 'let later jobs pass for this long (default: 30s)', durationFlag('--backfill'))
+    .option('--margin <size>', 'leave this much free besides (default: 0)', sizeFlag('--margin'))
+    .option('--label <text>', "shown in `vramkit status` (default: the program's name)", (text) =>
+      checkLabel(text, '--label'),
+    )
+    .option('--resident', 'a server that is not expected to end')
+    .option('--indices', 'put indices in CUDA_VISIBLE_DEVICES, not UUIDs')
+    .option(
+      '--scope <scope>',
+      'host, auto, or process, which only waits for free memory',
+      (scope) => checkScope(scope, '--scope'),
+      'host',
+    )
+    .option('--enforce', 'end the job if it outgrows --vram')
+    .option('--quiet', 'print warnings and errors only')
+    .passThroughOptions()
+    .addHelpText('after', EXAMPLES)
+    .action(run);
+}
+
+function waitReporter(mark: string): (standing: Standing) => void {
+  let last = { position: 0, at: 0 };
+  return ({ position, reason }) => {
+    if (position === last.position && performance.now() - last.at < REPEAT_REASON_MS) return;
+    last = { position, at: performance.now() };
+    remark(`waiting${mark}, number ${position} in the queue: ${reason}`);
+  };
+}
+
+async function run(command: string, args: string[], flags: Flags): Promise<void> {
+  const { vram, gpus, devices, priority, resident, margin, indices, scope, quiet } = flags;
+  if (flags.enforce && !vram)
+    throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
+  const interrupted = new AbortController();
+  const signals = relaySignals((signal) => interrupted.abort(signal));
+  // Windows cannot hand a lock down, so there the job must not outlive us.
+  native().addon?.endChildrenWithUs?.();
+
+  try {
+    const onWarning = ({ message }: { message: string }) => remark(`warning: ${message}`);
+    const pool = await openPool(
+      { devices, margin, indices, scope, backfillMs: flags.backfill, onWarning },
+      interrupted.signal,
+    );
+    const mark = process.env.VRAMKIT_SIMULATE ? ' (simulated)' : '';
+    const label = flags.label ?? shorten(basename(command), LONGEST_LABEL);
+    const onWait = quiet ? undefined : waitReporter(mark);
+    const request = {
+      vram,
+      gpus,
+      priority,
+      resident,
+      label,
+      onWait,
+      timeoutMs: flags.wait,
+      signal: interrupted.signal,
+    };
+    const { child, lease } = await pool.spawn(request, command, args, { stdio: 'inherit' }, ({ devices }) => {
+      const names = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
+      if (!quiet) remark(`starting on ${names.join(', ')}${mark}`);
+    });
+    signals.handTo(child);
+    process.exitCode = await supervise(pool, lease, child, flags);
+  } catch (error) {
+    if (!interrupted.signal.aborted) throw error;
+    process.exitCode = statusOfSignal(interrupted.signal.reason);
+  }
+}

@@ -1,0 +1,46 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Command } from 'commander';
+import { codeOf, messageOf, type Warning } from '../../errors';
+import { surveyHost } from '../../leases/room';
+import { statusOf } from '../../leases/status';
+import type { PoolStatus } from '../../leases/types';
+import { printable } from '../../text/printable';
+import { renderStatus } from '../status/render';
+import { isLive, painter, print, printJson, remark } from '../terminal';
+
+const WATCH_INTERVAL_MS = 1000;
+const CLEAR_SCREEN = '\x1b[H\x1b[J';
+
+export function define(command: Command): void {
+  command
+    .description('show the cards, their processes, the leases and the queue (the default)')
+    .option('--json', 'print the snapshot, with `leases` and `waiting`')
+    .option('--watch', 'show it anew every second; with --json, one line each time')
+    .action(({ json, watch }: { json?: boolean; watch?: boolean }) => (watch ? keepShowing(json) : show(json, false)));
+}
+
+async function readStatus(telemetry: boolean): Promise<PoolStatus> {
+  const warnings: Warning[] = [];
+  const status = statusOf(await surveyHost(undefined, (warning) => warnings.push(warning), telemetry));
+  return { ...status, warnings: [...status.warnings, ...warnings] };
+}
+
+async function show(json: boolean | undefined, again: boolean): Promise<void> {
+  const status = await readStatus(!json);
+  if (json) return printJson(status, again ? 0 : 2);
+  const page = renderStatus(status, Date.now(), painter(process.stdout));
+  if (!again) print(page);
+  else print(isLive(process.stdout) ? CLEAR_SCREEN + page : `${page}\n`);
+}
+
+async function keepShowing(json: boolean | undefined): Promise<void> {
+  for (;;) {
+    await show(json, true).catch((error) => {
+      if (codeOf(error) === 'INVALID_OPTION') throw error;
+      // The last page must not stay up as if it were current.
+      if (!json && isLive(process.stdout)) print(CLEAR_SCREEN + printable(messageOf(error)));
+      else remark(messageOf(error));
+    });
+    await sleep(WATCH_INTERVAL_MS);
+  }
+}

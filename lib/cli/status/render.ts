@@ -1,0 +1,133 @@
+// The status page, in 80 columns.
+import { sum } from '../../leases/accounting';
+import type { LeaseStatus, PoolStatus, WaiterStatus } from '../../leases/types';
+import { type Unit, unitsOf } from '../../leases/units';
+import type { Device } from '../../probe/types';
+import { printable, shorten } from '../../text/printable';
+import { formatBytes, formatCudaVersion, formatDuration } from '../../text/quantities';
+import { wrap } from '../../text/wrap';
+import type { Paint } from '../terminal';
+
+const BAR = 24;
+const MOST_PROCESSES = 12;
+const MOST_WAITERS = 20;
+
+const cell = (text: string, width: number) => shorten(printable(text), width).padEnd(width);
+const size = (bytes: number | null) => formatBytes(bytes).padStart(10);
+
+function heading({ simulated, source, driverVersion, cudaVersion }: PoolStatus, paint: Paint): string {
+  if (source === 'none') return 'No NVIDIA driver answered. `vramkit doctor` says what to do.';
+  const facts = `driver ${printable(driverVersion ?? 'unknown')}, CUDA ${formatCudaVersion(cudaVersion)}, read through ${source}`;
+  return simulated ? `${paint('yellow', 'Simulated GPUs')}: ${paint('dim', facts)}` : paint('dim', facts);
+}
+
+function memoryLine({ memory }: Device, heldBackBytes: number, paint: Paint): string {
+  if (!memory) return '  memory unknown';
+  const cells = (bytes: number) => Math.max(0, Math.min(BAR, Math.round((BAR * bytes) / memory.totalBytes) || 0));
+  const used = cells(memory.usedBytes);
+  const held = cells(memory.usedBytes + heldBackBytes) - used;
+  const bar =
+    paint('cyan', '█'.repeat(used)) + paint('yellow', '▒'.repeat(held)) + paint('dim', '·'.repeat(BAR - used - held));
+  const heldBack = heldBackBytes > 0 ? `, ${formatBytes(heldBackBytes)} held back` : '';
+  return `  ${bar}  ${formatBytes(memory.freeBytes)} free of ${formatBytes(memory.totalBytes)}${heldBack}`;
+}
+
+function processLines({ processes }: Device): string[] {
+  const largestFirst = (processes ?? []).toSorted((a, b) => (b.usedBytes ?? 0) - (a.usedBytes ?? 0));
+  const lines = largestFirst.slice(0, MOST_PROCESSES).map(({ pid, name, usedBytes }) => {
+    return `  ${String(pid).padStart(8)}  ${size(usedBytes)}  ${cell(name?.split(/[\\/]/).at(-1) ?? '', 54)}`;
+  });
+  return largestFirst.length > lines.length
+    ? [...lines, `  and ${largestFirst.length - lines.length} more processes`]
+    : lines;
+}
+
+function title(label: string, { name, telemetry, unifiedMemory }: Device, paint: Paint): string {
+  const { utilizationPercent: busy = null, temperatureC: heat = null, powerWatts: power = null } = telemetry ?? {};
+  const notes = [
+    unifiedMemory && "host's RAM",
+    busy !== null && `${busy}% busy`,
+    heat !== null && `${heat} °C`,
+    power !== null && `${Math.round(power)} W`,
+  ]
+    .filter(Boolean)
+    .join('  ');
+  return `${paint('bold', label)}  ${cell(name ?? '', 75 - label.length - notes.length)}  ${notes && paint('dim', notes)}`;
+}
+
+function cardLines(card: Device, units: Unit[], leases: LeaseStatus[], paint: Paint): string[] {
+  const own = units.filter((unit) => unit.card === card);
+  const header =
+    own[0]?.device === card
+      ? []
+      : [
+          title(`GPU ${card.index}`, card, paint),
+          `  ${card.migEnabled ? `MIG on, ${own.length} slices` : 'not for CUDA'}`,
+        ];
+  const shares = leases.flatMap(({ devices }) => devices);
+  return header.concat(
+    own.flatMap(({ bank, label, device }) => {
+      const onBank = (id: string) => units.some((unit) => unit.key === id && unit.bank === bank);
+      const heldBackBytes = sum(shares, (share) => (onBank(share.id) && share.heldBackBytes) || 0);
+      return [title(label, device, paint), memoryLine(device, heldBackBytes, paint), ...processLines(device)];
+    }),
+  );
+}
+
+function claimCells(
+  { label, user, pid, vramBytes, sinceMs }: LeaseStatus | WaiterStatus,
+  nowMs: number,
+  width: number,
+): string {
+  const reserved = vramBytes === 0 ? 'no size'.padStart(10) : size(vramBytes);
+  return `${cell(label ?? '-', width)} ${cell(user ?? '-', 9)} ${String(pid ?? '-').padStart(7)} ${formatDuration(Math.max(0, nowMs - sinceMs)).padStart(8)} ${reserved}`;
+}
+
+function leaseLines(leases: LeaseStatus[], nowMs: number, paint: Paint): string[] {
+  if (leases.length === 0) return [];
+  const rows = leases.flatMap((lease) =>
+    lease.devices.map(({ label, usedBytes, estimated }) => {
+      const used = usedBytes === null ? '-' : `${estimated ? '~' : ''}${formatBytes(usedBytes)}`;
+      const where = label?.replace('GPU ', '').replace(' slice ', '.') ?? '?';
+      const note = lease.parentId ? 'nested' : lease.resident ? 'resident' : '';
+      return `  ${cell(where, 4)} ${claimCells(lease, nowMs, 14)} ${used.padStart(10)} ${note}`;
+    }),
+  );
+  return [
+    '',
+    paint('bold', 'Leases'),
+    paint('dim', '  GPU  LABEL          USER          PID      AGE   RESERVED       USED'),
+    ...rows,
+  ];
+}
+
+function queueLines(waiting: WaiterStatus[], nowMs: number, paint: Paint): string[] {
+  if (waiting.length === 0) return [];
+  const rows = waiting
+    .slice(0, MOST_WAITERS)
+    .flatMap((waiter) => [
+      `  ${cell(String(waiter.position), 4)} ${claimCells(waiter, nowMs, 14)} ${cell(String(waiter.priority).padStart(10), 10)}`,
+      ...wrap(printable(waiter.reason), 7).map((line) => paint('dim', line)),
+    ]);
+  const more = waiting.length > MOST_WAITERS ? [`  and ${waiting.length - MOST_WAITERS} more`] : [];
+  return [
+    '',
+    paint('bold', 'Waiting'),
+    paint('dim', '  #    LABEL          USER          PID   WAITED      WANTS   PRIORITY'),
+    ...rows,
+    ...more,
+  ];
+}
+
+export function renderStatus(status: PoolStatus, nowMs: number, paint: Paint): string {
+  const units = unitsOf(status);
+  return [
+    heading(status, paint),
+    ...status.devices.flatMap((card) => ['', ...cardLines(card, units, status.leases, paint)]),
+    ...leaseLines(status.leases, nowMs, paint),
+    ...queueLines(status.waiting, nowMs, paint),
+    ...status.warnings.flatMap(({ message }) => ['', ...wrap(printable(`warning: ${message}`), 0)]),
+  ]
+    .map((line) => line.trimEnd())
+    .join('\n');
+}
