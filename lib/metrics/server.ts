@@ -1,0 +1,49 @@
+import { once } from 'node:events';
+import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
+import { codeOf, messageOf, VramkitError } from '../errors';
+import { type Address, formatAddress } from './address';
+import { CONTENT_TYPE, renderMetrics } from './page';
+import type { Reading } from './reading';
+
+type Read = (timeoutMs?: number) => Promise<Reading>;
+
+// A stuck driver must show as `probe_up 0`, so the answer has to leave before the scraper gives up.
+const SHARE_OF_SCRAPE_TIMEOUT = 0.8;
+const LONGEST_SCRAPE_S = 3600;
+
+const REMEDIES: Record<string, string> = {
+  EADDRINUSE: 'Another program has that port: choose another.',
+  EACCES: 'Choose a port above 1023.',
+};
+
+function patienceMs({ headers }: IncomingMessage): number | undefined {
+  const seconds = Number(headers['x-prometheus-scrape-timeout-seconds']);
+  return seconds > 0 && seconds <= LONGEST_SCRAPE_S ? Math.ceil(seconds * 1000 * SHARE_OF_SCRAPE_TIMEOUT) : undefined;
+}
+
+async function answer(request: IncomingMessage, response: ServerResponse, read: Read): Promise<void> {
+  const send = (status: number, body: string, headers = {}) => {
+    const plain = { 'content-type': 'text/plain; charset=utf-8', 'x-content-type-options': 'nosniff' };
+    response.writeHead(status, { ...plain, ...headers }).end(body);
+  };
+  if (!/^\/metrics\/?(\?|$)/.test(request.url ?? '')) return send(404, 'The metrics are at /metrics.\n');
+  if (request.method !== 'GET' && request.method !== 'HEAD') return send(405, 'Use GET.\n', { allow: 'GET, HEAD' });
+  try {
+    send(200, await renderMetrics(await read(patienceMs(request))), { 'content-type': CONTENT_TYPE });
+  } catch (error) {
+    send(500, `${messageOf(error)}\n`);
+  }
+}
+
+/** Serves `/metrics`, from a new reading each time. */
+export async function serveMetrics(address: Address, read: Read): Promise<Server> {
+  const server = createServer((request, response) => void answer(request, response, read));
+  try {
+    await once(server.listen(address), 'listening');
+  } catch (cause) {
+    const remedy = REMEDIES[codeOf(cause) ?? ''] ?? 'Give an address of this machine.';
+    const message = `cannot listen on ${formatAddress(address)} (${codeOf(cause)}). ${remedy}`;
+    throw new VramkitError('INVALID_OPTION', message, { cause });
+  }
+  return server;
+}
