@@ -14,6 +14,7 @@ const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
   ['capacity', () => import('./commands/capacity')],
   ['builds', () => import('./commands/builds')],
   ['leak', () => import('./commands/leak')],
+  ['metrics', () => import('./commands/metrics')],
 ]);
 
 const OWN_WORDS = ['help', '-h', '--help', '-V', '--version'];
