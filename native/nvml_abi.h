@@ -60,13 +60,16 @@ constexpr unsigned kTextSize = 96;  // holds a name, a UUID or the driver's vers
 
 // X(symbol, parameters...). Each returns a Status.
 #define NVML_FUNCTIONS(X)                                                                  \
+  X(nvmlInit, void)                                                                        \
   X(nvmlInit_v2, void)                                                                     \
   X(nvmlShutdown, void)                                                                    \
   X(nvmlSystemGetDriverVersion, char*, unsigned)                                           \
   X(nvmlSystemGetCudaDriverVersion, int*)                                                  \
   X(nvmlSystemGetCudaDriverVersion_v2, int*)                                               \
   X(nvmlSystemGetProcessName, unsigned, char*, unsigned)                                   \
+  X(nvmlDeviceGetCount, unsigned*)                                                         \
   X(nvmlDeviceGetCount_v2, unsigned*)                                                      \
+  X(nvmlDeviceGetHandleByIndex, unsigned, nvml::Device*)                                   \
   X(nvmlDeviceGetHandleByIndex_v2, unsigned, nvml::Device*)                                \
   X(nvmlDeviceGetName, nvml::Device, char*, unsigned)                                      \
   X(nvmlDeviceGetUUID, nvml::Device, char*, unsigned)                                      \
