@@ -89,6 +89,7 @@ std::shared_ptr<Request> Driver::NextRequest() {
 }
 
 std::string Driver::Read(Wanted wanted) {
+  const bool was_started = session_ != nullptr;
   JsonWriter json;
   json.Object([&] {
     json.Key("failures").Array([&] {
@@ -101,7 +102,8 @@ std::string Driver::Read(Wanted wanted) {
     json.Key("simulated").Boolean(simulated_);
     if (!session_->Write(wanted, json)) session_.reset();
   });
-  return json.Take();
+  // Every card failed. A new start finds them again, or tells what became of the driver.
+  return was_started && !session_ ? Read(wanted) : json.Take();
 }
 
 // Sets session_, or writes why this candidate is no use.

@@ -23,6 +23,12 @@ std::optional<unsigned> NumberFrom(const Call& call, Arguments... arguments) {
   return call(arguments..., &value) == nvml::kSuccess ? std::optional(value) : std::nullopt;
 }
 
+template <typename Call, typename... Arguments>
+nvml::Status NewOrOld(const Call& newer, const Call& older, Arguments... arguments) {
+  const nvml::Status status = newer(arguments...);
+  return status == nvml::kFunctionNotFound ? older(arguments...) : status;
+}
+
 // The card works, and only declines this question.
 bool Declined(nvml::Status status) {
   return status == nvml::kNotSupported || status == nvml::kNoPermission || status == nvml::kFunctionNotFound;
@@ -37,12 +43,13 @@ Session::~Session() {
 }
 
 nvml::Status Session::Start() {
-  if (const auto status = api_.nvmlInit_v2(); status != nvml::kSuccess) return status;
+  if (const auto status = NewOrOld(api_.nvmlInit_v2, api_.nvmlInit); status != nvml::kSuccess) return status;
   started_ = true;
   library_->Pin();
 
   unsigned count = 0;
-  if (const auto status = api_.nvmlDeviceGetCount_v2(&count); status != nvml::kSuccess) return status;
+  const nvml::Status status = NewOrOld(api_.nvmlDeviceGetCount_v2, api_.nvmlDeviceGetCount, &count);
+  if (status != nvml::kSuccess) return status;
   cards_.resize(std::min(count, kMostDevices));
 
   driver_version_ = TextFrom(api_.nvmlSystemGetDriverVersion);
@@ -73,7 +80,8 @@ bool Session::Write(Wanted wanted, JsonWriter& json) {
 
 nvml::Status Session::Identify(unsigned index, Card& card) {
   nvml::Device handle = nullptr;
-  if (const auto status = api_.nvmlDeviceGetHandleByIndex_v2(index, &handle); status != nvml::kSuccess) return status;
+  const auto status = NewOrOld(api_.nvmlDeviceGetHandleByIndex_v2, api_.nvmlDeviceGetHandleByIndex, index, &handle);
+  if (status != nvml::kSuccess) return status;
   card.handle = handle;
   if (!card.uuid.empty()) return nvml::kSuccess;
 
@@ -153,11 +161,12 @@ nvml::Status Session::WriteUsage(nvml::Device device, Wanted wanted, JsonWriter&
 
 nvml::Status Session::WriteMemory(nvml::Device device, JsonWriter& json) {
   nvml::MemoryV2 v2{nvml::kMemoryV2Version, 0, 0, 0, 0};
-  nvml::Status status = has_memory_v2_ ? api_.nvmlDeviceGetMemoryInfo_v2(device, &v2) : nvml::kFunctionNotFound;
-  if (status == nvml::kFunctionNotFound || status == nvml::kArgumentVersionMismatch) has_memory_v2_ = false;
+  nvml::Status status = api_.nvmlDeviceGetMemoryInfo_v2(device, &v2);
   const bool knows_reserve = status == nvml::kSuccess;
   nvml::Memory memory{v2.total, v2.free, v2.used};
-  if (!has_memory_v2_ || status == nvml::kNotSupported) status = api_.nvmlDeviceGetMemoryInfo(device, &memory);
+  if (Declined(status) || status == nvml::kArgumentVersionMismatch) {
+    status = api_.nvmlDeviceGetMemoryInfo(device, &memory);
+  }
   if (status != nvml::kSuccess) return status;
   json.Key("memory").Object([&] {
     json.Key("totalBytes").Number(memory.total);

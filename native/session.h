@@ -49,7 +49,6 @@ class Session {
   NvmlApi api_{*library_};
   ProcessLists processes_{api_};
   bool started_ = false;
-  bool has_memory_v2_ = true;
   std::string driver_version_;
   std::optional<unsigned> cuda_version_;
   std::vector<Card> cards_;

@@ -1,7 +1,7 @@
 // The rules that give a device the same meaning whichever source read it.
 import type { Warning } from '../errors';
 import { hostMemory } from './host-memory';
-import type { Device, GpuProcess } from './types';
+import type { Device, GpuProcess, Telemetry } from './types';
 
 const SHARES_HOST_RAM = /\b(GB10|Jetson|Tegra|Orin|Thor|Xavier|nvgpu)\b/i;
 
@@ -17,6 +17,10 @@ export function unknownDevice(index: number): Device {
     processes: null,
     migDevices: [],
   };
+}
+
+export function unknownTelemetry(): Telemetry {
+  return { utilizationPercent: null, temperatureC: null, powerWatts: null };
 }
 
 /** A process that both computes and draws is listed twice, with the same memory: it counts once. */
@@ -36,7 +40,11 @@ export function explainMissingMemory(card: Device, unsupported: boolean, why: st
   if (unsupported && SHARES_HOST_RAM.test(card.name ?? '')) {
     card.unifiedMemory = true;
     card.memory = hostMemory();
-  } else if (card.migDevices.length === 0) {
-    warnings.push({ code: 'DEVICE_UNREADABLE', message: `the memory of GPU ${card.index} cannot be read: ${why}` });
+  } else if (!card.migEnabled) {
+    warnings.push(unreadable(`GPU ${card.index}`, why));
   }
+}
+
+export function unreadable(device: string, why: string): Warning {
+  return { code: 'DEVICE_UNREADABLE', message: `the memory of ${device} cannot be read: ${why}` };
 }

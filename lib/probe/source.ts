@@ -25,7 +25,7 @@ export interface Answer {
 /** One way to reach the driver. */
 export interface Source {
   readonly name: 'nvml' | 'nvidia-smi';
-  /** Settles only once the driver has let go, and keeps no process alive. `abandoned` says that nobody waits now. */
+  /** Keeps no process alive. `abandoned` says that nobody waits now: it then rejects, and leaves nothing queued. */
   read(wanted: Wanted, abandoned: AbortSignal): Promise<Answer>;
   /** Null when the time runs out. */
   readSync(wanted: Wanted, timeoutMs: number): Answer | null;

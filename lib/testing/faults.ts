@@ -3,7 +3,7 @@ import { FAULT_OFFSETS, lostOffset, writeWord } from '../probe/simulator/machine
 
 /** What real drivers are known to do. */
 export interface Faults {
-  /** `missing` and `mismatched` fail NVML's start. Default: `working`. */
+  /** `missing` and `mismatched` fail every call, and NVML's start. Default: `working`. */
   driver?: 'working' | 'missing' | 'mismatched';
   /** The indices of the cards that have fallen off the bus. */
   lostCards?: number[];
@@ -23,7 +23,7 @@ export interface Faults {
   returnLagMs?: number;
 }
 
-const START_STATUS = { working: 0, missing: 9, mismatched: 18 };
+const DRIVER_STATUS = { working: 0, missing: 9, mismatched: 18 };
 
 export function playFaults(machine: string, cardCount: number, faults: Faults | undefined): void {
   const { driver, lostCards, ...switches } = object({
@@ -38,7 +38,7 @@ export function playFaults(machine: string, cardCount: number, faults: Faults | 
     returnLagMs: integer(0),
   })(faults, 'faults');
 
-  if (driver) writeWord(machine, FAULT_OFFSETS.startStatus, START_STATUS[driver]);
+  if (driver) writeWord(machine, FAULT_OFFSETS.driverStatus, DRIVER_STATUS[driver]);
   for (let card = 0; lostCards && card < cardCount; card++) {
     writeWord(machine, lostOffset(card), Number(lostCards.includes(card)));
   }

@@ -14,7 +14,7 @@ constexpr int kMostDevices = 128;
 constexpr int kMostBlocks = 1024;
 
 struct Faults {
-  Word start_status;    // what nvmlInit returns
+  Word driver_status;   // unless 0, what every call returns
   Word delay_ms;        // before every call
   Word stuck;           // calls do not return while this is set
   Word old_symbols;     // as a driver from before the _v2 and _v3 calls

@@ -42,13 +42,16 @@ void Machine::Reap() {
   }
 }
 
+bool Machine::IsOn(const Block& block, int device) const {
+  const uint64_t on = block.device;
+  return on < kMostDevices && (static_cast<int>(on) == device || layout().devices[on].parent == device);
+}
+
 int64_t Machine::UsedBytes(int device) const {
   int64_t used = 0;
   for (int number = 0, count = BlockCount(); number < count; number++) {
     const Block& block = layout().blocks[number];
-    const uint64_t on = block.device;
-    const bool here = on < kMostDevices && (static_cast<int>(on) == device || layout().devices[on].parent == device);
-    if (here && HoldsMemory(block)) used += block.bytes;
+    if (IsOn(block, device) && HoldsMemory(block)) used += block.bytes;
   }
   return used;
 }
@@ -91,14 +94,20 @@ int vramkitAllocate(const char* path, int device, int64_t bytes) {
   const auto machine = Machine::Open(path);
   if (!machine || device < 0 || device >= machine->DeviceCount()) return kUnusable;
   const Device& card = machine->layout().devices[device];
-  if (card.lost) return kUnusable;
+  const uint64_t parent = card.parent;
+  if (card.lost || (parent < kMostDevices && machine->layout().devices[parent].lost)) return kUnusable;
   machine->Reap();
   const auto room = [&] { return card.total_bytes - card.reserved_bytes - machine->UsedBytes(device); };
   if (room() < bytes) return kNoRoom;
 
-  if (!holding.block) holding.owner = Machine::Open(path);
-  if (!holding.block && holding.owner) holding.block = holding.owner->Claim(device);
-  if (!holding.block) return kUnusable;
+  if (!holding.block || holding.owner->Removed()) {
+    auto owner = Machine::Open(path);
+    Block* block = owner ? owner->Claim(device) : nullptr;
+    if (!block) return kUnusable;
+    // What was taken on a machine that has been removed will be given back to this one.
+    if (holding.block) block->bytes = holding.block->bytes.load();
+    holding = {std::move(owner), block};
+  }
   // Take, then look again: of two processes that race for the last of the memory, at least one sees the other.
   holding.block->bytes += bytes;
   if (room() >= 0) return kDone;

@@ -15,11 +15,14 @@ class Machine {
   static std::unique_ptr<Machine> Open(const std::string& path);
 
   Layout& layout() const { return *static_cast<Layout*>(file_.data()); }
+  bool Removed() const { return file_.Removed(); }
   int DeviceCount() const;
   int BlockCount() const;
 
   // Ends the blocks whose processes have died. Not for an instance that owns a block: it would end its own.
   void Reap();
+  // Also true for a block on one of the device's slices.
+  bool IsOn(const Block& block, int device) const;
   // On a device and its slices, with what has not returned yet.
   int64_t UsedBytes(int device) const;
 

@@ -46,7 +46,8 @@ Status Call(Body body, Age age = Age::kAlwaysThere) {
   Counters().calls++;
   if (const int64_t delay = Faults().delay_ms) std::this_thread::sleep_for(delay * 1ms);
   while (Faults().stuck) std::this_thread::sleep_for(10ms);
-  return body();
+  const auto failure = static_cast<Status>(Faults().driver_status.load());
+  return failure == kSuccess ? body() : failure;
 }
 
 template <typename Body>
@@ -71,11 +72,15 @@ Status GiveText(char* out, unsigned size, const char* text, size_t longest = kTe
   return kSuccess;
 }
 
-// A real driver also takes a moment to notice a death.
-void NoticeDeaths() {
+// A real driver also takes a moment to notice a death. The machine's file may be a new one too, since whoever clears
+// the state folder removes it.
+void NoticeChanges() {
   const auto now = std::chrono::steady_clock::now();
   if (now - reaped_at < 1ms) return;
   reaped_at = now;
+  if (machine->Removed()) {
+    if (auto successor = sim::Machine::Open(selected_path)) delete std::exchange(machine, successor.release());
+  }
   machine->Reap();
 }
 
@@ -86,9 +91,9 @@ int CountWithParent(int parent) {
 }
 
 Status GiveMemory(int index, MemoryV2* memory) {
+  NoticeChanges();
   const sim::Device& device = DeviceAt(index);
   if (device.unified) return kNotSupported;
-  NoticeDeaths();
   memory->total = device.total_bytes;
   memory->reserved = device.reserved_bytes;
   memory->used = std::min<unsigned long long>(machine->UsedBytes(index), memory->total - memory->reserved);
@@ -107,12 +112,12 @@ Status GivePci(int index, PciInfo* pci) {
 template <typename Process>
 Status ListProcesses(Device handle, unsigned* count, Process* list, Age age) {
   const auto body = [&](int index) {
-    NoticeDeaths();
+    NoticeChanges();
     unsigned found = 0;
     for (int number = 0, blocks = Faults().hide_processes ? 0 : machine->BlockCount(); number < blocks; number++) {
       const sim::Block& block = machine->layout().blocks[number];
       const unsigned long long bytes = block.bytes;
-      if (bytes == 0 || block.ended_at != 0 || block.device != index || ++found > *count) continue;
+      if (bytes == 0 || block.ended_at != 0 || !machine->IsOn(block, index) || ++found > *count) continue;
       const bool foreign = Faults().host_pids || block.pid_namespace != pid_namespace;
       Process& process = list[found - 1] = {};
       process.pid = foreign ? kForeignPids + number : static_cast<unsigned>(block.pid);
@@ -138,7 +143,7 @@ Status nvmlInit_v2() {
   if (!machine) return kDriverNotLoaded;
   pid_namespace = sim::OwnPidNamespace();
   Counters().starts++;
-  const Status status = Call([] { return static_cast<Status>(Faults().start_status.load()); });
+  const Status status = Call([] { return kSuccess; });
   if (status != kSuccess) delete std::exchange(machine, nullptr);
   return status;
 }

@@ -43,6 +43,11 @@ MappedFile::~MappedFile() {
   if (AsHandle(file_) != INVALID_HANDLE_VALUE) CloseHandle(AsHandle(file_));
 }
 
+bool MappedFile::Removed() const {
+  BY_HANDLE_FILE_INFORMATION about;
+  return GetFileInformationByHandle(AsHandle(file_), &about) && about.nNumberOfLinks == 0;
+}
+
 bool MappedFile::TryLock(int number) {
   OVERLAPPED position = LockedByte(number);
   return LockFileEx(AsHandle(file_), LOCKFILE_EXCLUSIVE_LOCK | LOCKFILE_FAIL_IMMEDIATELY, 0, 1, 0, &position);
@@ -93,6 +98,11 @@ MappedFile::MappedFile(const std::string& path, size_t size)
 MappedFile::~MappedFile() {
   if (data_) munmap(data_, size_);
   if (file_ >= 0) close(file_);
+}
+
+bool MappedFile::Removed() const {
+  struct stat status;
+  return fstat(file_, &status) == 0 && status.st_nlink == 0;
 }
 
 bool MappedFile::TryLock(int number) { return SetLock(file_, number, F_WRLCK); }

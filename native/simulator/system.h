@@ -17,6 +17,8 @@ class MappedFile {
 
   // Null if the file is missing or of another size.
   void* data() const { return data_; }
+  // The file has no name any more.
+  bool Removed() const;
   bool TryLock(int number);
   void Unlock(int number);
 

@@ -10,7 +10,7 @@ import {
   writeFileSync,
   writeSync,
 } from 'node:fs';
-import { formatBytes } from '../../text/quantities';
+import { formatBytes, GiB } from '../../text/quantities';
 import { type CardPlan, fingerprint, MOST_DEVICES } from './cards';
 
 const FORMAT_VERSION = 1;
@@ -21,7 +21,7 @@ const TEXT_BYTES = 96;
 const FILE_BYTES = HEADER_BYTES + MOST_DEVICES * DEVICE_BYTES + 1024 * 40;
 
 export const FAULT_OFFSETS = {
-  startStatus: 2 * WORD,
+  driverStatus: 2 * WORD,
   delayMs: 3 * WORD,
   stuck: 4 * WORD,
   oldSymbols: 5 * WORD,
@@ -43,16 +43,23 @@ export const lostOffset = (device: number) => HEADER_BYTES + device * DEVICE_BYT
 
 /** The devices of a machine in the file's order: cards, then slices. */
 export function devicesOf(cards: CardPlan[]) {
-  const slices = cards.flatMap(({ sliceBytes = [] }, parent) =>
-    sliceBytes.map((totalBytes) => ({ totalBytes, parent })),
+  const slices = cards.flatMap((card, parent) =>
+    (card.sliceBytes ?? []).map((totalBytes) => {
+      const name = `${nameOf(card)} MIG ${Math.ceil(totalBytes / GiB)}gb`;
+      return { totalBytes, parent, name };
+    }),
   );
   const all: (CardPlan & { parent?: number })[] = [...cards, ...slices];
-  return all.map(({ totalBytes, reservedBytes = 0, unified = false, parent = -1, name }, position) => {
+  return all.map((device, position) => {
+    const { totalBytes, reservedBytes = 0, unified = false, parent = -1 } = device;
     const kind = parent < 0 ? 'GPU' : 'MIG';
     const uuid = `${kind}-${fingerprint(cards, position)}-0000-4000-8000-${String(position).padStart(12, '0')}`;
-    name ??= unified ? 'Simulated GB10' : `Simulated ${kind} ${formatBytes(totalBytes)}`;
-    return { totalBytes, reservedBytes, unified, parent, name, uuid };
+    return { totalBytes, reservedBytes, unified, parent, name: nameOf(device), uuid };
   });
+}
+
+function nameOf({ name, unified, totalBytes }: CardPlan): string {
+  return name ?? (unified ? 'Simulated GB10' : `Simulated GPU ${formatBytes(totalBytes)}`);
 }
 
 /** Writes a machine unless one is there. It appears whole, and of several racing processes one wins. */

@@ -19,6 +19,16 @@ export function textIn(cell: Cell): string | null {
   return !cell || /^(\[.*\]|N\/A|ERR!|Unknown Error)$/i.test(cell) ? null : cell;
 }
 
+/** With the eight-digit domain that NVML gives: old drivers print four. */
+export function busIdIn(cell: Cell): string | null {
+  return (
+    /^[\da-f]{4,8}:[\da-f]{2}:[\da-f]{2}\.\d$/i
+      .exec(cell ?? '')?.[0]
+      .toUpperCase()
+      .padStart(16, '0') ?? null
+  );
+}
+
 export function numberIn(cell: Cell): number | null {
   const [, digits] = /^(\d{1,9}(?:\.\d{1,9})?) ?(?:MiB|W|%|C)?$/.exec(cell ?? '') ?? [];
   return digits === undefined ? null : Number(digits);

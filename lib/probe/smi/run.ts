@@ -1,45 +1,71 @@
 // One run of nvidia-smi. Both forms throw the system's error when it cannot be started.
-import { spawn, spawnSync } from 'node:child_process';
+import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
+import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { codeOf } from '../../errors';
+import { processTree } from '../process-tree';
 import type { Output } from './dialogue';
 
 const MOST_OUTPUT = 16 * 2 ** 20;
 const KILLED = 255;
 
-/** Settles only when the child has ended: one that is stuck in the kernel outlives even SIGKILL. */
-export function runSmi(path: string, args: string[], abandoned: AbortSignal): Promise<Output> {
+const tooMuchOutput = () => new Error('it printed more than 16 MiB');
+
+// Children that were killed and have not ended. One that is stuck in the kernel outlives even SIGKILL, and each new
+// run of the same program would join it there.
+const lingering = new Map<string, ChildProcess>();
+
+export async function runSmi(path: string, args: string[], abandoned: AbortSignal): Promise<Output> {
+  abandoned.throwIfAborted();
+  for (let stuck = lingering.get(path); stuck; stuck = lingering.get(path)) {
+    await once(stuck, 'exit', { signal: abandoned });
+  }
   return new Promise((resolve, reject) => {
-    abandoned.throwIfAborted();
     const child = spawn(path, args, { stdio: ['ignore', 'pipe', 'pipe'], windowsHide: true });
-    child.once('error', reject);
+    child.on('error', reject);
     if (child.pid === undefined) return;
 
     const output = { text: '', errors: '' };
-    const stop = () => {
-      child.kill('SIGKILL');
-      child.stdout.destroy();
-      child.stderr.destroy();
+    const giveUp = (reason: unknown) => {
+      abandoned.removeEventListener('abort', onAbandoned);
+      end(path, child);
+      reject(reason);
     };
+    const onAbandoned = () => giveUp(abandoned.reason);
     const collect = (stream: Socket, into: keyof typeof output) =>
       stream
         .unref()
         .setEncoding('utf8')
         .on('data', (text: string) => {
           output[into] += text;
-          if (output[into].length > MOST_OUTPUT) stop();
+          if (output[into].length > MOST_OUTPUT) giveUp(tooMuchOutput());
         });
     collect(child.stdout as Socket, 'text');
     collect(child.stderr as Socket, 'errors');
-    abandoned.addEventListener('abort', stop);
+    abandoned.addEventListener('abort', onAbandoned);
     child.unref();
     child.once('close', (status) => {
-      abandoned.removeEventListener('abort', stop);
-      // What a child that we killed has left is no answer, and must not be remembered as one.
-      if (abandoned.aborted) reject(abandoned.reason);
-      else resolve({ status: status ?? KILLED, ...output });
+      abandoned.removeEventListener('abort', onAbandoned);
+      resolve({ status: status ?? KILLED, ...output });
     });
   });
+}
+
+// With its descendants: "nvidia-smi" can be a script around the real one.
+function end(path: string, child: ChildProcess): void {
+  child.stdout?.destroy();
+  child.stderr?.destroy();
+  if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
+  const tree = process.platform === 'linux' ? processTree([child.pid]) : [];
+  for (const pid of new Set([child.pid, ...tree])) {
+    try {
+      process.kill(pid, 'SIGKILL');
+    } catch {
+      // It has ended by itself.
+    }
+  }
+  lingering.set(path, child);
+  child.setMaxListeners(0).once('exit', () => lingering.get(path) === child && lingering.delete(path));
 }
 
 /** Null when the time runs out. */
@@ -54,6 +80,6 @@ export function runSmiSync(path: string, args: string[], timeoutMs: number): Out
     killSignal: 'SIGKILL',
   });
   if (codeOf(error) === 'ETIMEDOUT') return null;
-  if (error) throw error;
+  if (error) throw codeOf(error) === 'ENOBUFS' ? tooMuchOutput() : error;
   return { status: status ?? KILLED, text: stdout, errors: stderr };
 }

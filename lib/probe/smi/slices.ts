@@ -1,14 +1,24 @@
 // MIG slices, which no CSV query shows: `-L` has their UUIDs, and `-q` their memory and processes.
 import { mergeProcesses, unknownDevice } from '../device';
 import type { Device, GpuProcess } from '../types';
-import { bytesIn, lines, memoryIn, numberIn, textIn } from './cells';
+import { busIdIn, bytesIn, lines, memoryIn, numberIn, textIn } from './cells';
 import { child, descendants, type Section } from './report';
 
-export function slicesOf(card: Device, listing: string, report: Section[], withProcesses: boolean): Device[] {
-  const section = report.find(({ value }) => value.toUpperCase() === card.pciBusId?.toUpperCase());
+export function sectionOf(card: Device, report: Section[]): Section | undefined {
+  return report.find(({ value }) => card.pciBusId !== null && busIdIn(value) === card.pciBusId);
+}
+
+export function slicesOf(
+  card: Device,
+  listing: string,
+  section: Section | undefined,
+  withProcesses: boolean,
+): Device[] {
   const described = descendants(section).filter(({ name }) => name === 'mig_device');
   const listed = listedSlices(listing, card.index);
-  const running = processesByInstance(child(section, 'processes'));
+  const processes = child(section, 'processes');
+  // In place of a list it can hold a word, such as N/A.
+  const running = withProcesses && processes && /^(None)?$/.test(processes.value) && processesByInstance(processes);
   const indexOf = (slice: Section) => numberIn(child(slice, 'index')?.value) ?? [];
 
   const indices = [...new Set([...listed.keys(), ...described.flatMap(indexOf)])];
@@ -24,7 +34,7 @@ export function slicesOf(card: Device, listing: string, report: Section[], withP
       pciBusId: card.pciBusId,
       computeCapability: card.computeCapability,
       memory: memoryIn((name) => child(memory, name)?.value),
-      processes: withProcesses && slice ? mergeProcesses(running.get(`${gpuInstance}/${computeInstance}`) ?? []) : null,
+      processes: running && slice ? mergeProcesses(running.get(`${gpuInstance}/${computeInstance}`) ?? []) : null,
       gpuInstanceId: numberIn(gpuInstance),
     };
   });
@@ -42,7 +52,7 @@ function listedSlices(listing: string, cardIndex: number): Map<number, { uuid: s
 }
 
 // The text form does not group a process's lines, so they are read as a stream: instance ids, the pid, the rest.
-function processesByInstance(section: Section | undefined): Map<string, GpuProcess[]> {
+function processesByInstance(section: Section): Map<string, GpuProcess[]> {
   const found = new Map<string, GpuProcess[]>();
   const instance = { gpu_instance_id: '', compute_instance_id: '' };
   let last: GpuProcess | undefined;

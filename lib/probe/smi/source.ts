@@ -3,7 +3,7 @@ import { codeOf, messageOf } from '../../errors';
 import { INSTALL_DRIVER } from '../driver-status';
 import { inWindowsDriver } from '../nvml/candidates';
 import type { Answer, Failure, Source, Wanted } from '../source';
-import { type Dialogue, type Memo, readAll } from './dialogue';
+import { type Dialogue, emptyMemo, readAll } from './dialogue';
 import { runSmi, runSmiSync } from './run';
 
 function smiCandidates(): string[] {
@@ -14,10 +14,7 @@ function smiCandidates(): string[] {
 
 /** The nvidia-smi at `only`, or the first that answers from the usual places. */
 export function smiSource(only?: string): Source {
-  const candidates = (only ? [only] : smiCandidates()).map((path) => ({
-    path,
-    memo: { unknownFields: new Set() } as Memo,
-  }));
+  const candidates = (only ? [only] : smiCandidates()).map((path) => ({ path, memo: emptyMemo() }));
 
   /** `turn.path` is the program that the arguments yielded next are for. */
   function* tryEach(wanted: Wanted, turn: { path: string }): Dialogue<Answer> {

@@ -1,16 +1,18 @@
 // The two CSV queries.
 import type { Warning } from '../../errors';
+import { printable, shorten } from '../../text/printable';
 import { explainMissingMemory, mergeProcesses, unknownDevice } from '../device';
 import type { Device, GpuProcess } from '../types';
-import { bytesIn, lines, memoryIn, numberIn, splitRow, textIn } from './cells';
+import { busIdIn, bytesIn, lines, memoryIn, numberIn, splitRow, textIn } from './cells';
 
 export const CSV = '--format=csv,noheader,nounits';
 export const PROCESS_QUERY = '--query-compute-apps=gpu_uuid,pid,used_gpu_memory,process_name';
 
-const REQUIRED = ['index', 'uuid', 'pci.bus_id', 'driver_version', 'memory.total', 'memory.used', 'memory.free'];
+const MEMORY = ['memory.total', 'memory.used', 'memory.free'];
+const REQUIRED = ['index', 'uuid', 'pci.bus_id', ...MEMORY];
 const TELEMETRY = ['power.draw', 'utilization.gpu', 'temperature.gpu'];
-/** Fields that some driver does not know, the newest first. */
-export const OPTIONAL = ['compute_cap', 'memory.reserved', 'mig.mode.current', ...TELEMETRY];
+/** Fields that some driver does not know, the likeliest first. Driver 610 announces the end of `driver_version`. */
+export const OPTIONAL = ['compute_cap', 'memory.reserved', 'mig.mode.current', ...TELEMETRY, 'driver_version'];
 
 export function cardFields(telemetry: boolean, unknown: ReadonlySet<string>): string[] {
   const optional = OPTIONAL.filter((field) => !unknown.has(field) && (telemetry || !TELEMETRY.includes(field)));
@@ -33,7 +35,7 @@ export function parseCards(text: string, fields: string[], telemetry: boolean): 
       ...unknownDevice(Number(cell('index'))),
       uuid: textIn(cell('uuid')),
       name: textIn(cell('name')),
-      pciBusId: textIn(cell('pci.bus_id')),
+      pciBusId: busIdIn(cell('pci.bus_id')),
       computeCapability: /^\d+\.\d+$/.exec(cell('compute_cap') ?? '')?.[0] ?? null,
       memory: memoryIn((name) => cell(`memory.${name}`)),
     };
@@ -45,8 +47,8 @@ export function parseCards(text: string, fields: string[], telemetry: boolean): 
         powerWatts: numberIn(cell('power.draw')),
       };
     }
-    if (!card.memory && !card.migEnabled) {
-      const said = cell('memory.free') ?? '';
+    if (!card.memory) {
+      const said = printable(shorten(MEMORY.map(cell).join(', '), 200));
       explainMissingMemory(card, /N\/A|Not Supported/i.test(said), `nvidia-smi says "${said}"`, table.warnings);
     }
     table.driverVersion ??= textIn(cell('driver_version'));
@@ -55,12 +57,16 @@ export function parseCards(text: string, fields: string[], telemetry: boolean): 
   return table;
 }
 
-/** The processes on the card with this UUID. */
-export function parseProcesses(text: string, uuid: string): GpuProcess[] {
-  const listed = lines(text).flatMap((line) => {
+/** The processes on the card with this UUID. Null where a row without a pid, in their place, says "unsupported". */
+export function parseProcesses(text: string, uuid: string): GpuProcess[] | null {
+  const listed: GpuProcess[] = [];
+  let declined = false;
+  for (const line of lines(text)) {
     const [card, pid = '', used, name] = splitRow(line, 4) ?? [];
-    if (card !== uuid || !/^\d{1,10}$/.test(pid)) return [];
-    return { pid: Number(pid), name: textIn(name), usedBytes: bytesIn(used) };
-  });
-  return mergeProcesses(listed);
+    if (card === undefined || (card !== uuid && textIn(card) !== null)) continue;
+    if (card === uuid && /^\d{1,10}$/.test(pid)) {
+      listed.push({ pid: Number(pid), name: textIn(name), usedBytes: bytesIn(used) });
+    } else declined = true;
+  }
+  return declined && listed.length === 0 ? null : mergeProcesses(listed);
 }
