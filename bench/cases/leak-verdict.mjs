@@ -1,7 +1,7 @@
 import { analyzeLeak } from '../../dist/leak/index.js';
 import { Line } from '../../dist/leak/slope/line.js';
 import { corpus, LEAKING, MiB, trace } from '../../test/leak/traces.mjs';
-import { medianMs, row } from '../row.mjs';
+import { median, row } from '../row.mjs';
 
 // Kept for scoring: tune the estimate on other seeds.
 const FIRST_SEED = 905_000_000;
@@ -28,24 +28,31 @@ function score() {
   });
 }
 
-function judgeMs(count) {
+/** The mean time to judge `count` samples, over `times` calls. */
+function timer(count, times) {
   const samples = trace(LEAKING['under bursts'], FIRST_SEED, { pollMs: 1_200_000 / count });
-  return medianMs(9, () => {
-    if (analyzeLeak(samples).verdict !== 'fail') throw new Error('the leak was not found');
+  return () => {
+    const start = performance.now();
+    for (let call = 0; call < times; call++) {
+      if (analyzeLeak(samples).verdict !== 'fail') throw new Error('the leak was not found');
+    }
+    return (performance.now() - start) / times;
+  };
+}
+
+function scaling() {
+  // In turns of equal work, so that both sizes pay for their garbage and meet the same load on the machine.
+  const [long, short] = [timer(200_000, 1), timer(20_000, 10)];
+  const turns = Array.from({ length: 16 }, () => [long(), short()]).slice(1);
+  const [longMs, shortMs] = [0, 1].map((size) => median(turns.map((turn) => turn[size])));
+  return row({
+    work: `analyzeLeak on 200,000 samples: ${longMs.toFixed(0)} ms`,
+    beside: `on 20,000: ${shortMs.toFixed(1)} ms`,
+    value: longMs / shortMs,
+    atMost: 15,
   });
 }
 
 export default async function measure() {
-  // The long trace goes first, so that the short one is not timed on code that is still being optimised.
-  const longMs = await judgeMs(200_000);
-  const shortMs = await judgeMs(20_000);
-  return [
-    score(),
-    row({
-      work: `analyzeLeak on 200,000 samples: ${longMs.toFixed(0)} ms`,
-      beside: `on 20,000: ${shortMs.toFixed(1)} ms`,
-      value: longMs / shortMs,
-      atMost: 15,
-    }),
-  ];
+  return [score(), scaling()];
 }

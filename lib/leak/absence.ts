@@ -1,29 +1,31 @@
 // A process that ends or restarts shows as a card that is all but empty. To the floor of a trace, that would look like
 // memory given back.
-import type { Sample } from './recording';
 import { quantile } from './slope/line';
+import type { Trace } from './trace';
 
 /** A card counts as empty below this share of what is held when the process runs. */
 const EMPTY = 1 / 8;
 
 /** Without the empty stretches at either end, if the process has gone by the end and ran without a break until then. */
-export function whilePresent(samples: Sample[]): Sample[] {
-  const peak = samples.reduce((most, { usedBytes }) => Math.max(most, usedBytes), 0);
-  const present = ({ usedBytes }: Sample) => usedBytes >= EMPTY * peak;
-  const stretch = samples.slice(samples.findIndex(present), samples.findLastIndex(present) + 1);
-  const ended = stretch.at(-1) !== samples.at(-1) && stretch.length >= samples.length / 5;
-  return ended && stretch.every(present) ? stretch : samples;
+export function whilePresent(trace: Trace): Trace {
+  const least = EMPTY * (trace.peakBytes ?? 0);
+  const present = (bytes: number) => bytes >= least;
+  const end = trace.usedBytes.findLastIndex(present) + 1;
+  const stretch = trace.slice(trace.usedBytes.findIndex(present), end);
+  const ended = end < trace.length && stretch.length >= trace.length / 5;
+  return ended && stretch.usedBytes.every(present) ? stretch : trace;
 }
 
 /** The moments at which a card emptied and later filled again. If that happens often, it is the load's own rhythm. */
-export function restartsIn(samples: readonly Sample[]): number[] {
-  const levels = samples.map(({ usedBytes }) => usedBytes);
-  const threshold = EMPTY * Math.min(quantile(levels, 0.2), levels[0] ?? 0);
+export function restartsIn({ atMs, usedBytes: levels }: Trace): number[] {
+  const firstBytes = levels[0] ?? 0;
+  if (levels.every((level) => level >= EMPTY * firstBytes)) return [];
+  const threshold = EMPTY * Math.min(quantile(levels, 0.2), firstBytes);
   const gaps: { atMs: number; length: number }[] = [];
   let last = 0;
   levels.forEach((level, index) => {
     if (level < threshold) return;
-    if (index - last > 1) gaps.push({ atMs: (samples[last] as Sample).atMs, length: index - last - 1 });
+    if (index - last > 1) gaps.push({ atMs: atMs[last] as number, length: index - last - 1 });
     last = index;
   });
   // One empty reading alone is taken for a glitch.

@@ -1,7 +1,8 @@
 import * as check from '../options/check';
-import { judge } from './judge';
+import { judgeTraces } from './judge';
 import { LIMIT_CHECKS, limitsOf } from './limits';
 import { emptyRecording, type Sample } from './recording';
+import { Trace } from './trace';
 import type { LeakLimits, LeakReport, LeakSample } from './types';
 
 export interface AnalyzeLeakOptions extends LeakLimits {
@@ -21,34 +22,42 @@ const amount = orNull(check.number(0));
 const checkOptions = check.object({ ...LIMIT_CHECKS, loadEndMs: orNull(time), ooms: amount });
 
 // A sample may carry fields of its owner's, so unknown ones are not refused.
-const checkSamples = check.arrayOf((value, field) => {
+function checkSample(value: unknown, field: string): Sample | null {
   const { atMs, usedBytes, totalBytes = null } = check.record(value, field);
-  return {
+  const sample = {
     atMs: time(atMs, `${field}.atMs`),
     usedBytes: amount(usedBytes, `${field}.usedBytes`),
     totalBytes: amount(totalBytes, `${field}.totalBytes`),
   };
-});
+  return sample.usedBytes === null ? null : (sample as Sample);
+}
+
+function traceOf(samples: unknown): Trace {
+  if (!Array.isArray(samples)) throw check.invalid('samples', 'an array', samples);
+  return Trace.of(samples, (sample, index) => {
+    // Naming every sample would cost more than judging it, so only one that is refused gets its name.
+    try {
+      return checkSample(sample, '');
+    } catch {
+      return checkSample(sample, `samples[${index}]`);
+    }
+  });
+}
 
 /** Judges one card's samples, given in any order. Pure. The report's times count from the first sample. */
 export function analyzeLeak(samples: readonly LeakSample[], options?: AnalyzeLeakOptions): LeakReport {
   const { loadEndMs = null, ooms, ...limits } = checkOptions(options, 'options');
-  const known = checkSamples(samples, 'samples')
-    .filter((sample): sample is Sample => sample.usedBytes !== null)
-    .sort((a, b) => a.atMs - b.atMs);
-  const startMs = known[0]?.atMs ?? 0;
+  const { atMs, usedBytes, totalBytes } = traceOf(samples);
+  const startMs = atMs[0] ?? 0;
   if (loadEndMs !== null && loadEndMs < startMs) {
     throw check.invalid('options.loadEndMs', `a time on the samples' clock, which starts at ${startMs}`, loadEndMs);
   }
-  for (const sample of known) sample.atMs -= startMs;
-  const endMs = loadEndMs === null ? null : loadEndMs - startMs;
-  return judge(
-    emptyRecording({
-      limits: limitsOf(limits),
-      series: [{ label: 'GPU', index: null, uuid: null, samples: known }],
-      loadEndMs: endMs,
-      restEndMs: endMs,
-      ooms,
-    }),
+  const trace = new Trace(
+    atMs.map((ms) => ms - startMs),
+    usedBytes,
+    totalBytes,
   );
+  const endMs = loadEndMs === null ? null : loadEndMs - startMs;
+  const run = emptyRecording({ limits: limitsOf(limits), loadEndMs: endMs, restEndMs: endMs, ooms });
+  return judgeTraces([{ label: 'GPU', trace }], run);
 }

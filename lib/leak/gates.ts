@@ -1,6 +1,7 @@
 // The gates that compare one figure with one limit. The slope has a file of its own.
 import { formatBytes, GiB } from '../text/quantities';
-import type { Recording, Sample } from './recording';
+import type { Recording } from './recording';
+import type { Trace } from './trace';
 import type { Gate } from './types';
 
 /** A fifth of a baseline near zero is nothing, so a smaller baseline is allowed as much as one of this size. */
@@ -27,13 +28,10 @@ export function oomGate(ooms: number | null | undefined): Gate {
   return ooms > 0 ? gate('fail', 'the server ran out of memory', ooms) : gate('pass', 'the counter did not rise', 0);
 }
 
-export function recoveryGate(
-  samples: readonly Sample[],
-  { limits, loadEndMs, restEndMs, restartsMs }: Recording,
-): Gate {
+export function recoveryGate(trace: Trace, { limits, loadEndMs, restEndMs, restartsMs }: Recording): Gate {
   const limit = limits.maxRecoveryPercent;
   const gate = gateOf('recovery', limit, '%');
-  const [baseline, final] = [samples[0], samples.at(-1)];
+  const [baseline, final] = [trace.at(0), trace.at(-1)];
   if (loadEndMs === null) return gate('skipped', 'no end of load is known');
   if (restEndMs === null) return gate('inconclusive', 'the run ended before the rest was over');
   if (!baseline || !final || final.atMs <= restEndMs) return gate('inconclusive', 'no sample after the rest');

@@ -2,19 +2,35 @@
 import { formatDuration, plural } from '../text/quantities';
 import { restartsIn } from './absence';
 import { oomGate, peakGate, recoveryGate } from './gates';
-import type { Recording, Sample } from './recording';
-import { highest } from './slope/line';
+import type { Recording } from './recording';
 import { slopeGate } from './slope-gate';
+import { Trace } from './trace';
 import type { CardReport, Gate, LeakReport, RequestReport } from './types';
 
 const SEVERITY = { skipped: 0, pass: 1, inconclusive: 2, fail: 3 };
 
 export function judge(recording: Recording): LeakReport {
-  const { label, target, simulated, limits, series, loadEndMs, requests } = recording;
-  const emptiedMs = recording.restartsMs.length > 0 ? [] : series.flatMap(({ samples }) => restartsIn(samples));
+  const traces = recording.series.map(({ label, samples }) => ({ label, trace: Trace.of(samples, (one) => one) }));
+  return judgeTraces(traces, recording);
+}
+
+/** As `judge`, with these in place of the recording's series. */
+export function judgeTraces(traces: readonly { label: string; trace: Trace }[], recording: Recording): LeakReport {
+  const { label, target, simulated, limits, loadEndMs, requests } = recording;
+  const emptiedMs = recording.restartsMs.length > 0 ? [] : traces.flatMap(({ trace }) => restartsIn(trace));
   const restartsMs = [...recording.restartsMs, ...emptiedMs].sort((a, b) => a - b);
-  const cards = series.map((card) => judgeCard(card.label, card.samples, { ...recording, restartsMs }));
-  const gates = worstGates(cards.length > 0 ? cards : [judgeCard('', [], recording)]);
+  const cards = traces.map((card) => judgeCard(card.label, card.trace, { ...recording, restartsMs }));
+  const gates = worstGates(
+    cards.length > 0
+      ? cards
+      : [
+          judgeCard(
+            '',
+            Trace.of([], () => null),
+            recording,
+          ),
+        ],
+  );
   const doubts = [
     ...recording.doubts,
     ...emptiedMs
@@ -43,32 +59,31 @@ export function judge(recording: Recording): LeakReport {
     simulated,
     warmupMs: limits.warmupMs,
     loadEndMs,
-    durationMs: Math.max(loadEndMs ?? 0, ...series.map(({ samples }) => samples.at(-1)?.atMs ?? 0)),
+    durationMs: Math.max(loadEndMs ?? 0, ...traces.map(({ trace }) => trace.at(-1)?.atMs ?? 0)),
     requests,
   };
 }
 
-function judgeCard(label: string, samples: Sample[], recording: Recording): CardReport {
+function judgeCard(label: string, trace: Trace, recording: Recording): CardReport {
   const { limits, loadEndMs, restartsMs, ooms } = recording;
-  const peakBytes = highest(samples, ({ usedBytes }) => usedBytes)?.usedBytes ?? null;
-  const totalBytes = highest(samples, (sample) => sample.totalBytes ?? 0)?.totalBytes || null;
-  const { gate: slope, trend, rSquared } = slopeGate(samples, limits, loadEndMs, restartsMs);
-  const recovery = recoveryGate(samples, recording);
+  const { peakBytes, totalBytes } = trace;
+  const { gate: slope, trend, rSquared } = slopeGate(trace, limits, loadEndMs, restartsMs);
+  const recovery = recoveryGate(trace, recording);
 
   let timeToFullMs: number | null = null;
   if (trend && totalBytes !== null && (slope.value ?? 0) > trend.marginMiBPerMin && trend.toBytes > trend.fromBytes) {
     const bytesPerMs = (trend.toBytes - trend.fromBytes) / (trend.toMs - trend.fromMs);
     const fullAtMs = trend.toMs + (totalBytes - trend.toBytes) / bytesPerMs;
-    timeToFullMs = Math.max(0, Math.round(fullAtMs - (loadEndMs ?? samples.at(-1)?.atMs ?? 0)));
+    timeToFullMs = Math.max(0, Math.round(fullAtMs - (loadEndMs ?? trace.at(-1)?.atMs ?? 0)));
   }
   return {
     label,
     gates: [peakGate(peakBytes, totalBytes, limits.maxPeakPercent), slope, oomGate(ooms), recovery],
-    sampleCount: samples.length,
+    sampleCount: trace.length,
     totalBytes,
-    baselineBytes: samples[0]?.usedBytes ?? null,
+    baselineBytes: trace.at(0)?.usedBytes ?? null,
     peakBytes,
-    finalBytes: samples.at(-1)?.usedBytes ?? null,
+    finalBytes: trace.at(-1)?.usedBytes ?? null,
     slopeMiBPerMin: slope.value,
     trend,
     rSquared,

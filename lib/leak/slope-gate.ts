@@ -1,9 +1,9 @@
 import { formatDuration, MiB, plural } from '../text/quantities';
 import { whilePresent } from './absence';
 import type { Limits } from './limits';
-import type { Sample } from './recording';
 import { estimateGrowth, type Growth } from './slope/growth';
 import { highest, Line, pairs } from './slope/line';
+import type { Trace } from './trace';
 import type { Gate, Trend } from './types';
 
 export const FEWEST_SAMPLES = 8;
@@ -15,11 +15,9 @@ export interface SlopeFinding {
   rSquared: number | null;
 }
 
-const spanMs = (samples: readonly Sample[]) => (samples.at(-1)?.atMs ?? 0) - (samples[0]?.atMs ?? 0);
-
 /** Judges the samples from the end of the warm-up to the end of the load. */
 export function slopeGate(
-  samples: readonly Sample[],
+  trace: Trace,
   { warmupMs, maxSlopeMiBPerMin: limit }: Limits,
   loadEndMs: number | null,
   restartsMs: readonly number[],
@@ -29,23 +27,26 @@ export function slopeGate(
   };
   const unknown = (message: string) => ({ gate: gate('inconclusive', null, message), trend: null, rSquared: null });
 
-  const [fromMs, toMs] = [samples[0]?.atMs ?? 0, loadEndMs ?? samples.at(-1)?.atMs ?? 0];
+  const [fromMs, toMs] = [trace.atMs[0] ?? 0, loadEndMs ?? trace.atMs.at(-1) ?? 0];
   // Growth is judged within one life of the server: the longest, less its own warm-up.
   const lives = pairs([fromMs, ...restartsMs.filter((atMs) => atMs < toMs), toMs]).map(([born, died]) =>
-    samples.filter(({ atMs }) => atMs >= born + warmupMs && atMs <= died),
+    trace.between(born + warmupMs, died),
   );
-  const life = highest(lives, spanMs) ?? [];
+  const life = highest(lives, ({ spanMs }) => spanMs) as Trace;
   const loadMs = toMs - fromMs - warmupMs;
-  if (lives.length > 1 && spanMs(life) < loadMs / 3) return unknown('the server never ran for long enough to tell');
+  if (lives.length > 1 && life.spanMs < loadMs / 3) return unknown('the server never ran for long enough to tell');
   const judged = whilePresent(life);
-  const count = judged.reduce((moments, { atMs }, index) => moments + Number(atMs !== judged[index + 1]?.atMs), 0);
+  const count = judged.atMs.reduce((moments, ms, index, all) => moments + Number(ms !== all[index + 1]), 0);
   if (count < FEWEST_SAMPLES) {
     const found = `${plural(count, 'sample')} after the ${formatDuration(warmupMs)} warm-up`;
     return unknown(`only ${found}; it takes ${FEWEST_SAMPLES}. Run for longer or sample more often`);
   }
 
-  const points = judged.map(({ atMs, usedBytes }) => ({ minute: atMs / MINUTE_MS, mib: usedBytes / MiB }));
-  const growth = estimateGrowth(points, limit);
+  const readings = {
+    minutes: judged.atMs.map((ms) => ms / MINUTE_MS),
+    mibs: judged.usedBytes.map((bytes) => bytes / MiB),
+  };
+  const growth = estimateGrowth(readings, limit);
   if (!Number.isFinite(growth.margin)) return unknown('memory rises and falls too slowly for a run of this length');
   const [status, message] = decide(growth, limit, lives.length > 1 ? null : blindShare(life, toMs, loadMs));
   const trend = {
@@ -55,13 +56,13 @@ export function slopeGate(
     toBytes: Math.round(growth.to.mib * MiB),
     marginMiBPerMin: growth.margin,
   };
-  return { gate: gate(status, growth.slope, message), trend, rSquared: new Line(points).rSquared };
+  return { gate: gate(status, growth.slope, message), trend, rSquared: Line.through(readings).rSquared };
 }
 
 /** The longest time without a sample, as a share of the load. */
-function blindShare(samples: readonly Sample[], toMs: number, loadMs: number): number {
+function blindShare(trace: Trace, toMs: number, loadMs: number): number {
   let [lastMs, longestMs] = [toMs - loadMs, 0];
-  for (const { atMs } of samples) {
+  for (const atMs of trace.atMs) {
     longestMs = Math.max(longestMs, atMs - lastMs);
     lastMs = atMs;
   }

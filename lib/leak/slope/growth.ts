@@ -2,7 +2,7 @@
 // seconds is read like one of five hours.
 import { climbingBulk } from './bulk';
 import { findFloor } from './floor';
-import { highest, Line, type Point, pairs, spanOf } from './line';
+import { highest, Line, type Point, pairs, type Readings, spanOf } from './line';
 import { straightPieces } from './segments';
 
 /** A longer trace is thinned to this many points, which bounds the quadratic steps. */
@@ -40,19 +40,19 @@ interface Step {
   mib: number;
 }
 
-/** `points` are in order of time. `limit`, in MiB a minute, sets the scale of what is worth telling apart. */
-export function estimateGrowth(points: readonly Point[], limit: number): Growth {
-  const growth = growthOfFloor(points, limit);
+/** `limit`, in MiB a minute, sets the scale of what is worth telling apart. */
+export function estimateGrowth(readings: Readings, limit: number): Growth {
+  const growth = growthOfFloor(readings, limit);
   const isOver = ({ shape, slope, margin }: Growth) => shape !== 'given-back' && slope - margin >= limit;
   if (isOver(growth)) return growth;
-  const bulks = BULK_SHARES.flatMap((share) => climbingBulk(lastShare(points, share), limit) ?? []);
+  const bulks = BULK_SHARES.flatMap((share) => climbingBulk(readings, share, limit) ?? []);
   return bulks.map((line) => along(line, 0)).find(isOver) ?? growth;
 }
 
-function growthOfFloor(points: readonly Point[], limit: number): Growth {
-  const span = spanOf(points);
+function growthOfFloor(readings: Readings, limit: number): Growth {
+  const span = (readings.minutes.at(-1) ?? 0) - (readings.minutes[0] ?? 0);
   const resolution = (limit * span) / 200;
-  const floor = findFloor(thin(points), resolution);
+  const floor = findFloor(thin(readings), resolution);
 
   if (spanOf(floor.longestExcursion) > LONGEST_CYCLE * span) {
     const before = along(new Line(lastShare(floor.longestExcursion, 1 / 2)), floor.noise);
@@ -75,11 +75,13 @@ function growthOfFloor(points: readonly Point[], limit: number): Growth {
 }
 
 /** Keeps the lowest of each run of neighbours: it is the nearest to the floor. */
-function thin(points: readonly Point[]): Point[] {
-  const size = Math.ceil(points.length / MOST_POINTS);
-  return Array.from({ length: Math.floor(points.length / size) }, (_, index) => {
-    const start = (points.length % size) + index * size;
-    return highest(points.slice(start, start + size), ({ mib }) => -mib) as Point;
+function thin({ minutes, mibs }: Readings): Point[] {
+  const size = Math.ceil(mibs.length / MOST_POINTS);
+  return Array.from({ length: Math.floor(mibs.length / size) }, (_, index) => {
+    const start = (mibs.length % size) + index * size;
+    const run = mibs.subarray(start, start + size);
+    const mib = run.reduce((lowest, level) => Math.min(lowest, level));
+    return { minute: minutes[start + run.indexOf(mib)] as number, mib };
   });
 }
 

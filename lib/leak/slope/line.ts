@@ -4,6 +4,12 @@ export interface Point {
   mib: number;
 }
 
+/** Many points, in columns and in order of time. */
+export interface Readings {
+  minutes: Float64Array;
+  mibs: Float64Array;
+}
+
 /** A least-squares line that takes its points one at a time, in any order. */
 export class Line {
   count = 0;
@@ -17,6 +23,14 @@ export class Line {
 
   constructor(points: readonly Point[] = []) {
     for (const point of points) this.add(point);
+  }
+
+  static through({ minutes, mibs }: Readings): Line {
+    const line = new Line();
+    for (let index = 0; index < minutes.length; index++) {
+      line.add({ minute: minutes[index] as number, mib: mibs[index] as number });
+    }
+    return line;
   }
 
   // Welford's update: plain sums of squares lose a small scatter on top of a large level.
@@ -58,7 +72,7 @@ export class Line {
 }
 
 /** The value that `share` of the values lie below. NaN when there are none. */
-export function quantile(values: readonly number[], share: number): number {
+export function quantile(values: ArrayLike<number>, share: number): number {
   return Float64Array.from(values).sort()[Math.min(values.length - 1, Math.floor(values.length * share))] ?? Number.NaN;
 }
 
