@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
+import { GiB } from '../match/fixtures.mjs';
 import { machine, noDriver, noLedger } from '../match/machines.mjs';
-import { vramkit } from '../support/children.mjs';
+import { node, vramkit } from '../support/children.mjs';
 
 const envOf = (gpus, env) => ({ env: { ...gpus.env, CUDA_VISIBLE_DEVICES: undefined, ...env } });
 const capacity = (gpus, args = [], env = {}) => vramkit(['capacity', ...args], envOf(gpus, env)).ended;
@@ -12,6 +13,14 @@ async function report(gpus, args = []) {
 }
 
 const answers = ({ devices }) => devices.map(({ jobs, rule }) => `${jobs} ${rule}`);
+
+/** Another process takes a lease, and keeps it until the test ends. */
+function hold(gpus, request) {
+  const source = `require('vramkit').GpuPool.create()
+    .then((pool) => pool.acquire(${JSON.stringify(request)}))
+    .then(() => { console.log('held'); process.stdin.resume(); });`;
+  return node(source, envOf(gpus)).says('held');
+}
 
 test.each([
   ['80G,16G,4G', [], ['4 maximum', '3 memory', '1 minimum']],
@@ -26,6 +35,39 @@ test('memory in use is not available', async () => {
   gpus.allocate('13G');
   gpus.allocate('24G', { device: 1 });
   expect(answers(await report(gpus))).toEqual(['2 memory', '0 full']);
+});
+
+test("another process's reservation is not available, and is shown", async () => {
+  const gpus = machine('24G');
+  await hold(gpus, { vram: '10G' });
+  expect(await report(gpus, ['--model', '7G'])).toEqual({
+    source: 'nvml',
+    simulated: true,
+    modelBytes: 7 * GiB,
+    warnings: [],
+    devices: [
+      {
+        label: 'GPU 0',
+        index: 0,
+        uuid: expect.stringMatching(/^GPU-/),
+        name: expect.any(String),
+        freeBytes: 24 * GiB,
+        leases: 1,
+        heldBackBytes: 10 * GiB,
+        availableBytes: 14 * GiB,
+        jobs: 2,
+        rule: 'memory',
+        reason: '14 GiB available at 7 GiB a job',
+      },
+    ],
+  });
+  expect((await capacity(gpus)).stdout).toContain('24 GiB free, of which 10 GiB is kept for 1 lease\n');
+});
+
+test('a card that is wholly reserved takes no job', async () => {
+  const gpus = machine('24G');
+  await hold(gpus, { vram: '24G' });
+  expect(answers(await report(gpus))).toEqual(['0 full']);
 });
 
 test('a lost card does not hide the other', async () => {

@@ -43,6 +43,30 @@ test.each([
   expect([host.gpu, vramOf(host), host.tags]).toEqual([gpu, vram, tags]);
 });
 
+test('a reservation counts once, before and after it is allocated', async () => {
+  const gpus = machine('24G');
+  gpus.allocate('2G');
+  const hosts = await onHost(
+    gpus,
+    `const pool = await GpuPool.create();
+     const lease = await pool.acquire({ vram: '10G' });
+     const hosts = [await describeHost()];
+     const memory = allocate('4G');
+     hosts.push(await describeHost());
+     await lease.markAllocated();
+     hosts.push(await describeHost());
+     memory.free();
+     await pool.close();
+     return [...hosts, await describeHost()];`,
+  );
+  expect(hosts.map(vramOf)).toEqual([
+    [12, 2, 24],
+    [12, 2, 24],
+    [18, 2, 24],
+    [22, 2, 24],
+  ]);
+});
+
 test.each(['22.5G', '24G'])('an idle card of %s takes a cuda-24gb job, and no larger tier', async (memory) => {
   const host = await describeHost({ probe: machine([{ memory, reserved: '450M' }]).probe });
   expect(fits({ requires: { gpu: true, tags: ['cuda-24gb'] } }, host)).toBe(true);
