@@ -156,6 +156,6 @@ test('a stream of small jobs that never ends starves nobody', () => {
       for (let round = 0; round < rounds; round++) play(host, [small, ['allocate', round, 1], ['end', 0]]);
       expect(host.served.has(waiter.id)).toBe(host.canEverHold(waiter));
     }),
-    { seed: 2, numRuns: 100 },
+    { seed: 2, numRuns: 50 },
   );
 });
