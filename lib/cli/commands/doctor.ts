@@ -2,6 +2,8 @@ import type { Command } from 'commander';
 import { printable } from '../../text/printable';
 import { wrap } from '../../text/wrap';
 import { type Examination, examine, type Finding } from '../doctor/examine';
+import { verify } from '../doctor/verify';
+import { renderVerification } from '../doctor/verify-report';
 import { type Paint, painter, print, printJson } from '../terminal';
 
 const COLOURS = { ok: 'green', warning: 'yellow', failed: 'red' } as const;
@@ -11,13 +13,26 @@ export function define(command: Command): void {
   command
     .description('show what was tried, what answered, and what to do')
     .option('--json', 'print the findings as JSON')
-    .addHelpText('after', '\nExit status: 0 if a GPU can be used, else 1.')
-    .action(({ json }: { json?: boolean }) => {
-      const examination = examine();
-      if (json) printJson(examination);
-      else print(render(examination, painter(process.stdout)));
-      process.exitCode = examination.usable ? 0 : 1;
+    .option('--verify', 'compare NVML with nvidia-smi, in a report that names no user or program')
+    .addHelpText('after', '\nExit status: 0 if a GPU can be used, or with --verify if the two agree; else 1.')
+    .action((flags: { json?: boolean; verify?: boolean }) => {
+      const passed = (flags.verify ? printVerification : printExamination)(flags.json === true);
+      process.exitCode = passed ? 0 : 1;
     });
+}
+
+function printExamination(json: boolean): boolean {
+  const examination = examine();
+  if (json) printJson(examination);
+  else print(render(examination, painter(process.stdout)));
+  return examination.usable;
+}
+
+function printVerification(json: boolean): boolean {
+  const verification = verify();
+  if (json) printJson(verification);
+  else print(renderVerification(verification));
+  return verification.verdict === 'agree';
 }
 
 function findingLines({ part, status, path, answer, remedy }: Finding, paint: Paint): string[] {

@@ -8,6 +8,7 @@ import { planSources } from '../../probe/settings';
 import { type Answer, mainFailure, probeTimeout, type Source } from '../../probe/source';
 import type { Snapshot } from '../../probe/types';
 import { formatCudaVersion, plural } from '../../text/quantities';
+import { platformLimit, platformName } from './platform';
 
 const TIMEOUT_MS = 10_000;
 
@@ -43,7 +44,13 @@ function examineAddon(): Finding {
   if (loaded.addon) return finding('addon', 'ok', loaded.file, 'loaded');
   const lost =
     'Without it, memory is read through nvidia-smi, which is slower; leases hold only within one process (`run` needs --scope process); and there are no simulated cards.';
-  return finding('addon', 'failed', null, loaded.failure, `${lost} ${ADDON_REMEDY}`);
+  return finding(
+    'addon',
+    'failed',
+    null,
+    loaded.failure,
+    [platformLimit(), lost, ADDON_REMEDY].filter(Boolean).join(' '),
+  );
 }
 
 function examineSource({ name }: Source, answer: Answer | null): Finding[] {
@@ -110,7 +117,7 @@ export function examine(): Examination {
     usable: findings.some(({ part, status }) => part === 'devices' && status === 'ok'),
     source: snapshot?.source ?? 'none',
     simulated,
-    platform: `${process.platform}-${process.arch}`,
+    platform: platformName(),
     node: process.version,
     findings,
   };
