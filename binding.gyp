@@ -1,12 +1,15 @@
 {
+  # `npm run prebuilds` sets this when it builds for Windows on Linux.
+  "variables": { "target_os%": "<(OS)" },
   "target_defaults": {
     "cflags_cc!": ["-fno-exceptions"],
     "cflags_cc": ["-std=c++17", "-fexceptions", "-fvisibility=hidden"],
     "msvs_settings": { "VCCLCompilerTool": { "ExceptionHandling": 1 } },
+    "xcode_settings": { "GCC_ENABLE_CPP_EXCEPTIONS": "YES" },
     "defines!": ["_HAS_EXCEPTIONS=0"],
     "conditions": [
       # The driver's thread outlives a worker thread that loaded us, so our code must never be unmapped.
-      ["OS=='linux'", { "ldflags": ["-Wl,-z,nodelete"], "libraries": ["-ldl"] }]
+      ["target_os=='linux'", { "ldflags": ["-Wl,-z,nodelete"], "libraries": ["-ldl"] }]
     ]
   },
   "targets": [
@@ -27,7 +30,8 @@
         "NAPI_CPP_EXCEPTIONS",
         "NODE_ADDON_API_CPP_EXCEPTIONS_ALL",
         "NODE_API_SWALLOW_UNTHROWABLE_EXCEPTIONS"
-      ]
+      ],
+      "conditions": [["target_os=='win' and OS!='win'", { "sources": ["scripts/prebuilds/host_imports.cc"] }]]
     },
     {
       # Not a .node file: node-gyp-build loads the first of those that it finds.
@@ -35,7 +39,7 @@
       "win_delay_load_hook": "false",
       "sources": ["native/simulator/machine.cc", "native/simulator/nvml_functions.cc", "native/simulator/system.cc"],
       "defines": ["VRAMKIT_SIMULATOR"],
-      "target_conditions": [["OS=='win'", { "product_extension": "dll" }, { "product_extension": "so" }]]
+      "target_conditions": [["'<(target_os)'=='win'", { "product_extension": "dll" }, { "product_extension": "so" }]]
     }
   ]
 }

@@ -1,8 +1,7 @@
 // Builds the addon and dist/, each only if its sources have changed.
-import { spawnSync } from 'node:child_process';
-import { chmodSync, rmSync } from 'node:fs';
 import { compileAddon } from './compile-addon.js';
-import { inRoot, isStale } from './staleness.mjs';
+import { compileTypeScript } from './compile-typescript.mjs';
+import { isStale } from './staleness.mjs';
 
 if (isStale('build/Release/vramkit.node', ['native', 'binding.gyp'])) {
   console.error('Compiling the addon');
@@ -13,10 +12,4 @@ if (isStale('build/Release/vramkit.node', ['native', 'binding.gyp'])) {
   }
 }
 
-if (isStale('dist/cli/main.js', ['lib', 'tsconfig.json'])) {
-  console.error('Compiling the TypeScript');
-  rmSync(inRoot('dist'), { recursive: true, force: true });
-  const tsc = [inRoot('node_modules/typescript/bin/tsc'), '--project', inRoot('.'), '--noEmitOnError'];
-  if (spawnSync(process.execPath, tsc, { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
-  chmodSync(inRoot('dist/cli/main.js'), 0o755);
-}
+compileTypeScript();

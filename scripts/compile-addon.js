@@ -12,13 +12,19 @@ function findNodeGyp() {
   }
 }
 
+/** Where this Node's headers are. Most builds of Node come with them, and then nothing has to be downloaded. */
+function findNodeDir() {
+  const prefix = dirname(dirname(process.execPath));
+  return existsSync(join(prefix, 'include/node/node_api.h')) ? prefix : undefined;
+}
+exports.findNodeDir = findNodeDir;
+
 /** Compiles the addon and the simulator into build/Release. Returns null, or what the compiler said when it failed. */
 exports.compileAddon = function compileAddon() {
   const nodeGyp = findNodeGyp();
   if (!nodeGyp) return 'node-gyp was not found';
-  // Most builds of Node come with their headers, and then nothing has to be downloaded.
-  const prefix = dirname(dirname(process.execPath));
-  const headers = existsSync(join(prefix, 'include/node/node_api.h')) ? [`--nodedir=${prefix}`] : [];
+  const nodeDir = findNodeDir();
+  const headers = nodeDir ? [`--nodedir=${nodeDir}`] : [];
   const { status, stdout, stderr, error } = spawnSync(process.execPath, [nodeGyp, 'rebuild', '-j', 'max', ...headers], {
     cwd: ROOT,
     encoding: 'utf8',

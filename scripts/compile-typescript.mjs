@@ -1,0 +1,15 @@
+import { spawnSync } from 'node:child_process';
+import { chmodSync, rmSync } from 'node:fs';
+import { inRoot, isStale } from './staleness.mjs';
+
+export const TSC = inRoot('node_modules/typescript/bin/tsc');
+
+/** Builds dist/ if its sources have changed. Ends the process if they do not compile. */
+export function compileTypeScript() {
+  if (!isStale('dist/cli/main.js', ['lib', 'tsconfig.json'])) return;
+  console.error('Compiling the TypeScript');
+  rmSync(inRoot('dist'), { recursive: true, force: true });
+  const args = [TSC, '--project', inRoot('.'), '--noEmitOnError'];
+  if (spawnSync(process.execPath, args, { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
+  chmodSync(inRoot('dist/cli/main.js'), 0o755);
+}

@@ -1,0 +1,41 @@
+// Which prebuilds there are, and whether those on disk were made from today's sources.
+import { createHash } from 'node:crypto';
+import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
+import { inRoot } from '../staleness.mjs';
+
+// The libc tag keeps a musl system from loading a glibc build.
+const LINUX_FILES = ['vramkit.glibc.node', 'vramkit_simulator.so'];
+
+/** By folder name. `triple` is zig's name for the target. */
+export const TARGETS = {
+  'linux-x64': { triple: 'x86_64-linux-gnu.2.17', files: LINUX_FILES },
+  'linux-arm64': { triple: 'aarch64-linux-gnu.2.17', files: LINUX_FILES },
+  'win32-x64': { triple: 'x86_64-windows-gnu', files: ['vramkit.node', 'vramkit_simulator.dll'] },
+};
+
+const INPUTS = ['binding.gyp', 'native', 'scripts/prebuilds', 'node_modules/node-addon-api/package.json'];
+
+function filesIn(path) {
+  if (!statSync(inRoot(path)).isDirectory()) return [path];
+  return readdirSync(inRoot(path))
+    .sort()
+    .flatMap((name) => filesIn(`${path}/${name}`));
+}
+
+/** By content, since neither git nor a CI artifact keeps a file's time. */
+export function sourcesDigest() {
+  const hash = createHash('sha256');
+  for (const path of INPUTS.flatMap(filesIn)) hash.update(`${path}\0`).update(readFileSync(inRoot(path)));
+  return hash.digest('hex');
+}
+
+const stampOf = (name) => inRoot(`prebuilds/${name}/sources.sha256`);
+
+export const stamp = (name, digest) => writeFileSync(stampOf(name), `${digest}\n`);
+
+/** `fresh`, `stale`, or `missing` when there is nothing of it. One that is only partly there is stale. */
+export function stateOf(name) {
+  const paths = [stampOf(name), ...TARGETS[name].files.map((file) => inRoot(`prebuilds/${name}/${file}`))];
+  if (!paths.some(existsSync)) return 'missing';
+  return paths.every(existsSync) && readFileSync(stampOf(name), 'utf8').trim() === sourcesDigest() ? 'fresh' : 'stale';
+}
