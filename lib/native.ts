@@ -5,13 +5,20 @@ import { messageOf } from './errors';
 /** A thread that talks to one NVML library. */
 export type DriverHandle = { readonly brand: unique symbol };
 
+type Ticket = { readonly brand: unique symbol };
+
+/** As native/reading.h describes it. */
+export type RawReading = [numbers: Float64Array, texts: string];
+
 export interface Addon {
   /** Uses the first of `candidates` that starts. `machine` is the simulator's file, or empty. */
   openDriver(candidates: string[], machine: string): DriverHandle;
-  /** Calls back with a reading as JSON. The wait keeps no process alive. */
-  read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (json: string) => void): void;
+  /** The wait keeps no process alive. */
+  read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (reading: RawReading) => void): Ticket;
+  /** Takes a request out of the driver's queue. */
+  cancel(ticket: Ticket): void;
   /** Null when the time runs out. */
-  readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): string | null;
+  readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): RawReading | null;
   /** 0: done. 1: no room. 2: the machine or the device cannot be used. */
   allocateSimulated(library: string, machine: string, device: number, bytes: number): 0 | 1 | 2;
   /** False when someone else holds the lock. Never blocks. */

@@ -14,17 +14,17 @@ namespace {
 constexpr std::chrono::seconds kIdleTime{5};
 
 struct BlockingRequest : Request {
-  void Answer(std::string text) override {
+  void Answer(Reading answer) override {
     {
       std::lock_guard lock(mutex);
-      reading = std::move(text);
+      reading = std::move(answer);
     }
     answered.notify_one();
   }
 
   std::mutex mutex;
   std::condition_variable answered;
-  std::optional<std::string> reading;
+  std::optional<Reading> reading;
 };
 
 }  // namespace
@@ -55,7 +55,7 @@ void Driver::Submit(const std::shared_ptr<Request>& request) {
   submitted_.notify_one();
 }
 
-std::optional<std::string> Driver::Await(Wanted wanted, std::chrono::milliseconds timeout) {
+std::optional<Reading> Driver::Await(Wanted wanted, std::chrono::milliseconds timeout) {
   const auto request = std::make_shared<BlockingRequest>();
   request->wanted = wanted;
   Submit(request);
@@ -88,39 +88,39 @@ std::shared_ptr<Request> Driver::NextRequest() {
   return nullptr;
 }
 
-std::string Driver::Read(Wanted wanted) {
+Reading Driver::Read(Wanted wanted) {
   const bool was_started = session_ != nullptr;
-  JsonWriter json;
-  json.Object([&] {
-    json.Key("failures").Array([&] {
-      for (const auto& path : candidates_) {
-        if (!session_) TryToStart(path, json);
-      }
-    });
-    if (!session_) return;
-    json.Key("library").Text(library_file_);
-    json.Key("simulated").Boolean(simulated_);
-    if (!session_->Write(wanted, json)) session_.reset();
-  });
+  Reading out;
+  for (const auto& path : candidates_) {
+    if (!session_) TryToStart(path, out);
+  }
+  out.EndList();
+  if (!out.Flag(session_ != nullptr)) return out;
+  out.Text(library_file_);
+  out.Flag(simulated_);
+  if (session_->Write(wanted, out)) return out;
   // Every card failed. A new start finds them again, or tells what became of the driver.
-  return was_started && !session_ ? Read(wanted) : json.Take();
+  session_.reset();
+  if (was_started) return Read(wanted);
+  return out;
 }
 
 // Sets session_, or writes why this candidate is no use.
-void Driver::TryToStart(const std::string& path, JsonWriter& json) {
-  const auto fail = [&](auto write_cause) {
-    json.Object([&] {
-      json.Key("path").Text(path);
-      write_cause();
-    });
+void Driver::TryToStart(const std::string& path, Reading& out) {
+  const auto fail = [&](std::string_view load_error, std::string_view stub, nvml::Status status) {
+    out.Item();
+    out.Text(path);
+    out.Text(load_error);
+    out.Text(stub);
+    out.Number(static_cast<unsigned>(status));
   };
 
   auto library = std::make_unique<SharedLibrary>(path);
-  if (!library->loaded()) return fail([&] { json.Key("loadError").Text(library->error()); });
+  if (!library->loaded()) return fail(library->error(), "", nvml::kSuccess);
 
   // The CUDA toolkit's stub prints a banner on standard output when it is started.
   library_file_ = library->FileOf("nvmlInit_v2");
-  if (library_file_.find("/stubs/") != std::string::npos) return fail([&] { json.Key("stub").Text(library_file_); });
+  if (library_file_.find("/stubs/") != std::string::npos) return fail("", library_file_, nvml::kSuccess);
 
   auto* select = library->Find<decltype(vramkitSelectMachine)>("vramkitSelectMachine");
   simulated_ = select != nullptr;
@@ -128,7 +128,7 @@ void Driver::TryToStart(const std::string& path, JsonWriter& json) {
 
   auto session = std::make_unique<Session>(std::move(library));
   const nvml::Status status = session->Start();
-  if (status != nvml::kSuccess) return fail([&] { json.Key("status").Number(status); });
+  if (status != nvml::kSuccess) return fail("", "", status);
   session_ = std::move(session);
 }
 

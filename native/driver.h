@@ -19,8 +19,8 @@ namespace vramkit {
 
 struct Request {
   virtual ~Request() = default;
-  // Called on the driver's thread, with the reading as JSON.
-  virtual void Answer(std::string reading) = 0;
+  // Called on the driver's thread.
+  virtual void Answer(Reading reading) = 0;
   Wanted wanted{};
 };
 
@@ -33,15 +33,15 @@ class Driver {
   void Submit(const std::shared_ptr<Request>& request);
 
   // Blocks for a reading; nothing if the time runs out first.
-  std::optional<std::string> Await(Wanted wanted, std::chrono::milliseconds timeout);
+  std::optional<Reading> Await(Wanted wanted, std::chrono::milliseconds timeout);
 
  private:
   Driver(std::vector<std::string> candidates, std::string machine);
 
   void Serve();
   std::shared_ptr<Request> NextRequest();
-  std::string Read(Wanted wanted);
-  void TryToStart(const std::string& path, JsonWriter& json);
+  Reading Read(Wanted wanted);
+  void TryToStart(const std::string& path, Reading& out);
 
   const std::vector<std::string> candidates_;
   const std::string machine_;

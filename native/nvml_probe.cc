@@ -1,6 +1,8 @@
 // The addon's entry, and NVML as JavaScript sees it. lib/native.ts has the types.
 #include <napi.h>
 
+#include <cstring>
+
 #include "driver.h"
 #include "file_locks.h"
 #include "simulator/interface.h"
@@ -9,6 +11,21 @@
 namespace vramkit {
 
 namespace {
+
+// [numbers, texts]; null if that fails. Plain Node-API: in a worker that is being ended any call may.
+napi_value ToJavaScript(napi_env env, const Reading& reading) {
+  const size_t bytes = reading.numbers.size() * sizeof(double);
+  void* data;
+  napi_value buffer, numbers, texts, pair;
+  if (napi_create_arraybuffer(env, bytes, &data, &buffer) != napi_ok) return nullptr;
+  std::memcpy(data, reading.numbers.data(), bytes);
+  const bool made =
+      napi_create_typedarray(env, napi_float64_array, reading.numbers.size(), buffer, 0, &numbers) == napi_ok &&
+      napi_create_string_utf8(env, reading.texts.data(), reading.texts.size(), &texts) == napi_ok &&
+      napi_create_array_with_length(env, 2, &pair) == napi_ok && napi_set_element(env, pair, 0, numbers) == napi_ok &&
+      napi_set_element(env, pair, 1, texts) == napi_ok;
+  return made ? pair : nullptr;
+}
 
 // Hands a reading to a JavaScript callback, if that callback's thread still exists by then.
 class CallbackRequest : public Request {
@@ -29,24 +46,30 @@ class CallbackRequest : public Request {
     return request;
   }
 
-  void Answer(std::string reading) override {
+  void Answer(Reading reading) override {
     std::lock_guard lock(mutex_);
     if (!channel_) return;
     reading_ = std::move(reading);
     // Any other status means that the environment is closing, and has taken the channel back.
-    if (napi_call_threadsafe_function(channel_, nullptr, napi_tsfn_nonblocking) == napi_ok) {
-      napi_release_threadsafe_function(channel_, napi_tsfn_release);
-    }
+    if (napi_call_threadsafe_function(channel_, nullptr, napi_tsfn_nonblocking) == napi_ok) Release();
+    channel_ = nullptr;
+  }
+
+  // Lets go of the callback, and so of this request.
+  void Cancel() {
+    std::lock_guard lock(mutex_);
+    if (channel_) Release();
+    channel_ = nullptr;
   }
 
  private:
-  // Plain Node-API: in a worker that is being ended any call may fail, and there is nobody to tell.
+  void Release() { napi_release_threadsafe_function(channel_, napi_tsfn_release); }
+
   static void Deliver(napi_env env, napi_value callback, void* context, void*) {
     if (!env) return;
-    const std::string& reading = static_cast<CallbackRequest*>(context)->reading_;
-    napi_value text, receiver;
-    if (napi_create_string_utf8(env, reading.data(), reading.size(), &text) != napi_ok) return;
-    if (napi_get_undefined(env, &receiver) == napi_ok) napi_call_function(env, receiver, callback, 1, &text, nullptr);
+    napi_value reading = ToJavaScript(env, *static_cast<CallbackRequest*>(context)->reading_), receiver;
+    if (!reading || napi_get_undefined(env, &receiver) != napi_ok) return;
+    napi_call_function(env, receiver, callback, 1, &reading, nullptr);
   }
 
   // Runs before Node frees the channel, whether after delivery or because the environment ends.
@@ -58,7 +81,7 @@ class CallbackRequest : public Request {
 
   std::mutex mutex_;
   napi_threadsafe_function channel_ = nullptr;
-  std::string reading_;
+  std::optional<Reading> reading_;
 };
 
 Driver& DriverIn(const Napi::CallbackInfo& info) { return *info[0].As<Napi::External<Driver>>().Data(); }
@@ -75,19 +98,30 @@ Napi::Value OpenDriver(const Napi::CallbackInfo& info) {
   return Napi::External<Driver>::New(info.Env(), &Driver::For(candidates, info[1].As<Napi::String>()));
 }
 
-// read(driver, processes, telemetry, callback)
-void Read(const Napi::CallbackInfo& info) {
+using Ticket = std::weak_ptr<CallbackRequest>;
+
+// read(driver, processes, telemetry, callback): a ticket
+Napi::Value Read(const Napi::CallbackInfo& info) {
   const auto request = CallbackRequest::Create(info[3].As<Napi::Function>());
   if (!request) throw Napi::Error::New(info.Env(), "Node refused a channel to the driver's thread");
   request->wanted = WantedIn(info);
   DriverIn(info).Submit(request);
+  return Napi::External<Ticket>::New(info.Env(), new Ticket(request), [](Napi::Env, Ticket* ticket) { delete ticket; });
+}
+
+// cancel(ticket)
+void Cancel(const Napi::CallbackInfo& info) {
+  if (const auto request = info[0].As<Napi::External<Ticket>>().Data()->lock()) request->Cancel();
 }
 
 // readSync(driver, processes, telemetry, timeoutMs)
 Napi::Value ReadSync(const Napi::CallbackInfo& info) {
   const std::chrono::milliseconds timeout(info[3].As<Napi::Number>().Int64Value());
   const auto reading = DriverIn(info).Await(WantedIn(info), timeout);
-  return reading ? Napi::String::New(info.Env(), *reading) : info.Env().Null();
+  if (!reading) return info.Env().Null();
+  const napi_value value = ToJavaScript(info.Env(), *reading);
+  if (!value) throw Napi::Error::New(info.Env());
+  return {info.Env(), value};
 }
 
 // allocateSimulated(library, machine, device, bytes)
@@ -116,6 +150,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   StayLoaded();
   exports["openDriver"] = Napi::Function::New<OpenDriver>(env);
   exports["read"] = Napi::Function::New<Read>(env);
+  exports["cancel"] = Napi::Function::New<Cancel>(env);
   exports["readSync"] = Napi::Function::New<ReadSync>(env);
   exports["allocateSimulated"] = Napi::Function::New<AllocateSimulated>(env);
   exports["tryLock"] = Napi::Function::New<TryLock>(env);

@@ -14,7 +14,7 @@ constexpr unsigned kOversize = 2;
 
 }  // namespace
 
-void ProcessLists::Write(nvml::Device device, JsonWriter& json) {
+void ProcessLists::Write(nvml::Device device, Reading& out) {
   found_.clear();
   const bool compute = Collect(device, api_.nvmlDeviceGetComputeRunningProcesses_v2,
                                api_.nvmlDeviceGetComputeRunningProcesses,
@@ -23,16 +23,14 @@ void ProcessLists::Write(nvml::Device device, JsonWriter& json) {
           api_.nvmlDeviceGetGraphicsRunningProcesses_v3);
   Collect(device, api_.nvmlDeviceGetMPSComputeRunningProcesses_v2, api_.nvmlDeviceGetMPSComputeRunningProcesses,
           api_.nvmlDeviceGetMPSComputeRunningProcesses_v3);
-  if (!compute && found_.empty()) return json.Null();
-  json.Array([&] {
-    for (const auto& process : found_) {
-      json.Object([&] {
-        json.Key("pid").Number(process.pid);
-        json.Key("name").Text(NameOf(process.pid));
-        json.Key("usedBytes").Number(process.used == nvml::kUnknownSize ? std::nullopt : std::optional(process.used));
-      });
-    }
-  });
+  if (!out.Flag(compute || !found_.empty())) return;
+  for (const auto& process : found_) {
+    out.Item();
+    out.Number(process.pid);
+    out.Text(NameOf(process.pid));
+    out.Number(process.used);
+  }
+  out.EndList();
 }
 
 // _v3 comes last: its entries changed size in early 535 drivers, and those have the other two.

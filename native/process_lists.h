@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "json_writer.h"
 #include "nvml_api.h"
+#include "reading.h"
 
 namespace vramkit {
 
@@ -14,8 +14,8 @@ class ProcessLists {
  public:
   explicit ProcessLists(const NvmlApi& api) : api_(api) {}
 
-  // Writes the compute, graphics and MPS lists as one array, in which a pid can repeat; or null.
-  void Write(nvml::Device device, JsonWriter& json);
+  // Writes the compute, graphics and MPS lists as one, in which a pid can repeat; or that the driver gives none.
+  void Write(nvml::Device device, Reading& out);
 
   // Ends a reading. A pid that it did not list may be another program's by the next one.
   void ForgetUnlisted();

@@ -61,19 +61,15 @@ nvml::Status Session::Start() {
   return nvml::kSuccess;
 }
 
-bool Session::Write(Wanted wanted, JsonWriter& json) {
+bool Session::Write(Wanted wanted, Reading& out) {
   bool any_works = false;
-  json.Key("driverVersion").Text(driver_version_);
-  json.Key("cudaVersion").Number(cuda_version_);
-  json.Key("devices").Array([&] {
-    for (unsigned index = 0; index < cards_.size(); index++) {
-      json.Object([&] {
-        const nvml::Status status = WriteCard(index, wanted, json);
-        any_works |= status == nvml::kSuccess || Declined(status);
-        if (status != nvml::kSuccess) json.Key("status").Number(status);
-      });
-    }
-  });
+  out.Text(driver_version_);
+  out.Number(cuda_version_);
+  for (unsigned index = 0; index < cards_.size(); index++) {
+    out.Item();
+    any_works |= WriteCard(index, wanted, out);
+  }
+  out.EndList();
   if (wanted.processes) processes_.ForgetUnlisted();
   return any_works;
 }
@@ -113,53 +109,50 @@ bool Session::MigIsOn(Card& card) {
   return card.mig;
 }
 
-nvml::Status Session::WriteCard(unsigned index, Wanted wanted, JsonWriter& json) {
+// False if the card has failed.
+bool Session::WriteCard(unsigned index, Wanted wanted, Reading& out) {
   Card& card = cards_[index];
   nvml::Status status = card.handle ? nvml::kSuccess : Identify(index, card);
-  json.Key("index").Number(index);
-  json.Key("uuid").Text(card.uuid);
-  json.Key("name").Text(card.name);
-  json.Key("pciBusId").Text(card.bus_id);
-  json.Key("computeCapability").Text(card.compute_capability);
-  if (status != nvml::kSuccess) return status;
+  out.Text(card.uuid);
+  out.Text(card.name);
+  out.Text(card.bus_id);
+  out.Text(card.compute_capability);
+  if (out.Flag(card.handle != nullptr)) status = WriteUsage(card.handle, wanted, out);
+  out.Number(static_cast<unsigned>(status));
+  // A lost card's handle must not be used again.
+  if (status != nvml::kSuccess && !Declined(status)) card.handle = nullptr;
 
-  status = WriteUsage(card.handle, wanted, json);
-  if (status != nvml::kSuccess && !Declined(status)) {
-    card.handle = nullptr;  // a lost card's handle must not be used again
-    return status;
-  }
-  if (wanted.telemetry) WriteTelemetry(card.handle, json);
-  if (MigIsOn(card)) WriteSlices(card.handle, wanted, json);
-  return status;
+  if (out.Flag(card.handle && wanted.telemetry)) WriteTelemetry(card.handle, out);
+  if (out.Flag(card.handle && MigIsOn(card))) WriteSlices(card.handle, wanted, out);
+  return card.handle != nullptr;
 }
 
 // Slices come and go, so nothing about them is kept.
-void Session::WriteSlices(nvml::Device parent, Wanted wanted, JsonWriter& json) {
+void Session::WriteSlices(nvml::Device parent, Wanted wanted, Reading& out) {
   const unsigned count = std::min(NumberFrom(api_.nvmlDeviceGetMaxMigDeviceCount, parent).value_or(0), kMostDevices);
-  json.Key("slices").Array([&] {
-    for (unsigned index = 0; index < count; index++) {
-      nvml::Device slice = nullptr;
-      if (api_.nvmlDeviceGetMigDeviceHandleByIndex(parent, index, &slice) != nvml::kSuccess) continue;
-      json.Object([&] {
-        json.Key("index").Number(index);
-        json.Key("uuid").Text(TextFrom(api_.nvmlDeviceGetUUID, slice));
-        json.Key("name").Text(TextFrom(api_.nvmlDeviceGetName, slice));
-        json.Key("gpuInstanceId").Number(NumberFrom(api_.nvmlDeviceGetGpuInstanceId, slice));
-        const nvml::Status status = WriteUsage(slice, wanted, json);
-        if (status != nvml::kSuccess) json.Key("status").Number(status);
-      });
-    }
-  });
+  for (unsigned index = 0; index < count; index++) {
+    nvml::Device slice = nullptr;
+    if (api_.nvmlDeviceGetMigDeviceHandleByIndex(parent, index, &slice) != nvml::kSuccess) continue;
+    out.Item();
+    out.Number(index);
+    out.Text(TextFrom(api_.nvmlDeviceGetUUID, slice));
+    out.Text(TextFrom(api_.nvmlDeviceGetName, slice));
+    out.Number(NumberFrom(api_.nvmlDeviceGetGpuInstanceId, slice));
+    const nvml::Status status = WriteUsage(slice, wanted, out);
+    out.Number(static_cast<unsigned>(status));
+  }
+  out.EndList();
 }
 
 // Processes first: what is allocated between the two calls is then missing from `free` before it is anyone's usage.
 // The other way round it would be counted as allocated and as free at once.
-nvml::Status Session::WriteUsage(nvml::Device device, Wanted wanted, JsonWriter& json) {
-  if (wanted.processes) processes_.Write(device, json.Key("processes"));
-  return WriteMemory(device, json);
+nvml::Status Session::WriteUsage(nvml::Device device, Wanted wanted, Reading& out) {
+  if (wanted.processes) processes_.Write(device, out);
+  else out.Flag(false);
+  return WriteMemory(device, out);
 }
 
-nvml::Status Session::WriteMemory(nvml::Device device, JsonWriter& json) {
+nvml::Status Session::WriteMemory(nvml::Device device, Reading& out) {
   nvml::MemoryV2 v2{nvml::kMemoryV2Version, 0, 0, 0, 0};
   nvml::Status status = api_.nvmlDeviceGetMemoryInfo_v2(device, &v2);
   const bool knows_reserve = status == nvml::kSuccess;
@@ -167,23 +160,20 @@ nvml::Status Session::WriteMemory(nvml::Device device, JsonWriter& json) {
   if (Declined(status) || status == nvml::kArgumentVersionMismatch) {
     status = api_.nvmlDeviceGetMemoryInfo(device, &memory);
   }
-  if (status != nvml::kSuccess) return status;
-  json.Key("memory").Object([&] {
-    json.Key("totalBytes").Number(memory.total);
-    json.Key("usedBytes").Number(memory.used);
-    json.Key("freeBytes").Number(memory.free);
-    json.Key("reservedBytes").Number(knows_reserve ? std::optional(v2.reserved) : std::nullopt);
-  });
+  if (!out.Flag(status == nvml::kSuccess)) return status;
+  out.Number(memory.total);
+  out.Number(memory.used);
+  out.Number(memory.free);
+  out.Number(knows_reserve ? v2.reserved : nvml::kUnknownSize);
   return status;
 }
 
-void Session::WriteTelemetry(nvml::Device device, JsonWriter& json) {
+void Session::WriteTelemetry(nvml::Device device, Reading& out) {
   nvml::Utilization utilization{};
-  if (api_.nvmlDeviceGetUtilizationRates(device, &utilization) == nvml::kSuccess) {
-    json.Key("utilizationPercent").Number(utilization.gpu);
-  }
-  json.Key("temperatureC").Number(NumberFrom(api_.nvmlDeviceGetTemperature, device, nvml::kGpuSensor));
-  json.Key("powerMilliwatts").Number(NumberFrom(api_.nvmlDeviceGetPowerUsage, device));
+  const bool known = api_.nvmlDeviceGetUtilizationRates(device, &utilization) == nvml::kSuccess;
+  out.Number(known ? std::optional(utilization.gpu) : std::nullopt);
+  out.Number(NumberFrom(api_.nvmlDeviceGetTemperature, device, nvml::kGpuSensor));
+  out.Number(NumberFrom(api_.nvmlDeviceGetPowerUsage, device));
 }
 
 }  // namespace vramkit

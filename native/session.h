@@ -7,9 +7,9 @@
 #include <string>
 #include <vector>
 
-#include "json_writer.h"
 #include "nvml_api.h"
 #include "process_lists.h"
+#include "reading.h"
 
 namespace vramkit {
 
@@ -27,7 +27,7 @@ class Session {
   nvml::Status Start();
 
   // Writes the members of a reading. False when every card failed: only a new session can find them again.
-  bool Write(Wanted wanted, JsonWriter& json);
+  bool Write(Wanted wanted, Reading& out);
 
  private:
   struct Card {
@@ -39,11 +39,11 @@ class Session {
 
   nvml::Status Identify(unsigned index, Card& card);
   bool MigIsOn(Card& card);
-  nvml::Status WriteCard(unsigned index, Wanted wanted, JsonWriter& json);
-  void WriteSlices(nvml::Device parent, Wanted wanted, JsonWriter& json);
-  nvml::Status WriteUsage(nvml::Device device, Wanted wanted, JsonWriter& json);
-  nvml::Status WriteMemory(nvml::Device device, JsonWriter& json);
-  void WriteTelemetry(nvml::Device device, JsonWriter& json);
+  bool WriteCard(unsigned index, Wanted wanted, Reading& out);
+  void WriteSlices(nvml::Device parent, Wanted wanted, Reading& out);
+  nvml::Status WriteUsage(nvml::Device device, Wanted wanted, Reading& out);
+  nvml::Status WriteMemory(nvml::Device device, Reading& out);
+  void WriteTelemetry(nvml::Device device, Reading& out);
 
   std::unique_ptr<SharedLibrary> library_;
   NvmlApi api_{*library_};

@@ -41,8 +41,9 @@ export function driverProbe({ sources, forced }: SourcePlan): DriverProbe {
 
   async function read(wanted: Wanted, abandoned: AbortSignal): Promise<Snapshot> {
     const warnings: Warning[] = [];
-    for (const source of sources) {
-      const snapshot = conclude(source(), await source().read(wanted, abandoned), warnings);
+    for (const open of sources) {
+      const source = open();
+      const snapshot = conclude(source, await source.read(wanted, abandoned), warnings);
       if (snapshot) return snapshot;
     }
     return noDriver(warnings);
@@ -64,10 +65,11 @@ export function driverProbe({ sources, forced }: SourcePlan): DriverProbe {
       checked.signal?.throwIfAborted();
       const deadline = performance.now() + timeoutMs;
       const warnings: Warning[] = [];
-      for (const source of sources) {
-        const answer = source().readSync({ processes, telemetry }, Math.ceil(deadline - performance.now()));
+      for (const open of sources) {
+        const source = open();
+        const answer = source.readSync({ processes, telemetry }, Math.ceil(deadline - performance.now()));
         if (!answer) throw probeTimeout(timeoutMs);
-        const snapshot = conclude(source(), answer, warnings);
+        const snapshot = conclude(source, answer, warnings);
         if (snapshot) return snapshot;
       }
       return noDriver(warnings);

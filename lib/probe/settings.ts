@@ -17,7 +17,7 @@ export interface ProbeOptions {
 
 export const checkProbeOptions = object({ source: checkSource, nvmlPath: name, smiPath: name });
 
-/** The sources in the order to try them. Each is made on first use. */
+/** The sources in the order to try them. Ask for each anew at every reading: it is made on first use. */
 export interface SourcePlan {
   sources: (() => Source)[];
   /** No answer is then an error, and not a snapshot whose source is `none`. */
@@ -53,9 +53,9 @@ function simulation(description: string, source: string): SourcePlan {
     const message = 'simulated cards have no nvidia-smi. Unset VRAMKIT_SIMULATE, or do not force that source.';
     throw new VramkitError('SOURCE_UNAVAILABLE', message);
   }
-  const { sharedMachine, simulatorSource } = require('./simulator/source') as typeof import('./simulator/source');
-  const simulator = simulatorSource(process.env.VRAMKIT_SIMULATE_FILE || sharedMachine(description));
-  return { sources: [() => simulator], forced: true };
+  const { sharedSimulator, simulatorSource } = require('./simulator/source') as typeof import('./simulator/source');
+  const file = process.env.VRAMKIT_SIMULATE_FILE;
+  return { sources: [file ? once(() => simulatorSource(file)) : sharedSimulator(description)], forced: true };
 }
 
 function once<T>(make: () => T): () => T {

@@ -1,93 +1,96 @@
-// From the addon's JSON (native/session.cc) to a snapshot.
+// From the addon's reading to a snapshot. The order is that of native/driver.cc and native/session.cc.
 import type { Warning } from '../../errors';
-import { explainMissingMemory, mergeProcesses } from '../device';
+import { explainMissingMemory, mergeProcesses, unknownDevice, unknownTelemetry, unreadable } from '../device';
 import { explainStatus, INSTALL_DRIVER, NOT_SUPPORTED } from '../driver-status';
 import type { Answer, Failure, Wanted } from '../source';
-import type { Device, DeviceMemory, GpuProcess } from '../types';
+import type { Device, DeviceMemory, GpuProcess, Telemetry } from '../types';
+import type { Cursor } from './cursor';
 
-type RawFailure = { path: string } & ({ loadError: string } | { stub: string } | { status: number });
+export function toAnswer(next: Cursor, wanted: Wanted): Answer {
+  const failures: Failure[] = [];
+  while (next.flag()) failures.push(readFailure(next));
+  if (!next.flag()) return { failures };
 
-interface RawDevice {
-  index: number;
-  uuid: string | null;
-  name: string | null;
-  pciBusId?: string | null;
-  computeCapability?: string | null;
-  gpuInstanceId?: number | null;
-  processes?: GpuProcess[] | null;
-  memory?: DeviceMemory;
-  /** Why there is no `memory`. */
-  status?: number;
-  slices?: RawDevice[];
-  utilizationPercent?: number;
-  temperatureC?: number | null;
-  powerMilliwatts?: number | null;
-}
-
-interface RawReading {
-  failures: RawFailure[];
-  library: string | null;
-  simulated: boolean;
-  driverVersion: string | null;
-  cudaVersion: number | null;
-  /** Absent when no library started. */
-  devices?: RawDevice[];
-}
-
-export function toAnswer(json: string, wanted: Wanted): Answer {
-  const raw: RawReading = JSON.parse(json);
-  const failures = raw.failures.map(toFailure);
-  if (!raw.devices) return { failures };
+  const path = next.text() ?? 'NVML';
+  const simulated = next.flag();
+  const driverVersion = next.text();
+  const cudaVersion = next.figure();
+  const devices: Device[] = [];
   const warnings: Warning[] = [];
-  const devices = raw.devices.map((card) => toCard(card, wanted, warnings));
-  const { simulated, driverVersion, cudaVersion } = raw;
+  while (next.flag()) devices.push(readCard(next, devices.length, wanted, warnings));
   const snapshot = { source: 'nvml' as const, simulated, driverVersion, cudaVersion, devices, warnings };
-  return { failures, found: { path: raw.library ?? 'NVML', snapshot } };
+  return { failures, found: { path, snapshot } };
 }
 
-function toFailure(raw: RawFailure): Failure {
-  const { path } = raw;
-  if ('status' in raw) return { path, missing: false, ...explainStatus(raw.status) };
-  if ('stub' in raw) {
+function readFailure(next: Cursor): Failure {
+  const [path, loadError, stub, status] = [next.text() ?? '', next.text(), next.text(), next.number()];
+  if (stub) {
     const remedy = 'Take the stubs folder out of LD_LIBRARY_PATH.';
-    return { path, missing: false, cause: `it is the CUDA toolkit's stub (${raw.stub})`, remedy };
+    return { path, missing: false, cause: `it is the CUDA toolkit's stub (${stub})`, remedy };
   }
-  const cause = raw.loadError.replace(`${path}: `, '');
-  const missing = /^cannot open shared object file: No such file|error 126$/.test(cause);
+  if (!loadError) return { path, missing: false, ...explainStatus(status) };
+  // The words of glibc, of musl and of our Windows loader. With another file's name, it is that one which is missing.
+  const cause = loadError.replace(`${path}: `, '');
+  const missing = /^(cannot open shared object file: |Error loading shared library )?No such file/.test(cause);
   return { path, missing, cause: missing ? 'not found' : cause, remedy: INSTALL_DRIVER };
 }
 
-function toDevice(raw: RawDevice, card: RawDevice): Device {
-  return {
-    index: raw.index,
-    uuid: raw.uuid,
-    name: raw.name,
-    pciBusId: card.pciBusId ?? null,
-    computeCapability: card.computeCapability ?? null,
-    memory: raw.memory ?? null,
-    unifiedMemory: false,
-    processes: raw.processes ? mergeProcesses(raw.processes) : null,
-    migDevices: [],
-  };
+function readCard(next: Cursor, index: number, wanted: Wanted, warnings: Warning[]): Device {
+  const card = unknownDevice(index);
+  card.uuid = next.text();
+  card.name = next.text();
+  card.pciBusId = next.text();
+  card.computeCapability = next.text();
+  if (next.flag()) readUsage(next, card);
+  const status = next.number();
+  if (next.flag()) card.telemetry = readTelemetry(next);
+  else if (wanted.telemetry) card.telemetry = unknownTelemetry();
+  if (next.flag()) {
+    card.migEnabled = true;
+    while (next.flag()) card.migDevices.push(readSlice(next, card, warnings));
+  }
+  if (!card.memory) explainMissingMemory(card, status === NOT_SUPPORTED, whyNoMemory(status), warnings);
+  return card;
 }
 
-function toCard(raw: RawDevice, wanted: Wanted, warnings: Warning[]): Device {
-  const card = toDevice(raw, raw);
-  if (raw.slices) {
-    card.migEnabled = true;
-    card.migDevices = raw.slices.map((slice) => ({
-      ...toDevice(slice, raw),
-      gpuInstanceId: slice.gpuInstanceId ?? null,
-    }));
+function readSlice(next: Cursor, card: Device, warnings: Warning[]): Device {
+  const slice = unknownDevice(next.number());
+  slice.uuid = next.text();
+  slice.name = next.text();
+  slice.pciBusId = card.pciBusId;
+  slice.computeCapability = card.computeCapability;
+  slice.gpuInstanceId = next.figure();
+  readUsage(next, slice);
+  const status = next.number();
+  if (!slice.memory) warnings.push(unreadable(`GPU ${card.index} slice ${slice.index}`, whyNoMemory(status)));
+  return slice;
+}
+
+function readUsage(next: Cursor, device: Device): void {
+  if (next.flag()) {
+    const listed: GpuProcess[] = [];
+    while (next.flag()) listed.push({ pid: next.number(), name: next.text(), usedBytes: next.figure() });
+    device.processes = mergeProcesses(listed);
   }
-  if (wanted.telemetry) {
-    const { utilizationPercent = null, temperatureC = null, powerMilliwatts = null } = raw;
-    const powerWatts = powerMilliwatts === null ? null : powerMilliwatts / 1000;
-    card.telemetry = { utilizationPercent, temperatureC, powerWatts };
-  }
-  if (raw.status !== undefined) {
-    const { cause, remedy } = explainStatus(raw.status);
-    explainMissingMemory(card, raw.status === NOT_SUPPORTED, `${cause}. ${remedy}`, warnings);
-  }
-  return card;
+  if (next.flag()) device.memory = readMemory(next);
+}
+
+function readMemory(next: Cursor): DeviceMemory | null {
+  const totalBytes = next.figure();
+  const usedBytes = next.figure();
+  const freeBytes = next.figure();
+  const reservedBytes = next.figure();
+  if (totalBytes === null || usedBytes === null || freeBytes === null) return null;
+  return { totalBytes, usedBytes, freeBytes, reservedBytes };
+}
+
+function readTelemetry(next: Cursor): Telemetry {
+  const [utilizationPercent, temperatureC, milliwatts] = [next.figure(), next.figure(), next.figure()];
+  return { utilizationPercent, temperatureC, powerWatts: milliwatts === null ? null : milliwatts / 1000 };
+}
+
+function whyNoMemory(status: number): string {
+  if (status === 0) return "the driver's figures are out of range.";
+  const { cause, remedy } = explainStatus(status);
+  return `${cause}. ${remedy}`;
 }

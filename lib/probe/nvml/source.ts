@@ -1,5 +1,6 @@
-import { ADDON_REMEDY, type Addon, native } from '../../native';
+import { ADDON_REMEDY, type Addon, native, type RawReading } from '../../native';
 import type { Answer, Source } from '../source';
+import { Cursor } from './cursor';
 import { toAnswer } from './reading';
 
 /** NVML through the addon: the first of `candidates` that starts. `machine` is the simulator's file. */
@@ -10,15 +11,22 @@ export function nvmlSource(candidates: string[], machine = ''): Source {
 
 function through(addon: Addon, candidates: string[], machine: string): Source {
   const driver = addon.openDriver(candidates, machine);
+  const cursor = new Cursor();
   return {
     name: 'nvml',
-    async read(wanted) {
-      const json = await new Promise<string>((done) => addon.read(driver, wanted.processes, wanted.telemetry, done));
-      return toAnswer(json, wanted);
+    async read(wanted, abandoned) {
+      const raw = await new Promise<RawReading>((resolve, reject) => {
+        const ticket = addon.read(driver, wanted.processes, wanted.telemetry, resolve);
+        abandoned.addEventListener('abort', () => {
+          addon.cancel(ticket);
+          reject(abandoned.reason);
+        });
+      });
+      return toAnswer(cursor.over(raw), wanted);
     },
     readSync(wanted, timeoutMs) {
-      const json = addon.readSync(driver, wanted.processes, wanted.telemetry, timeoutMs);
-      return json === null ? null : toAnswer(json, wanted);
+      const raw = addon.readSync(driver, wanted.processes, wanted.telemetry, timeoutMs);
+      return raw && toAnswer(cursor.over(raw), wanted);
     },
   };
 }

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { native } from '../../native';
@@ -28,4 +29,17 @@ export function sharedMachine(description: string): string {
 export function simulatorSource(machine: string): Source {
   const loaded = native();
   return nvmlSource(loaded.addon ? [loaded.simulator] : [], machine);
+}
+
+/** As `simulatorSource`, for the shared machine, which is made again when someone has cleared the state folder. */
+export function sharedSimulator(description: string): () => Source {
+  let machine = sharedMachine(description);
+  let source = simulatorSource(machine);
+  return () => {
+    if (!existsSync(machine)) {
+      machine = sharedMachine(description);
+      source = simulatorSource(machine);
+    }
+    return source;
+  };
 }
