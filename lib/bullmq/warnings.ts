@@ -1,0 +1,23 @@
+import type { EventEmitter } from 'node:events';
+import { codeOf, emitWarning, messageOf, type Warning } from '../errors';
+import { printable } from '../text/printable';
+
+const QUIET_MS = 60_000;
+
+/** The default `onWarning`. A full fleet warns of every job, which would flood a log. */
+export function sparingWarner(): (warning: Warning) => void {
+  const saidAt = new Map<string, number>();
+  return (warning) => {
+    if (performance.now() - (saidAt.get(warning.code) ?? -Infinity) < QUIET_MS) return;
+    saidAt.set(warning.code, performance.now());
+    emitWarning(warning);
+  };
+}
+
+/** Where errors that belong to no call go. As in BullMQ, one that nobody listens for does not end the process. */
+export function errorReporter(emitter: EventEmitter, warn: (warning: Warning) => void): (error: unknown) => void {
+  return (error) => {
+    if (emitter.listenerCount('error') > 0) emitter.emit('error', error);
+    else warn({ code: codeOf(error) ?? 'FLEET_ERROR', message: printable(messageOf(error) || String(codeOf(error))) });
+  };
+}

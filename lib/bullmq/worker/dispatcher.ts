@@ -1,0 +1,141 @@
+// The worker's loop: look at the front of each class, get a lease, and only then fetch a job.
+import { codeOf } from '../../errors';
+import type { Link } from '../store/link';
+import { wakeClasses } from '../store/markers';
+import type { JobLease } from '../types';
+import { Bell } from './bell';
+import type { Lane } from './lane';
+import type { Head, Lanes } from './lanes';
+import type { Placement } from './placement';
+import type { Slots } from './slots';
+
+/** While jobs wait that this worker cannot take, or after an error. */
+const RETRY_MS = 1000;
+const AFTER_NEVER_FITS_MS = 60_000;
+/** For a limit that does not say when it ends, such as a queue's global concurrency. */
+const WITHHELD_MS = 100;
+
+export interface DispatcherSettings {
+  workerId: string;
+  link: Link;
+  lanes: Lanes;
+  placement: Placement;
+  slots: Slots;
+  /** How often an idle worker looks, in case a marker was lost. */
+  idlePollMs: number;
+  report(error: unknown): void;
+}
+
+export class Dispatcher {
+  readonly #settings: DispatcherSettings;
+  readonly #bell: Bell;
+  /** Fetches under way, and jobs whose outcome is not recorded yet. */
+  readonly #unfinished = new Set<Promise<unknown>>();
+  readonly #restsUntil = new WeakMap<Lane, number>();
+  /** The job that was at the front when a fetch came back empty. */
+  readonly #missed = new WeakMap<Lane, string>();
+  #dueAtMs = Infinity;
+  #woken = false;
+  #endSleep: (() => void) | undefined;
+  #stopped = false;
+
+  constructor(settings: DispatcherSettings) {
+    this.#settings = settings;
+    this.#bell = new Bell(settings.link, settings.workerId, () => this.wake(), settings.report);
+  }
+
+  async run(): Promise<void> {
+    while (!this.#stopped) {
+      this.#woken = false;
+      const sleepMs = await this.#pass().catch((error) => {
+        this.#settings.report(error);
+        this.#woken = false;
+        return RETRY_MS;
+      });
+      if (sleepMs <= 0 || this.#woken || this.#stopped) continue;
+      await new Promise<void>((resolve) => {
+        const timer = setTimeout(resolve, sleepMs);
+        this.#endSleep = () => resolve(clearTimeout(timer));
+      });
+    }
+  }
+
+  wake(): void {
+    this.#woken = true;
+    this.#endSleep?.();
+  }
+
+  /** The pool will not lease for this class, so leave it to other workers for a while. */
+  refused(lane: Lane, error: unknown): void {
+    const restMs = codeOf(error) === 'NEVER_FITS' ? AFTER_NEVER_FITS_MS : RETRY_MS;
+    this.#restsUntil.set(lane, Date.now() + restMs);
+    this.#settings.report(error);
+  }
+
+  /** Takes no more jobs. Settles when those that it has are recorded. */
+  async stop(): Promise<void> {
+    this.#stopped = true;
+    this.#settings.placement.close();
+    this.wake();
+    while (this.#unfinished.size > 0) await Promise.allSettled(this.#unfinished);
+  }
+
+  /** Starts at most one job. Returns how long to sleep, unless woken. */
+  async #pass(): Promise<number> {
+    const { link, lanes, placement, slots, idlePollMs } = this.#settings;
+    const dueInMs = () => Math.max(1, this.#dueAtMs - Date.now());
+    if (!slots.anyFree && !placement.bidding && this.#bell.rung.size === 0 && this.#dueAtMs > Date.now()) {
+      return Math.min(idlePollMs, dueInMs());
+    }
+
+    const rung = [...this.#bell.rung];
+    this.#bell.rung.clear();
+    const { heads, dueAtMs } = await lanes.look();
+    this.#dueAtMs = dueAtMs;
+    await this.#restWithheld(heads);
+    const restsLeftMs = heads.map(({ lane }) => (this.#restsUntil.get(lane) ?? 0) - Date.now());
+    const ready = heads.filter((_, index) => (restsLeftMs[index] as number) <= 0);
+    placement.keepBidsFor(ready);
+    const hadSlot = slots.anyFree;
+    if (!hadSlot) placement.giveBack(ready);
+    const chosen = hadSlot ? await placement.choose(ready) : undefined;
+    if (chosen) await this.#track(this.#take(chosen.head, chosen.lease));
+
+    // A job that we were woken for and have not taken must wake the next worker.
+    const waiting = heads.map(({ lane }) => lane.classId);
+    const left = rung.filter((id) => waiting.includes(id) && id !== chosen?.head.lane.classId);
+    await wakeClasses(link, left);
+    if (chosen || this.#stopped) return 0;
+    if (hadSlot) this.#bell.listen(lanes.eligible.flatMap(({ classId }) => (waiting.includes(classId) ? [] : classId)));
+    return Math.min(idlePollMs, dueInMs(), ...restsLeftMs.map((ms) => (ms > 0 ? ms : RETRY_MS)));
+  }
+
+  /** A job that is still at the front after an empty fetch is held back by one of BullMQ's limits. */
+  async #restWithheld(heads: Head[]): Promise<void> {
+    for (const { lane, rank } of heads) {
+      const withheld = this.#missed.get(lane) === rank.id;
+      this.#missed.delete(lane);
+      if (withheld) this.#restsUntil.set(lane, ((await lane.limitedForMs()) || WITHHELD_MS) + Date.now());
+    }
+  }
+
+  async #take({ lane, rank }: Head, lease: JobLease): Promise<void> {
+    const { slots, report } = this.#settings;
+    let started = false;
+    try {
+      const job = this.#stopped ? undefined : await lane.fetch();
+      if (!job) return void this.#missed.set(lane, rank.id);
+      started = true;
+      const running = slots.run(lane, job, lease).catch(report);
+      // One that has gone back to the queue may have set no marker.
+      void this.#track(running).then(() => job.finishedOn || this.wake());
+    } finally {
+      if (!started) await lease.release();
+    }
+  }
+
+  #track(work: Promise<void>): Promise<void> {
+    this.#unfinished.add(work);
+    return work.finally(() => this.#unfinished.delete(work));
+  }
+}

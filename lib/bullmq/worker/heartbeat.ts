@@ -1,0 +1,47 @@
+import { Alarm } from '../../leases/alarm';
+
+/** After a change the fleet hears of it early, but no more often than this. */
+const SHORTEST_GAP_MS = 250;
+
+/** Calls `beat` at intervals, never two at once. */
+export class Heartbeat {
+  readonly #beat: () => Promise<void>;
+  readonly #intervalMs: number;
+  readonly #alarm = new Alarm(() => void this.#run());
+  #lastAt = -Infinity;
+  #beating = false;
+  #changed = false;
+  #stopped = false;
+
+  /** `beat` must not reject. */
+  constructor(beat: () => Promise<void>, intervalMs: number) {
+    this.#beat = beat;
+    this.#intervalMs = intervalMs;
+  }
+
+  /** Sets the next beat. */
+  schedule(): void {
+    if (this.#stopped || this.#beating) return;
+    const gapLeftMs = Math.max(0, this.#lastAt + SHORTEST_GAP_MS - performance.now());
+    this.#alarm.ringWithin(Math.min(this.#intervalMs, this.#changed ? gapLeftMs : Infinity));
+  }
+
+  soon(): void {
+    this.#changed = true;
+    this.schedule();
+  }
+
+  stop(): void {
+    this.#stopped = true;
+    this.#alarm.cancel();
+  }
+
+  async #run(): Promise<void> {
+    this.#beating = true;
+    this.#changed = false;
+    await this.#beat();
+    this.#beating = false;
+    this.#lastAt = performance.now();
+    this.schedule();
+  }
+}

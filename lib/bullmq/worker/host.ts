@@ -1,0 +1,93 @@
+// The worker's machine: its pool, and what it has now.
+import { codeOf, messageOf, type Warning } from '../../errors';
+import { sum } from '../../leases/accounting';
+import type { Room } from '../../leases/room';
+import type { PoolOptions, PoolStatus } from '../../leases/types';
+import { unitsOf } from '../../leases/units';
+import { type DescribeHostOptions, describeHost, type HostState } from '../../match/describe-host';
+import { describeCards } from '../../match/host/cards';
+import { GpuPool } from '../../pool';
+import type { Device, Probe } from '../../probe/types';
+
+/** A device as a lease request names it. */
+export const nameOf = (device: Device) => device.uuid ?? device.index;
+
+// The cards are measured through the pool, which may have fewer than the host, or a probe of its own.
+const NO_CARDS: Probe = {
+  snapshot: async () => {
+    return { source: 'none', simulated: false, driverVersion: null, cudaVersion: null, devices: [], warnings: [] };
+  },
+};
+
+function roomsOf(status: PoolStatus, devices: Device[]): Room[] {
+  const units = unitsOf(status);
+  const holdings = status.leases.flatMap((lease) => lease.devices);
+  return units
+    .filter(({ device }) => devices.some((ours) => nameOf(ours) === nameOf(device)))
+    .map(({ device, label, key, bank }) => {
+      const inBank = holdings.filter(({ id }) => units.some((unit) => unit.key === id && unit.bank === bank));
+      const heldBackBytes = sum(inBank, (holding) => holding.heldBackBytes ?? 0);
+      return {
+        device,
+        label,
+        leases: holdings.filter(({ id }) => id === key).length,
+        heldBackBytes,
+        leasedBytes: sum(inBank, (holding) => holding.usedBytes ?? 0),
+        availableBytes: device.memory && Math.max(0, device.memory.freeBytes - heldBackBytes),
+      };
+    });
+}
+
+export class Host {
+  /** Null while the host has no GPU. */
+  pool: GpuPool | null;
+  readonly #identity: DescribeHostOptions;
+  readonly #poolOptions: PoolOptions | null;
+  readonly #warn: (warning: Warning) => void;
+  #cards = { ...describeCards([]), simulated: false, warnings: [] as Warning[] };
+  #measured = false;
+
+  constructor(identity: DescribeHostOptions, pool: GpuPool | PoolOptions, warn: (warning: Warning) => void) {
+    this.#identity = identity;
+    this.pool = pool instanceof GpuPool ? pool : null;
+    this.#poolOptions = pool instanceof GpuPool ? null : pool;
+    this.#warn = warn;
+  }
+
+  /** Rejects only the first time. After that, a driver that fails shows as no free VRAM, with a warning. */
+  async describe(): Promise<HostState> {
+    const machine = await describeHost({ ...this.#identity, probe: NO_CARDS });
+    try {
+      await this.#measureCards();
+    } catch (error) {
+      const warning = { code: codeOf(error) ?? 'PROBE_FAILED', message: messageOf(error) };
+      if (!this.#measured) {
+        // A host without a GPU is a worker too, unless devices were asked for by name.
+        if (warning.code !== 'NO_DEVICES' || this.#poolOptions?.devices) throw error;
+        this.#warn({ ...warning, message: `this worker takes only jobs that need no GPU: ${warning.message}` });
+      }
+      this.#cards = { ...this.#cards, freeVramBytes: 0, warnings: [warning] };
+    }
+    this.#measured = true;
+    return { ...machine, ...this.#cards, tags: [...new Set([...this.#cards.tags, ...machine.tags])] };
+  }
+
+  /** The pool's devices, as they are now. */
+  async rooms(): Promise<Room[]> {
+    return this.pool ? roomsOf(await this.pool.status(), this.pool.devices) : [];
+  }
+
+  /** Closes the pool, if it is our own. */
+  async close(): Promise<void> {
+    if (this.#poolOptions) await this.pool?.close();
+  }
+
+  async #measureCards(): Promise<void> {
+    this.pool ??= await GpuPool.create(this.#poolOptions ?? undefined);
+    const status = await this.pool.status();
+    const now = describeCards(roomsOf(status, this.pool.devices));
+    // What the host is must not change while a card cannot be read, or jobs for it would be refused as hopeless.
+    const lasting = now.totalVramBytes || !this.#cards.gpu ? now : { ...this.#cards, freeVramBytes: 0 };
+    this.#cards = { ...lasting, simulated: status.simulated || this.#cards.simulated, warnings: status.warnings ?? [] };
+  }
+}

@@ -1,0 +1,77 @@
+import { Redis } from 'ioredis';
+import { expect } from 'vitest';
+import { GpuQueue, GpuWorker } from '../../../dist/bullmq/index.js';
+import { simulateGpus } from '../../../dist/testing/index.js';
+import { needProgram } from '../../support/programs.mjs';
+import { startRedis } from './redis.mjs';
+
+export const GiB = 1024 ** 3;
+export const NAME = 'jobs';
+
+/** Long enough that a job which starts was not found by polling. */
+export const NO_POLL = { drainDelay: 3600 };
+
+/** A Redis and a queue on it, with what it takes to add simulated hosts. An error that no test takes fails the test. */
+export async function fleet(context, { persist, ...queueOptions } = {}) {
+  needProgram(context, 'redis-server', "Debian's redis-server package");
+  const redis = await startRedis({ persist });
+  const connection = { ...redis.connection, retryStrategy: () => 50, maxRetriesPerRequest: null };
+  const errors = [];
+  const warnings = [];
+  const closers = [redis.close];
+  context.onTestFinished(async () => {
+    const unexpected = [...errors];
+    for (const close of closers.reverse()) await close();
+    expect(unexpected).toEqual([]);
+  });
+  const common = { connection, onWarning: (warning) => warnings.push(warning) };
+  const watched = (emitter) => emitter.on('error', (error) => errors.push(error));
+  const client = watched(new Redis(connection));
+  const queue = watched(new GpuQueue(NAME, { ...common, ...queueOptions }));
+  closers.push(
+    () => client.disconnect(),
+    () => queue.close(),
+  );
+
+  function cards(plan, faults) {
+    const gpus = simulateGpus(plan, faults);
+    closers.push(() => gpus.close());
+    return gpus;
+  }
+
+  /** `gpus` is a description of cards, or what `cards` returned. */
+  async function worker(host, gpus, processor = () => host, options = {}) {
+    const { probe } = typeof gpus === 'string' ? cards(gpus) : gpus;
+    const made = watched(new GpuWorker(NAME, processor, { ...common, ...NO_POLL, host, pool: { probe }, ...options }));
+    closers.push(() => made.close(true));
+    await made.waitUntilReady();
+    return made;
+  }
+
+  /** Waits for the job to complete or fail, and gives it as Redis has it. */
+  async function finished({ id }) {
+    await expect.poll(async () => (await queue.getJob(id)).finishedOn).toBeTruthy();
+    return queue.getJob(id);
+  }
+
+  return { redis, connection, client, queue, errors, warnings, cards, worker, finished };
+}
+
+/** A processor whose jobs run until they are ended by name. */
+export function heldJobs() {
+  const started = [];
+  const running = new Map();
+  return {
+    started,
+    running,
+    processor: (job, lease, signal) =>
+      new Promise((end) => {
+        started.push(job.name);
+        running.set(job.name, { end, lease, signal });
+      }),
+    end(...names) {
+      for (const name of names) running.get(name).end(name);
+    },
+    haveStarted: (...names) => expect.poll(() => started).toEqual(names),
+  };
+}
