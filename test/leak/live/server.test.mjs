@@ -50,7 +50,7 @@ test('a server that restarts is inconclusive', async () => {
   await expect.poll(() => first.uploads().length).toBeGreaterThan(5);
   first.child.kill('SIGKILL');
   await first.child.ended;
-  await speechServer(env, { port: first.port });
+  await speechServer(env, { port: first.port, earlierOoms: 0 });
   const { status, report } = await run.ended;
   expect(report.doubts[0]).toMatch(/^The server restarted/);
   expect(status).toBe(3);

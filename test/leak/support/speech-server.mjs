@@ -3,11 +3,20 @@
 import { createServer } from 'node:http';
 import { allocate } from '../../../dist/testing/index.js';
 
-const { port = 0, device = 0, model = '6G', leak, failing, sick, ooms: oomsEach = 0 } = JSON.parse(process.argv[2]);
+const {
+  port = 0,
+  device = 0,
+  model = '6G',
+  leak,
+  failing,
+  sick,
+  ooms: oomsEach = 0,
+  earlierOoms = 3,
+} = JSON.parse(process.argv[2]);
 const onCard = Boolean(process.env.VRAMKIT_SIMULATE);
 const startedAt = Date.now() / 1000;
 // Errors from before the test are not the test's.
-let [requests, ooms] = [0, 3];
+let [requests, ooms] = [0, earlierOoms];
 if (onCard) allocate(model, { device });
 
 async function transcribe(request) {
