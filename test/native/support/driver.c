@@ -1,6 +1,8 @@
 // A one-card NVML with the oddities of real drivers, chosen by -D. It shares no declaration with the addon.
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 typedef unsigned long long u64;
 #define MIB (1ULL << 20)
@@ -21,6 +23,7 @@ typedef unsigned long long u64;
 #define USED (1000 * MIB)
 #endif
 
+// OVERRUNS and RACES are no driver's: they show that a sanitizer is at work.
 // ANCIENT has no suffix on any symbol; OLD has none on the memory and process calls.
 #ifdef ANCIENT
 #define OLD
@@ -108,10 +111,22 @@ int nvmlDeviceGetMemoryInfo_v2(long device, u64* memory) {
   return memory_status(device);
 }
 
+#ifdef RACES
+static void* scribble(void* entries) { return snprintf(entries, 16, "%d", getpid()), NULL; }
+#endif
+
 #ifndef ONLY_V3
 int nvmlDeviceGetComputeRunningProcesses_v2(long device, unsigned* count, char* entries) {
 #if defined(LIST_STATUS)
   return LIST_STATUS;
+#elif defined(OVERRUNS)
+  return list(count, entries, 64, 100, *count);
+#elif defined(RACES)
+  // Leaves a thread behind that writes to the caller's buffer.
+  pthread_t thread;
+  pthread_create(&thread, NULL, scribble, entries);
+  usleep(200000);
+  return *count = 1, 0;
 #elif defined(GROWS)
   // Each of the first GROWS calls finds the buffer one entry short.
   static unsigned calls, listed;
