@@ -2,6 +2,7 @@ import { Redis } from 'ioredis';
 import { expect } from 'vitest';
 import { GpuQueue, GpuWorker } from '../../../dist/bullmq/index.js';
 import { simulateGpus } from '../../../dist/testing/index.js';
+import { start } from '../../support/children.mjs';
 import { needProgram } from '../../support/programs.mjs';
 import { startRedis } from './redis.mjs';
 
@@ -48,13 +49,22 @@ export async function fleet(context, { persist, ...queueOptions } = {}) {
     return made;
   }
 
+  /** A worker in a process of its own, on the host's ledger. It closes when its standard input ends. */
+  async function workerProcess(host, gpus, options) {
+    const settings = JSON.stringify({ connection: redis.connection, host, ...options });
+    const env = { ...gpus.env, CUDA_VISIBLE_DEVICES: undefined };
+    const child = start(process.execPath, ['test/bullmq/support/worker-process.mjs', settings], { env });
+    await child.says('ready');
+    return child;
+  }
+
   /** Waits for the job to complete or fail, and gives it as Redis has it. */
   async function finished({ id }) {
     await expect.poll(async () => (await queue.getJob(id)).finishedOn).toBeTruthy();
     return queue.getJob(id);
   }
 
-  return { redis, connection, client, queue, errors, warnings, cards, worker, finished };
+  return { redis, connection, client, queue, errors, warnings, cards, worker, workerProcess, finished };
 }
 
 /** A processor whose jobs run until they are ended by name. */
