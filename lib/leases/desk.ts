@@ -3,14 +3,16 @@ import { codeOf, messageOf, VramkitError, type Warning } from '../errors';
 import type { Probe, Snapshot } from '../probe/types';
 import { admit, type Decisions } from './admission';
 import { Alarm } from './alarm';
+import { Audience } from './audience';
 import { newLease } from './claims';
+import { commitLeases } from './commit';
 import { type Entries, type LeaseEntry, MOST_WAITERS, type Waiter } from './entries';
 import type { Ledger } from './ledger/index';
 import { Pace } from './pace';
 import { type Survey, survey } from './survey';
 import type { Standing } from './types';
 import type { Unit } from './units';
-import { acquireTimeout, describeReason, neverFits } from './wording';
+import { acquireTimeout, neverFits } from './wording';
 
 export interface Ticket {
   waiter: Waiter;
@@ -45,8 +47,8 @@ export class Desk {
   readonly #tickets = new Map<string, Ticket & { cleanUp(): void }>();
   /** The ids of the tickets that no look has covered yet. */
   readonly #unseen = new Set<string>();
-  /** What each ticket with an `onWait` heard last. */
-  readonly #heard = new Map<string, string>();
+  readonly #audience = new Audience();
+  #calledOn = new Set<string>();
   #last: { survey: Survey; waiting: Decisions['waiting'] };
   #probeFailure: unknown;
   #expectsRoom = false;
@@ -73,8 +75,9 @@ export class Desk {
     };
     this.#tickets.set(waiter.id, { ...ticket, cleanUp });
     this.#unseen.add(waiter.id);
+    if (ticket.onWait && timeoutMs > 0) this.#audience.add(waiter.id, ticket.onWait);
     try {
-      this.#stopListening ??= this.#ledger.listen(() => this.#pace.wake());
+      this.#stopListening ??= this.#ledger.listen((called) => this.#pace.wake(called));
       this.#ledger.enqueue(waiter);
       this.#pace.now();
     } catch (error) {
@@ -101,7 +104,7 @@ export class Desk {
     } finally {
       endTurn?.();
     }
-    if (this.#ledger.watchOthers()) this.#pace.wake();
+    if (this.#ledger.watchOthers()) this.#pace.wake(false);
   }
 
   /** Undefined if the probe failed. It is tried again for as long as anyone waits. */
@@ -134,7 +137,8 @@ export class Desk {
 
   /** Acts on a reading. False if that came to nothing, and another look is due at once. */
   #decide(reading: Survey, mayGrant: boolean): boolean {
-    const { granted, waiting, refused } = admit(reading.units, reading.accounts, reading.entries, reading.nowMs);
+    const decisions = admit(reading.units, reading.accounts, reading.entries, reading.nowMs);
+    const { granted, waiting, refused } = decisions;
     const ours = granted.filter(({ waiter }) => this.#tickets.has(waiter.id));
     this.#expectsRoom = ours.length > 0 && !(mayGrant && this.#grant(ours, reading));
     if (this.#expectsRoom) {
@@ -142,40 +146,40 @@ export class Desk {
       return false;
     }
     this.#last = { survey: reading, waiting };
+    if (mayGrant) this.#callOnOthers(decisions, ours.length > 0);
     for (const { waiter, reason } of refused) {
       if (reason.code === 'never-fits' && this.#tickets.has(waiter.id))
         this.#refuse(waiter.id, neverFits(waiter, reason, reading));
     }
     this.#pace.position = waiting.findIndex(({ waiter }) => this.#tickets.has(waiter.id)) + 1 || 1;
-    this.#tellWaiters();
+    this.#audience.tell(waiting, reading.units, (id, error) => this.#refuse(id, error));
     return true;
   }
 
-  /**
-   * Writes the leases, then reads the ledger again. Of two processes that do this at once, at least one sees the other
-   * and takes its own back. False if that was us.
-   */
+  /** False if another process granted on the same memory at the same moment. */
   #grant(grants: Decisions['granted'], reading: Survey): boolean {
     const leases = grants.map(({ waiter, units }) => {
       const spawned = this.#tickets.get(waiter.id)?.spawned ?? false;
       return { entry: newLease(waiter, units, reading.accounts, spawned), units };
     });
-    const known = new Set([...reading.entries.leases, ...leases.map(({ entry }) => entry)].map(({ id }) => id));
-    const banks = new Set(leases.flatMap(({ units }) => units.map(({ bank }) => bank)));
-    let stands = false;
-    try {
-      for (const { entry } of leases) this.#ledger.addLease(entry);
-      stands = this.#ledger
-        .read()
-        .leases.every(({ id, holdings }) => known.has(id) || !holdings.some(({ bank }) => banks.has(bank)));
-    } finally {
-      for (const { entry, units } of leases) {
-        if (stands) this.#withdraw(entry.id)?.grant(entry, units);
-        else this.#ledger.removeLease(entry.id, false);
-      }
-      if (!stands) this.#ledger.announce();
-    }
-    return stands;
+    if (
+      !commitLeases(
+        this.#ledger,
+        leases.map(({ entry }) => entry),
+        reading.entries,
+      )
+    )
+      return false;
+    for (const { entry, units } of leases) this.#withdraw(entry.id)?.grant(entry, units);
+    return true;
+  }
+
+  /** Wakes the pools that there is room for, and after a grant of ours the one that is now first. Each waiter once. */
+  #callOnOthers({ granted, waiting }: Decisions, grantedOurs: boolean): void {
+    const due = [...granted, ...waiting.slice(0, grantedOurs ? 1 : 0)].map(({ waiter }) => waiter);
+    const pools = new Set(due.flatMap(({ id, poolId }) => (this.#calledOn.has(id) ? [] : poolId)));
+    for (const poolId of pools) this.#ledger.callOn(poolId);
+    this.#calledOn = new Set(due.map(({ id }) => id));
   }
 
   /** Turns away those newcomers that only try once, or that the host's queue has no place for. */
@@ -186,24 +190,6 @@ export class Desk {
       if (excess-- > 0) this.#refuse(id, queueFull());
       else if (this.#tickets.get(id)?.timeoutMs === 0) this.#timeOut(id);
     }
-  }
-
-  #tellWaiters(): void {
-    if (![...this.#tickets.values()].some(({ onWait }) => onWait)) return;
-    const { survey, waiting } = this.#last;
-    waiting.forEach(({ waiter, reason }, index) => {
-      const ticket = this.#tickets.get(waiter.id);
-      if (!ticket?.onWait || ticket.timeoutMs === 0 || reason.code === 'never-fits') return;
-      const standing = { position: index + 1, code: reason.code, reason: describeReason(waiter, reason, survey.units) };
-      const news = `${standing.position} ${standing.reason}`;
-      if (this.#heard.get(waiter.id) === news) return;
-      this.#heard.set(waiter.id, news);
-      try {
-        ticket.onWait(standing);
-      } catch (error) {
-        this.#refuse(waiter.id, error);
-      }
-    });
   }
 
   #timeOut(id: string): void {
@@ -230,7 +216,7 @@ export class Desk {
     const ticket = this.#tickets.get(id);
     if (!ticket) return undefined;
     ticket.cleanUp();
-    for (const collection of [this.#tickets, this.#unseen, this.#heard]) collection.delete(id);
+    for (const collection of [this.#tickets, this.#unseen, this.#audience]) collection.delete(id);
     this.#ledger.dequeue(id);
     if (this.#tickets.size === 0) {
       this.#pace.stop();

@@ -62,7 +62,7 @@ export function openLease(
       const startTicks = inspector()(pid)?.startTicks ?? null;
       if (held.attached.some((root) => root.pid === pid && root.startTicks === startTicks)) return;
       ledger.amendLease(id, { attach: { pid, startTicks } });
-      ledger.announce();
+      if (!held.spawned) ledger.announce(); // a tree that has run for a while may have allocated already
     },
     async markAllocated() {
       if (ledger.lease(id)?.allocated !== false) return;

@@ -1,7 +1,7 @@
 import { Alarm } from './alarm';
 import { RETURN_MS } from './entries';
 
-const STAGGER_MS = 5;
+const STAGGER_MS = 100;
 const RETURN_POLL_MS = 50;
 
 /** Decides when a pool with waiters looks for room next. Looks never overlap. */
@@ -30,10 +30,13 @@ export class Pace {
     queueMicrotask(() => void this.#lookWhileWanted());
   }
 
-  /** Something has changed. Those further back wait a little, so that a long queue does not rush the lock. */
-  wake(): void {
+  /**
+   * Something has changed. The first in the queue looks at once, and calls on whoever it finds room for. The others
+   * follow one by one, in case it could not: a long queue that all looked at once would crowd out the jobs.
+   */
+  wake(called: boolean): void {
     this.#wokenAt = performance.now();
-    if (this.position <= 1) this.now();
+    if (called || this.position <= 1) this.now();
     else this.#alarm.ringWithin(STAGGER_MS * (this.position - 1));
   }
 
@@ -54,7 +57,8 @@ export class Pace {
     this.#looking = false;
     if (!this.#started) return;
     // The memory of a job that has just ended comes back without any event.
-    const soon = performance.now() - this.#wokenAt < RETURN_MS ? RETURN_POLL_MS * this.position : Infinity;
-    this.#alarm.ringWithin(Math.min(this.#pollIntervalMs, soon));
+    const soon = performance.now() - this.#wokenAt < RETURN_MS;
+    const soonMs = RETURN_POLL_MS + STAGGER_MS * (this.position - 1);
+    this.#alarm.ringWithin(Math.min(this.#pollIntervalMs, soon ? soonMs : Infinity));
   }
 }

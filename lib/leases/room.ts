@@ -16,7 +16,7 @@ export interface Room {
   heldBackBytes: number;
   /** What its leases have allocated. */
   leasedBytes: number;
-  /** Free, less what is held back. */
+  /** Free, less what is held back. 0 where its leases admit no other beside them. */
   availableBytes: number | null;
 }
 
@@ -48,13 +48,16 @@ export async function measureRoom(
   const { snapshot, entries, accounts } = await surveyHost(options.probe, options.onWarning ?? emitWarning);
   const rooms = visibleUnits(snapshot).map(({ device, label, key, bank }) => {
     const account = accounts.get(bank);
+    const holders = (account?.shares ?? []).filter(({ holding }) => holding.device === key);
+    const closed = holders.some(({ lease }) => holders.length >= (lease.workersPerDevice ?? Infinity));
+    const availableBytes = account ? Math.max(0, account.freeBytes - account.heldBackBytes) : null;
     return {
       device,
       label,
       leases: entries.leases.filter(({ holdings }) => holdings.some((holding) => holding.device === key)).length,
       heldBackBytes: account?.heldBackBytes ?? 0,
       leasedBytes: sum(account?.shares ?? [], (share) => share.usedBytes),
-      availableBytes: account ? Math.max(0, account.freeBytes - account.heldBackBytes) : null,
+      availableBytes: closed ? 0 : availableBytes,
     };
   });
   return { snapshot, rooms };

@@ -64,9 +64,9 @@ test("another process's reservation is not available, and is shown", async () =>
   expect((await capacity(gpus)).stdout).toContain('24 GiB free, of which 10 GiB is kept for 1 lease\n');
 });
 
-test('a card that is wholly reserved takes no job', async () => {
+test.for([{ vram: '24G' }, {}])('a card that is wholly taken by %j takes no job', async (request) => {
   const gpus = machine('24G');
-  await hold(gpus, { vram: '24G' });
+  await hold(gpus, request);
   expect(answers(await report(gpus))).toEqual(['0 full']);
 });
 

@@ -5,7 +5,7 @@ import { codeOf, type Warning } from '../../errors';
 import { ADDON_REMEDY, native } from '../../native';
 import { ensureSharedFolder, stateFolder } from '../../state-folder';
 import type { Entries, LeaseEntry, Returning, Waiter } from '../entries';
-import { noteReturning, wakeWaiters, watchEvents } from './events';
+import { type Listener, noteReturning, wakeWaiters, watchEvents } from './events';
 import type { Locks } from './files';
 import type { LeaseLine, QueueLine } from './format';
 import { HeldFile } from './held-file';
@@ -100,11 +100,11 @@ export class Folder {
     this.#queue?.file.touch();
   }
 
-  wakeOthers(): void {
-    wakeWaiters(this.#events, this.#poolId);
+  wakeOthers(poolId?: string): void {
+    wakeWaiters(this.#events, this.#poolId, poolId);
   }
 
-  watch(listener: () => void): FSWatcher | undefined {
+  watch(listener: Listener): FSWatcher | undefined {
     return watchEvents(this.#events, this.#poolId, listener);
   }
 

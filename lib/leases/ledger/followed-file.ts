@@ -13,7 +13,7 @@ export class FollowedFile {
   readonly contents: Contents = { waiters: new Map() };
   /** Why reading stopped, if it did. What was read before that stands. */
   damage: string | undefined;
-  stats: Stats;
+  stats!: Stats;
   readonly #fd: number;
   readonly #locks: Locks;
   #offset = 0;
@@ -21,7 +21,7 @@ export class FollowedFile {
   constructor(path: string, locks: Locks) {
     this.#fd = openToRead(path);
     this.#locks = locks;
-    this.stats = fstatSync(this.#fd);
+    this.catchUp();
   }
 
   /** Asks the kernel whether its writer, or a job that inherited the lock, still lives. */

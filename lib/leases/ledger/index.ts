@@ -11,6 +11,7 @@ import {
   returningFrom,
   type Waiter,
 } from '../entries';
+import type { Listener } from './events';
 import { Folder, ledgerPath } from './folder';
 import { amended, type LeaseLine } from './format';
 
@@ -19,7 +20,7 @@ const UPKEEP_MS = 200;
 class Memory {
   readonly leases = new Map<string, LeaseEntry>();
   readonly waiters = new Map<string, Waiter>();
-  readonly listeners = new Set<() => void>();
+  readonly listeners = new Set<Listener>();
   returning: Returning[] = [];
 }
 
@@ -43,7 +44,7 @@ export class Ledger {
   readonly #memory: Memory;
   readonly #folder: Folder | undefined;
   #upkeep: NodeJS.Timeout | undefined;
-  #listener: (() => void) | undefined;
+  #listener: Listener | undefined;
   #watcher: { close(): void } | undefined;
   #warned = false;
 
@@ -126,11 +127,16 @@ export class Ledger {
   /** Tells every waiter, here and in other processes, to look again. */
   announce(): void {
     this.#folder?.wakeOthers();
-    for (const listener of this.#memory.listeners) listener();
+    for (const listener of this.#memory.listeners) listener(true);
+  }
+
+  /** Tells another pool that its turn has come. */
+  callOn(poolId: string): void {
+    if (poolId !== this.#settings.poolId) this.#folder?.wakeOthers(poolId);
   }
 
   /** Calls `listener` whenever there may be more room, until the returned function is called. */
-  listen(listener: () => void): () => void {
+  listen(listener: Listener): () => void {
     this.#listener = listener;
     this.#memory.listeners.add(listener);
     return () => {
@@ -168,7 +174,7 @@ export class Ledger {
       }
       folder.repair(leases, waiters);
       if (this.awake) folder.heartbeat();
-      if (this.#listener && folder.reader.anyLeaseEnded()) this.#listener();
+      if (this.#listener && folder.reader.anyLeaseEnded()) this.#listener(false);
     };
     this.#upkeep = setInterval(() => this.#warning(tend), UPKEEP_MS).unref();
   }

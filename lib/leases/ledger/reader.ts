@@ -37,9 +37,7 @@ export class Reader {
       if (!/\.(lease|queue)$/.test(name) || isOwn(name)) continue;
       const file = this.#follow(name, listed.has(name));
       if (!file) continue;
-      const held = file.isHeld();
-      if (held || name.endsWith('.lease')) file.catchUp();
-      if (!held) {
+      if (!file.isHeld()) {
         this.#bury(name, file, nowMs);
         continue;
       }
@@ -67,11 +65,13 @@ export class Reader {
     this.#followed.clear();
   }
 
+  /** The file, read to its end. */
   #follow(name: string, listed: boolean): FollowedFile | undefined {
-    const path = join(this.#folder, name);
     const known = this.#followed.get(name);
-    const replaced = known && listed && lstatSync(path, { throwIfNoEntry: false })?.ino !== known.stats.ino;
+    known?.catchUp();
+    const replaced = listed && known?.stats.nlink === 0;
     if (known && !replaced) return known;
+    const path = join(this.#folder, name);
     try {
       const file = new FollowedFile(path, this.#locks);
       known?.close();
