@@ -1,0 +1,39 @@
+import { createRequire } from 'node:module';
+import { expect, test } from 'vitest';
+import { node, vramkit } from '../support/children.mjs';
+
+test('--version is the package’s', async () => {
+  const { version } = createRequire(import.meta.url)('../../package.json');
+  expect(await vramkit(['--version']).ended).toMatchObject({ status: 0, stdout: `${version}\n` });
+});
+
+test.for([[['--help']], [['help', 'run']], [['run', '--help']]])('%j has examples', async ([args]) => {
+  expect(await vramkit(args).ended).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining('vramkit run --vram 8G -- python'),
+  });
+});
+
+test.for([
+  [['stauts'], 'Did you mean status?'],
+  [['--jsno'], 'Did you mean --json?'],
+  [['doctor', '\x1b[2J'], 'too many arguments'],
+  [['\x1b[2J'], '\ufffd[2J'],
+])('%j exits 2', async ([args, words]) => {
+  expect(await vramkit(args).ended).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining(words) });
+});
+
+test('the demo loses jobs on the freest card, and none under leases', async () => {
+  const { status, stdout } = await vramkit(['demo'], { env: { CUDA_VISIBLE_DEVICES: '' } }).ended;
+  const [naive, leased] = [...stdout.matchAll(/(\d+) of 16 lost/g)].map(([, lost]) => Number(lost));
+  expect([status, naive > 0, leased]).toEqual([0, true, 0]);
+  expect(stdout).toContain('simulated');
+});
+
+test('requiring the package loads neither the addon nor a dependency, and starts nothing', async () => {
+  const { stdout } = await node(`require('vramkit');
+    const loaded = Object.keys(require.cache).filter((file) => /node_modules|\\.node$/.test(file));
+    process.stdout.write(JSON.stringify([loaded, process.getActiveResourcesInfo().filter((name) => name !== 'PipeWrap')]));`)
+    .ended;
+  expect(JSON.parse(stdout)).toEqual([[], []]);
+});
