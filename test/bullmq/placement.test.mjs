@@ -179,3 +179,20 @@ test('a host whose card is lost keeps its size, runs other jobs, and goes on whe
   gpus.setFaults({ lostCards: [] });
   expect((await finished(job)).returnvalue).toBe('desk');
 });
+
+test('jobs that start together share a reading of the driver', async (context) => {
+  const { queue, worker, cards } = await fleet(context);
+  const jobs = heldJobs();
+  const gpus = cards('24G');
+  const names = Array.from({ length: 16 }, (_, n) => `${n}`);
+  await Promise.all(names.map((name, n) => queue.add(name, {}, { vram: n % 2 ? '1G' : '512M' })));
+  let readings = 0;
+  const snapshot = (options) => {
+    // Only an admission's reading can be abandoned; a heartbeat's cannot.
+    if (options.fresh && options.signal) readings++;
+    return gpus.probe.snapshot(options);
+  };
+  await worker('desk', { probe: { snapshot } }, jobs.processor, { concurrency: 16 });
+  await jobs.haveStarted(...names);
+  expect(readings).toBe(4);
+});

@@ -58,7 +58,7 @@ export class Bid {
 
   withdraw(): void {
     clearTimeout(this.#timer);
-    this.#abort.abort();
+    this.#abort.abort('withdrawn');
     void this.#lease?.release();
     this.#lease = undefined;
   }

@@ -2,11 +2,10 @@
 import { codeOf } from '../../errors';
 import type { Link } from '../store/link';
 import { wakeClasses } from '../store/markers';
-import type { JobLease } from '../types';
 import { Bell } from './bell';
 import type { Lane } from './lane';
 import type { Head, Lanes } from './lanes';
-import type { Placement } from './placement';
+import type { Choice, Placement } from './placement';
 import type { Slots } from './slots';
 
 /** While jobs wait that this worker cannot take, or after an error. */
@@ -14,6 +13,8 @@ const RETRY_MS = 1000;
 const AFTER_NEVER_FITS_MS = 60_000;
 /** For a limit that does not say when it ends, such as a queue's global concurrency. */
 const WITHHELD_MS = 100;
+/** Jobs that start together wait for each other, which past a few costs more than their shared reading saves. */
+const MOST_STARTS_AT_ONCE = 4;
 
 export interface DispatcherSettings {
   workerId: string;
@@ -65,7 +66,7 @@ export class Dispatcher {
     this.#endSleep?.();
   }
 
-  /** The pool will not lease for this class, so leave it to other workers for a while. */
+  /** No lease or no job was to be had for this class, so leave it to other workers for a while. */
   refused(lane: Lane, error: unknown): void {
     const restMs = codeOf(error) === 'NEVER_FITS' ? AFTER_NEVER_FITS_MS : RETRY_MS;
     this.#restsUntil.set(lane, Date.now() + restMs);
@@ -80,34 +81,43 @@ export class Dispatcher {
     while (this.#unfinished.size > 0) await Promise.allSettled(this.#unfinished);
   }
 
-  /** Starts at most one job. Returns how long to sleep, unless woken. */
+  /** Starts the next jobs, if it can. Returns how long to sleep, unless woken. */
   async #pass(): Promise<number> {
     const { link, lanes, placement, slots, idlePollMs } = this.#settings;
     const dueInMs = () => Math.max(1, this.#dueAtMs - Date.now());
-    if (!slots.anyFree && !placement.bidding && this.#bell.rung.size === 0 && this.#dueAtMs > Date.now()) {
+    if (slots.free === 0 && !placement.bidding && this.#bell.rung.size === 0 && this.#dueAtMs > Date.now()) {
       return Math.min(idlePollMs, dueInMs());
     }
 
     const rung = [...this.#bell.rung];
     this.#bell.rung.clear();
-    const { heads, dueAtMs } = await lanes.look();
+    const depth = placement.bidding ? 1 : Math.max(1, Math.min(slots.free, MOST_STARTS_AT_ONCE));
+    const { heads, upcoming, dueAtMs } = await lanes.look(depth);
     this.#dueAtMs = dueAtMs;
     await this.#restWithheld(heads);
     const restsLeftMs = heads.map(({ lane }) => (this.#restsUntil.get(lane) ?? 0) - Date.now());
     const ready = heads.filter((_, index) => (restsLeftMs[index] as number) <= 0);
     placement.keepBidsFor(ready);
-    const hadSlot = slots.anyFree;
+    const hadSlot = slots.free > 0;
     if (!hadSlot) placement.giveBack(ready);
-    const chosen = hadSlot ? await placement.choose(ready) : undefined;
-    if (chosen) await this.#track(this.#take(chosen.head, chosen.lease));
+    const row = upcoming.filter(({ lane }) => ready.some((head) => head.lane === lane)).slice(0, depth);
+    const chosen = hadSlot ? await this.#choose(ready, row) : [];
+    await Promise.all(chosen.map((choice) => this.#track(this.#take(choice))));
 
     // A job that we were woken for and have not taken must wake the next worker.
     const waiting = heads.map(({ lane }) => lane.classId);
-    const left = rung.filter((id) => waiting.includes(id) && id !== chosen?.head.lane.classId);
+    const left = rung.filter((id) => waiting.includes(id) && !chosen.some(({ head }) => head.lane.classId === id));
     await wakeClasses(link, left);
-    if (chosen || this.#stopped) return 0;
+    if (chosen.length > 0 || this.#stopped) return 0;
     if (hadSlot) this.#bell.listen(lanes.eligible.flatMap(({ classId }) => (waiting.includes(classId) ? [] : classId)));
     return Math.min(idlePollMs, dueInMs(), ...restsLeftMs.map((ms) => (ms > 0 ? ms : RETRY_MS)));
+  }
+
+  async #choose(heads: Head[], upcoming: Head[]): Promise<Choice[]> {
+    const { placement } = this.#settings;
+    const several = await placement.chooseSeveral(upcoming);
+    const one = several.length > 0 ? undefined : await placement.choose(heads);
+    return one ? [one] : several;
   }
 
   /** A job that is still at the front after an empty fetch is held back by one of BullMQ's limits. */
@@ -119,7 +129,7 @@ export class Dispatcher {
     }
   }
 
-  async #take({ lane, rank }: Head, lease: JobLease): Promise<void> {
+  async #take({ head: { lane, rank }, lease }: Choice): Promise<void> {
     const { slots, report } = this.#settings;
     let started = false;
     try {
@@ -129,6 +139,8 @@ export class Dispatcher {
       const running = slots.run(lane, job, lease).catch(report);
       // One that has gone back to the queue may have set no marker.
       void this.#track(running).then(() => job.finishedOn || this.wake());
+    } catch (error) {
+      this.refused(lane, error);
     } finally {
       if (!started) await lease.release();
     }

@@ -7,7 +7,7 @@ import { readFronts } from '../store/fronts';
 import type { Link } from '../store/link';
 import type { Lane } from './lane';
 
-/** The next job of a class. */
+/** A job at or near the front of its class. */
 export interface Head {
   lane: Lane;
   rank: Rank;
@@ -37,19 +37,24 @@ export class Lanes {
     return [...this.#lanes.values()].filter(({ demand }) => this.#settings.couldRun(demand));
   }
 
-  /** The next job of each eligible class, best first, and when a delayed job is next due. */
-  async look(): Promise<{ heads: Head[]; dueAtMs: number }> {
+  /**
+   * `heads` has the next job of each eligible class, and `upcoming` the next `depth` of each, both best first.
+   * `dueAtMs` is when a delayed job is next due.
+   */
+  async look(depth: number): Promise<{ heads: Head[]; upcoming: Head[]; dueAtMs: number }> {
     for (;;) {
       const lanes = this.eligible;
       const ids = lanes.map(({ classId }) => classId);
-      const { revision, fronts } = await readFronts(this.#settings.link, ids);
+      const { revision, fronts } = await readFronts(this.#settings.link, ids, depth);
       const due = lanes.flatMap((lane, index) => fronts[index]?.dueIds.map((id) => lane.promote(id)) ?? []);
       await Promise.all(due);
       if (revision !== this.#revision) await this.#catchUp(revision);
       else if (due.length === 0) {
-        const heads = lanes.flatMap((lane, index) => (fronts[index]?.next ? { lane, rank: fronts[index].next } : []));
-        heads.sort((a, b) => byRank(a.rank, b.rank));
-        return { heads, dueAtMs: Math.min(...fronts.map(({ dueAtMs }) => dueAtMs)) };
+        const first = (count: number) =>
+          lanes
+            .flatMap((lane, index) => fronts[index]?.next.slice(0, count).map((rank) => ({ lane, rank })) ?? [])
+            .sort((a, b) => byRank(a.rank, b.rank));
+        return { heads: first(1), upcoming: first(depth), dueAtMs: Math.min(...fronts.map(({ dueAtMs }) => dueAtMs)) };
       }
     }
   }

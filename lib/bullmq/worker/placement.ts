@@ -1,5 +1,6 @@
 // Which job this worker starts next, and the lease for it.
 import type { Room } from '../../leases/room';
+import type { LeaseRequest } from '../../leases/types';
 import { firstFailure, lastingObstacle, vramToBeFree } from '../../match/checks';
 import type { HostState } from '../../match/describe-host';
 import { type Allowance, type Demand, type Offer, readWorker } from '../../match/input';
@@ -13,6 +14,11 @@ import type { Lane } from './lane';
 import type { Head } from './lanes';
 import { asksOfHost, type CardName, cardToKeep, type Passer, type Spare, takenBy } from './passing';
 import type { Slots } from './slots';
+
+export interface Choice {
+  head: Head;
+  lease: JobLease;
+}
 
 export interface PlacementSettings {
   host: Host;
@@ -65,8 +71,32 @@ export class Placement {
     return lastingObstacle(demand, [this.#offer], this.#settings.margins) === null;
   }
 
+  /**
+   * While nothing has to wait, leases for as many of `upcoming` as fit in a row. Asked for together, they share one
+   * reading of the driver, which can take longer than a short job does.
+   */
+  async chooseSeveral(upcoming: Head[]): Promise<Choice[]> {
+    const { host, margins } = this.#settings;
+    const needOf = ({ lane }: Head) => vramToBeFree(lane.demand, this.#offer, margins);
+    const end = upcoming.findIndex((head) => needOf(head) === 0 || asksOfHost(head.lane.demand));
+    const row = end < 0 ? upcoming : upcoming.slice(0, end);
+    if (row.length < 2 || !host.pool || this.bidding || this.#closed) return [];
+
+    const devices = host.pool.devices.map(nameOf);
+    const bids = row.map((head) => ({ head, bid: this.#newBid(head.lane, this.#request(head, devices)) }));
+    await Promise.all(bids.map(({ bid }) => bid.answered));
+    const chosen: Choice[] = [];
+    for (const { head, bid } of bids) {
+      const lease = this.bidding ? undefined : bid.claim();
+      if (lease) chosen.push({ head, lease });
+      else if (this.bidding || this.#closed) bid.withdraw();
+      else this.#bids.set(head.lane, bid);
+    }
+    return chosen;
+  }
+
   /** The first of `heads` that may start now, with its lease. Those before it are left with a bid that waits. */
-  async choose(heads: Head[]): Promise<{ head: Head; lease: JobLease } | undefined> {
+  async choose(heads: Head[]): Promise<Choice | undefined> {
     const { host, margins } = this.#settings;
     let open = host.pool?.devices.map(nameOf) ?? [];
     let hostKept = false;
@@ -86,7 +116,7 @@ export class Placement {
       const hostFits = this.#hostFits(demand, []);
       if (!hostFits) this.#withdraw(head.lane);
       else {
-        const lease = neededBytes === 0 ? emptyLease() : await this.#bid(head, neededBytes, open, later);
+        const lease = neededBytes === 0 ? emptyLease() : await this.#bid(head, open, later);
         if (lease) return { head, lease };
         smallestUnmet = neededBytes;
       }
@@ -121,20 +151,29 @@ export class Placement {
     this.keepBidsFor([]);
   }
 
-  async #bid({ lane, rank }: Head, neededBytes: number, devices: CardName[], later: Head[]) {
-    const { host, margins, label, onGrant, onRefusal } = this.#settings;
-    const vram = lane.demand.vramTag ? Math.floor(neededBytes - margins.vramBytes) : lane.demand.vramBytes;
-    const request = { vram, devices, priority: rank.priority, label };
+  #request({ lane: { demand }, rank }: Head, devices: CardName[]) {
+    const { margins, label } = this.#settings;
+    const tagBytes = () => Math.floor(vramToBeFree(demand, this.#offer, margins) - margins.vramBytes);
+    return { vram: demand.vramTag ? tagBytes() : demand.vramBytes, devices, priority: rank.priority, label };
+  }
+
+  #newBid(lane: Lane, request: LeaseRequest & { devices: CardName[] }): Bid {
+    const { host, onGrant, onRefusal } = this.#settings;
+    const pool = host.pool as GpuPool;
+    return new Bid(pool, request, onGrant, (error) => {
+      // Too large for the cards that are left open is no fault.
+      if (request.devices.length === pool.devices.length) onRefusal(lane, error);
+    });
+  }
+
+  async #bid(head: Head, devices: CardName[], later: Head[]): Promise<JobLease | undefined> {
+    const { lane } = head;
+    const request = this.#request(head, devices);
     let bid = this.#bids.get(lane);
     if (!bid || bid.ended || bid.terms !== JSON.stringify(request)) {
       this.#withdraw(lane);
       this.giveBack(later);
-      const pool = host.pool as GpuPool;
-      const narrowed = devices.length < pool.devices.length;
-      bid = new Bid(pool, request, onGrant, (error) => {
-        // Too large for the cards that are left open is no fault.
-        if (!narrowed) onRefusal(lane, error);
-      });
+      bid = this.#newBid(lane, request);
       this.#bids.set(lane, bid);
       await bid.answered;
     }

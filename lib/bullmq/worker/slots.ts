@@ -56,8 +56,8 @@ export class Slots {
     return [...this.#holds];
   }
 
-  get anyFree(): boolean {
-    return this.#holds.size < this.#settings.concurrency;
+  get free(): number {
+    return this.#settings.concurrency - this.#holds.size;
   }
 
   /** Takes a slot at once. Settles when BullMQ has recorded the outcome; a parked job keeps its slot past that. */
