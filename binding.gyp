@@ -9,7 +9,8 @@
     "defines!": ["_HAS_EXCEPTIONS=0"],
     "conditions": [
       # The driver's thread outlives a worker thread that loaded us, so our code must never be unmapped.
-      ["target_os=='linux'", { "ldflags": ["-Wl,-z,nodelete"], "libraries": ["-ldl"] }]
+      ["target_os=='linux'", { "ldflags": ["-Wl,-z,nodelete"], "libraries": ["-ldl"] }],
+      ["target_os=='win' and OS!='win'", { "ldflags!": ["-rdynamic"], "ldflags": ["-static"] }]
     ]
   },
   "targets": [

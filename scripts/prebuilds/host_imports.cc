@@ -1,5 +1,5 @@
 // Node-API for the Windows prebuild. An import library would tie the addon to a host named node.exe, which Electron is
-// not, and zig cannot delay a load as node-gyp does. So the import table is ours, filled from whatever loaded us.
+// not, and node-gyp's delayed loading needs MSVC. So the import table is ours, filled from whatever loaded us.
 #include <windows.h>
 
 extern "C" {

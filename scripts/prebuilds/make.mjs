@@ -1,4 +1,4 @@
-// `npm run prebuilds [-- TARGET...]`: cross-builds with zig whichever prebuilds are missing or stale.
+// `npm run prebuilds [-- TARGET...]`: cross-builds whichever prebuilds are missing or stale.
 import { spawnSync } from 'node:child_process';
 import { cpSync, mkdirSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
@@ -30,11 +30,10 @@ function stage(name) {
 
 async function make(name) {
   const [platform, arch] = name.split('-');
-  const { triple } = TARGETS[name];
+  const { compiler, licences } = TARGETS[name];
   const digest = sourcesDigest();
   Object.assign(process.env, {
-    CC: `zig cc -target ${triple}`,
-    CXX: `zig c++ -target ${triple}`,
+    CXX: compiler,
     CXXFLAGS: '-g0',
     LDFLAGS: '-s',
     GYP_DEFINES: `target_os=${platform === 'win32' ? 'win' : platform}`,
@@ -51,6 +50,7 @@ async function make(name) {
     libc: 'glibc',
     tagLibc: platform === 'linux',
   });
+  if (licences) cpSync(licences, inRoot(`prebuilds/${name}/runtime-licences.txt`));
   stamp(name, digest);
 }
 
@@ -60,8 +60,12 @@ const unknown = asked.find((name) => !known.includes(name));
 if (unknown) fail(`There is no prebuild named "${unknown}". Choose from ${known.join(', ')}.`);
 
 const due = (asked.length > 0 ? asked : known).filter((name) => stateOf(name) !== 'fresh');
-if (due.length > 0 && (process.platform !== 'linux' || spawnSync('zig', ['version']).status !== 0)) {
-  fail('The prebuilds are made on Linux, with zig 0.15 on PATH (conda-forge has it). See prebuilds/README.md.');
+for (const name of due) {
+  const { compiler, needs } = TARGETS[name];
+  const [program] = compiler.split(' ');
+  if (process.platform !== 'linux' || spawnSync(program, ['--version']).error) {
+    fail(`${name} is built on Linux, with ${needs} on PATH. See prebuilds/README.md.`);
+  }
 }
 
 const nodeDir = findNodeDir();

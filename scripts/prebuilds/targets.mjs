@@ -3,14 +3,25 @@ import { createHash } from 'node:crypto';
 import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from 'node:fs';
 import { inRoot } from '../staleness.mjs';
 
-// The libc tag keeps a musl system from loading a glibc build.
-const LINUX_FILES = ['vramkit.glibc.node', 'vramkit_simulator.so'];
+const linux = (processor) => ({
+  compiler: `zig c++ -target ${processor}-linux-gnu.2.17`,
+  needs: 'zig 0.15 (conda-forge has it)',
+  // The libc tag keeps a musl system from loading a glibc build.
+  files: ['vramkit.glibc.node', 'vramkit_simulator.so'],
+});
 
-/** By folder name. `triple` is zig's name for the target. */
+/** By folder name. */
 export const TARGETS = {
-  'linux-x64': { triple: 'x86_64-linux-gnu.2.17', files: LINUX_FILES },
-  'linux-arm64': { triple: 'aarch64-linux-gnu.2.17', files: LINUX_FILES },
-  'win32-x64': { triple: 'x86_64-windows-gnu', files: ['vramkit.node', 'vramkit_simulator.dll'] },
+  'linux-x64': linux('x86_64'),
+  'linux-arm64': linux('aarch64'),
+  // zig can build this too, but first spends minutes on compiling MinGW's runtime.
+  'win32-x64': {
+    compiler: 'x86_64-w64-mingw32-g++-posix',
+    needs: "Debian's or Ubuntu's g++-mingw-w64-x86-64-posix",
+    files: ['vramkit.node', 'vramkit_simulator.dll', 'runtime-licences.txt'],
+    // The runtime is linked in, and its terms ask for this.
+    licences: '/usr/share/doc/mingw-w64-common/copyright',
+  },
 };
 
 const INPUTS = ['binding.gyp', 'native', 'scripts/prebuilds', 'node_modules/node-addon-api/package.json'];
