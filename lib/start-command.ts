@@ -7,12 +7,21 @@ const CAUSES: Record<string, string> = {
   EACCES: 'permission denied. Check that it is a file that you may execute',
 };
 
+// Windows runs .cmd and .bat files only through cmd.exe, and cross-spawn knows how to quote for it. Its own spawn would
+// hand a missing program to cmd.exe too, and then report that with an 'error' event in place of 'exit'.
+function spawnOnWindows(command: string, args: readonly string[], options: SpawnOptions): ChildProcess {
+  const parsed: { file?: string; command: string; args: string[]; options: SpawnOptions } =
+    require('cross-spawn')._parse(command, args, options);
+  if (parsed.file || options.shell) return spawn(parsed.command, parsed.args, parsed.options);
+  if (/\.(cmd|bat)[.\s]*$/i.test(command))
+    throw Object.assign(new Error(`spawn ${command} ENOENT`), { code: 'ENOENT' });
+  return spawn(command, args, options);
+}
+
 /** Starts a program without a shell. Resolves once it runs; else `SPAWN_FAILED`, with the system's error as `cause`. */
 export function startCommand(command: string, args: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
   return new Promise<ChildProcess>((resolve, reject) => {
-    // Windows runs .cmd and .bat files only through cmd.exe, and cross-spawn knows how to quote for it.
-    const start: typeof spawn = process.platform === 'win32' ? require('cross-spawn') : spawn;
-    const child = start(command, args, options);
+    const child = (process.platform === 'win32' ? spawnOnWindows : spawn)(command, args, options);
     if (child.pid === undefined) child.once('error', reject);
     else resolve(child);
   }).catch((cause: unknown) => {
