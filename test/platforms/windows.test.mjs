@@ -1,0 +1,41 @@
+// The Windows binary: on Windows as it is built there, and elsewhere the prebuild under wine.
+import { copyFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { start } from '../support/children.mjs';
+import { needProgram } from '../support/programs.mjs';
+import { scratch } from '../support/scratch.mjs';
+import { needPrebuilds, needVariable } from './support/prebuilt.mjs';
+import { underWine } from './support/wine.mjs';
+
+const ON_WINDOWS = process.platform === 'win32';
+
+function windowsNode(context) {
+  if (ON_WINDOWS) return process.execPath;
+  needProgram(context, 'wine', "Debian's wine and wine64");
+  needPrebuilds(context, 'win32-x64');
+  return needVariable(context, 'VRAMKIT_TEST_WINDOWS_NODE');
+}
+
+async function play(node, name) {
+  const args = [`test/platforms/scenarios/${name}.cjs`];
+  const { status, output, stdout, stderr } = await (ON_WINDOWS
+    ? start(node, args).ended
+    : underWine(node, args, { PREBUILDS_ONLY: '1' }));
+  const said = output ?? stdout + stderr;
+  expect(said).toMatch(/^passed$/m);
+  expect(status, said).toBe(0);
+  return said;
+}
+
+test.for(['snapshot', 'sharing', 'run-on-windows', 'no-driver-on-windows'])(
+  'the scenario %s',
+  { timeout: 300_000 },
+  (name, context) => play(windowsNode(context), name),
+);
+
+test('it loads in a host that is not named node.exe', async (context) => {
+  const host = join(scratch(), 'electron.exe');
+  copyFileSync(windowsNode(context), host);
+  expect(await play(host, 'snapshot')).toMatch(/electron\.exe loads .*vramkit\.node/);
+});
