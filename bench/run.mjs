@@ -2,6 +2,9 @@
 import { readdirSync } from 'node:fs';
 import { availableParallelism, cpus } from 'node:os';
 
+// With this set, every Node process reads a bundle of certificates first, which would flatter each ratio to one.
+delete process.env.NODE_EXTRA_CA_CERTS;
+
 const all = readdirSync(new URL('cases', import.meta.url)).map((file) => file.replace(/\.mjs$/, ''));
 const names = process.argv.length > 2 ? process.argv.slice(2) : all;
 const unknown = names.find((name) => !all.includes(name));
