@@ -3,9 +3,7 @@ import { dirname, join } from 'node:path';
 import { messageOf } from './errors';
 
 /** A thread that talks to one NVML library. */
-export type DriverHandle = { readonly brand: unique symbol };
-
-type Ticket = { readonly brand: unique symbol };
+type DriverHandle = number & { readonly brand: unique symbol };
 
 /** As native/reading.h describes it. */
 export type RawReading = [numbers: Float64Array, texts: string];
@@ -13,10 +11,10 @@ export type RawReading = [numbers: Float64Array, texts: string];
 export interface Addon {
   /** Uses the first of `candidates` that starts. `machine` is the simulator's file, or empty. */
   openDriver(candidates: string[], machine: string): DriverHandle;
-  /** The wait keeps no process alive. */
-  read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (reading: RawReading) => void): Ticket;
-  /** Takes a request out of the driver's queue. */
-  cancel(ticket: Ticket): void;
+  /** Returns a ticket. The wait keeps no process alive. */
+  read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (reading: RawReading) => void): number;
+  /** Takes a request out of the driver's queue, unless its turn has come. */
+  withdraw(driver: DriverHandle, ticket: number): void;
   /** Null when the time runs out. */
   readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): RawReading | null;
   /** 0: done. 1: no room. 2: the machine or the device cannot be used. */

@@ -1,7 +1,5 @@
 #include "driver.h"
 
-#include <algorithm>
-#include <map>
 #include <thread>
 
 #include "simulator/interface.h"
@@ -27,40 +25,55 @@ struct BlockingRequest : Request {
   std::optional<Reading> reading;
 };
 
+// On the heap for good: no destructor may run at exit while a thread is inside the driver.
+auto& drivers_mutex = *new std::mutex;
+auto& drivers = *new std::vector<Driver*>;
+
 }  // namespace
 
-Driver& Driver::For(const std::vector<std::string>& candidates, const std::string& machine) {
-  // On the heap for good: no destructor may run at exit while a thread is inside the driver.
-  static auto& mutex = *new std::mutex;
-  static auto& drivers = *new std::map<std::pair<std::vector<std::string>, std::string>, Driver*>;
-  std::lock_guard lock(mutex);
-  Driver*& driver = drivers[{candidates, machine}];
-  if (!driver) driver = new Driver(candidates, machine);
-  return *driver;
+unsigned Driver::NumberFor(const std::vector<std::string>& candidates, const std::string& machine) {
+  std::lock_guard lock(drivers_mutex);
+  unsigned number = 0;
+  for (const Driver* driver : drivers) {
+    if (driver->machine_ == machine && driver->candidates_ == candidates) return number;
+    number++;
+  }
+  drivers.push_back(new Driver(candidates, machine));
+  return number;
+}
+
+Driver& Driver::At(unsigned number) {
+  std::lock_guard lock(drivers_mutex);
+  return *drivers.at(number);
 }
 
 Driver::Driver(std::vector<std::string> candidates, std::string machine)
     : candidates_(std::move(candidates)), machine_(std::move(machine)) {}
 
-void Driver::Submit(const std::shared_ptr<Request>& request) {
-  {
-    std::lock_guard lock(mutex_);
-    // Behind a stuck call, requests that were given up would pile up.
-    const auto dropped = [](const std::weak_ptr<Request>& queued) { return queued.expired(); };
-    requests_.erase(std::remove_if(requests_.begin(), requests_.end(), dropped), requests_.end());
-    requests_.push_back(request);
-    if (!serving_) std::thread(&Driver::Serve, this).detach();
-    serving_ = true;
-  }
+int64_t Driver::Submit(std::shared_ptr<Request> request) {
+  std::unique_lock lock(mutex_);
+  if (!serving_) std::thread(&Driver::Serve, this).detach();
+  serving_ = true;
+  const int64_t ticket = ++last_ticket_;
+  requests_.emplace(ticket, std::move(request));
+  lock.unlock();
   submitted_.notify_one();
+  return ticket;
+}
+
+void Driver::Withdraw(int64_t ticket) {
+  std::unique_lock lock(mutex_);
+  const auto queued = requests_.extract(ticket);
+  lock.unlock();
+  if (queued) queued.mapped()->Drop();
 }
 
 std::optional<Reading> Driver::Await(Wanted wanted, std::chrono::milliseconds timeout) {
   const auto request = std::make_shared<BlockingRequest>();
   request->wanted = wanted;
-  Submit(request);
+  const int64_t ticket = Submit(request);
   std::unique_lock lock(request->mutex);
-  request->answered.wait_for(lock, timeout, [&] { return request->reading.has_value(); });
+  if (!request->answered.wait_for(lock, timeout, [&] { return request->reading.has_value(); })) Withdraw(ticket);
   return std::move(request->reading);
 }
 
@@ -80,12 +93,8 @@ void Driver::Serve() {
 // Null once the thread has been idle for kIdleTime.
 std::shared_ptr<Request> Driver::NextRequest() {
   std::unique_lock lock(mutex_);
-  while (submitted_.wait_for(lock, kIdleTime, [&] { return !requests_.empty(); })) {
-    auto request = requests_.front().lock();
-    requests_.pop_front();
-    if (request) return request;
-  }
-  return nullptr;
+  if (!submitted_.wait_for(lock, kIdleTime, [&] { return !requests_.empty(); })) return nullptr;
+  return std::move(requests_.extract(requests_.begin()).mapped());
 }
 
 Reading Driver::Read(Wanted wanted) {

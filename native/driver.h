@@ -6,7 +6,8 @@
 
 #include <chrono>
 #include <condition_variable>
-#include <deque>
+#include <cstdint>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -21,16 +22,22 @@ struct Request {
   virtual ~Request() = default;
   // Called on the driver's thread.
   virtual void Answer(Reading reading) = 0;
+  // Called in place of Answer() when the request is withdrawn.
+  virtual void Drop() {}
   Wanted wanted{};
 };
 
 class Driver {
  public:
   // The driver that uses the first of `candidates` that starts. `machine` is the simulator's file, or empty.
-  static Driver& For(const std::vector<std::string>& candidates, const std::string& machine);
+  static unsigned NumberFor(const std::vector<std::string>& candidates, const std::string& machine);
+  static Driver& At(unsigned number);
 
-  // A request that its owner drops before its turn is skipped.
-  void Submit(const std::shared_ptr<Request>& request);
+  // Queues a request, and returns its ticket.
+  int64_t Submit(std::shared_ptr<Request> request);
+
+  // Takes a request back unless its turn has come. Behind a stuck call, those that were given up would pile up.
+  void Withdraw(int64_t ticket);
 
   // Blocks for a reading; nothing if the time runs out first.
   std::optional<Reading> Await(Wanted wanted, std::chrono::milliseconds timeout);
@@ -48,7 +55,8 @@ class Driver {
 
   std::mutex mutex_;
   std::condition_variable submitted_;
-  std::deque<std::weak_ptr<Request>> requests_;
+  std::map<int64_t, std::shared_ptr<Request>> requests_;  // by ticket, and so in order
+  int64_t last_ticket_ = 0;
   bool serving_ = false;
 
   // Only the driver's thread touches these.

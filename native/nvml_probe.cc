@@ -28,7 +28,7 @@ napi_value ToJavaScript(napi_env env, const Reading& reading) {
 }
 
 // Hands a reading to a JavaScript callback, if that callback's thread still exists by then.
-class CallbackRequest : public Request {
+class CallbackRequest : public Request, public std::enable_shared_from_this<CallbackRequest> {
  public:
   static std::shared_ptr<CallbackRequest> Create(Napi::Function callback) {
     const Napi::Env env = callback.Env();
@@ -46,6 +46,11 @@ class CallbackRequest : public Request {
     return request;
   }
 
+  int64_t SubmitTo(Driver& driver) {
+    driver_ = &driver;
+    return ticket_ = driver.Submit(shared_from_this());
+  }
+
   void Answer(Reading reading) override {
     std::lock_guard lock(mutex_);
     if (!channel_) return;
@@ -56,7 +61,7 @@ class CallbackRequest : public Request {
   }
 
   // Lets go of the callback, and so of this request.
-  void Cancel() {
+  void Drop() override {
     std::lock_guard lock(mutex_);
     if (channel_) Release();
     channel_ = nullptr;
@@ -75,44 +80,47 @@ class CallbackRequest : public Request {
   // Runs before Node frees the channel, whether after delivery or because the environment ends.
   static void Close(napi_env, void* data, void*) {
     const std::unique_ptr<std::shared_ptr<CallbackRequest>> owner(static_cast<std::shared_ptr<CallbackRequest>*>(data));
-    std::lock_guard lock((*owner)->mutex_);
-    (*owner)->channel_ = nullptr;
+    CallbackRequest& request = **owner;
+    {
+      std::lock_guard lock(request.mutex_);
+      request.channel_ = nullptr;
+    }
+    if (request.driver_) request.driver_->Withdraw(request.ticket_);
   }
+
+  // Only JavaScript's thread touches these.
+  Driver* driver_ = nullptr;
+  int64_t ticket_ = 0;
 
   std::mutex mutex_;
   napi_threadsafe_function channel_ = nullptr;
   std::optional<Reading> reading_;
 };
 
-Driver& DriverIn(const Napi::CallbackInfo& info) { return *info[0].As<Napi::External<Driver>>().Data(); }
+Driver& DriverIn(const Napi::CallbackInfo& info) { return Driver::At(info[0].As<Napi::Number>().Uint32Value()); }
 
 Wanted WantedIn(const Napi::CallbackInfo& info) {
   return {info[1].As<Napi::Boolean>().Value(), info[2].As<Napi::Boolean>().Value()};
 }
 
-// openDriver(candidates, machine)
+// openDriver(candidates, machine): a number, as Node leaks an External when its thread ends.
 Napi::Value OpenDriver(const Napi::CallbackInfo& info) {
   const auto paths = info[0].As<Napi::Array>();
   std::vector<std::string> candidates;
   for (uint32_t i = 0; i < paths.Length(); i++) candidates.push_back(paths.Get(i).As<Napi::String>());
-  return Napi::External<Driver>::New(info.Env(), &Driver::For(candidates, info[1].As<Napi::String>()));
+  return Napi::Number::New(info.Env(), Driver::NumberFor(candidates, info[1].As<Napi::String>()));
 }
-
-using Ticket = std::weak_ptr<CallbackRequest>;
 
 // read(driver, processes, telemetry, callback): a ticket
 Napi::Value Read(const Napi::CallbackInfo& info) {
   const auto request = CallbackRequest::Create(info[3].As<Napi::Function>());
   if (!request) throw Napi::Error::New(info.Env(), "Node refused a channel to the driver's thread");
   request->wanted = WantedIn(info);
-  DriverIn(info).Submit(request);
-  return Napi::External<Ticket>::New(info.Env(), new Ticket(request), [](Napi::Env, Ticket* ticket) { delete ticket; });
+  return Napi::Number::New(info.Env(), static_cast<double>(request->SubmitTo(DriverIn(info))));
 }
 
-// cancel(ticket)
-void Cancel(const Napi::CallbackInfo& info) {
-  if (const auto request = info[0].As<Napi::External<Ticket>>().Data()->lock()) request->Cancel();
-}
+// withdraw(driver, ticket)
+void Withdraw(const Napi::CallbackInfo& info) { DriverIn(info).Withdraw(info[1].As<Napi::Number>().Int64Value()); }
 
 // readSync(driver, processes, telemetry, timeoutMs)
 Napi::Value ReadSync(const Napi::CallbackInfo& info) {
@@ -150,7 +158,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   StayLoaded();
   exports["openDriver"] = Napi::Function::New<OpenDriver>(env);
   exports["read"] = Napi::Function::New<Read>(env);
-  exports["cancel"] = Napi::Function::New<Cancel>(env);
+  exports["withdraw"] = Napi::Function::New<Withdraw>(env);
   exports["readSync"] = Napi::Function::New<ReadSync>(env);
   exports["allocateSimulated"] = Napi::Function::New<AllocateSimulated>(env);
   exports["tryLock"] = Napi::Function::New<TryLock>(env);

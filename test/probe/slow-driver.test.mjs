@@ -69,7 +69,8 @@ describe.for(Object.keys(ENVIRONMENTS))('over %s', (source) => {
       for (let turn = 0; turn < 30; turn++) {
         await Promise.all([ask(createProbe()), ...Array.from({ length: 20 }, () => ask({ snapshot }))]);
       }
-      while (children() || requests.size) await require('node:timers/promises').setTimeout(10);
+      // One request is inside the driver.
+      while (children() || requests.size > 1) await require('node:timers/promises').setTimeout(10);
       return { codes: [...codes], newThreads: threads() - before };`;
     expect(await inChild(program, on({ stuck: true }))).toEqual({ codes: ['PROBE_TIMEOUT'], newThreads: 0 });
   });

@@ -18,7 +18,7 @@ function through(addon: Addon, candidates: string[], machine: string): Source {
       const raw = await new Promise<RawReading>((resolve, reject) => {
         const ticket = addon.read(driver, wanted.processes, wanted.telemetry, resolve);
         abandoned.addEventListener('abort', () => {
-          addon.cancel(ticket);
+          addon.withdraw(driver, ticket);
           reject(abandoned.reason);
         });
       });
