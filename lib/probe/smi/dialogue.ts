@@ -45,7 +45,7 @@ function someCardFailed(output: Output): boolean {
 
 export function* readAll(path: string, wanted: Wanted, memo: Memo): Dialogue<Answer> {
   let { output, table } = yield* query(wanted, memo, []);
-  if (someCardFailed(output)) table = yield* queryEachCard(wanted, memo);
+  if (someCardFailed(output)) table = yield* queryEachCard(wanted, memo, table.cards.at(-1)?.index ?? -1);
 
   const { cards: devices, driverVersion, warnings } = table;
   const noCards = noSuchCard(output) || (output.status === 0 && output.text.trim() === '');
@@ -101,7 +101,7 @@ function* queryKnownFields(wanted: Wanted, memo: Memo, only: string[]): Dialogue
 }
 
 // A lost card fails a query for all cards, while the others still answer one at a time.
-function* queryEachCard(wanted: Wanted, memo: Memo): Dialogue<CardTable> {
+function* queryEachCard(wanted: Wanted, memo: Memo, lastSeen: number): Dialogue<CardTable> {
   const all: CardTable = { cards: [], driverVersion: null, warnings: [] };
   let failed: { index: number; cause: string; remedy: string }[] = [];
   const reportFailed = () => {
@@ -114,7 +114,7 @@ function* queryEachCard(wanted: Wanted, memo: Memo): Dialogue<CardTable> {
 
   for (let index = 0; index < MOST_CARDS && failed.length < MOST_FAILURES_IN_A_ROW; index++) {
     const { output, table } = yield* query(wanted, memo, ['-i', String(index)]);
-    if (noSuchCard(output) || output.status === UNKNOWN_FIELD) break;
+    if (index > lastSeen && (noSuchCard(output) || output.status === UNKNOWN_FIELD)) break;
     const card = table.cards.find((candidate) => candidate.index === index);
     if (!card) {
       failed.push({ index, ...explain(output) });
