@@ -3,7 +3,7 @@ import { ADDON_REMEDY, native } from '../native';
 import { object } from '../options/check';
 import { parseSize, type Size } from '../options/size';
 import { checkDeviceName, findByUuid, readVisibleDevices } from '../probe/device-names';
-import { readDevices } from '../probe/simulator/machine-file';
+import { flawOf, readDevices } from '../probe/simulator/machine-file';
 import { sharedMachine } from '../probe/simulator/source';
 import { formatBytes } from '../text/quantities';
 
@@ -33,18 +33,23 @@ export function allocateOn(machine: string, visible: string | undefined, size: S
   const { device = 0 } = checkOptions(options, 'options');
   const loaded = native();
   if (!loaded.addon) throw new VramkitError('SOURCE_UNAVAILABLE', `no addon: ${loaded.failure}. ${ADDON_REMEDY}`);
+  const flaw = flawOf(machine);
+  if (flaw) throw new VramkitError('NO_DEVICES', `${machine}: ${flaw.cause}. ${flaw.remedy}`);
 
   const all = readDevices(machine);
-  const cards = all.filter(({ isCard }) => isCard);
-  const target =
+  const cards = all.filter(({ parent }) => parent < 0);
+  const named =
     typeof device === 'string' ? findByUuid(all, device) : readVisibleDevices(visible, cards, all).devices[device];
+  // Given a card with MIG on, CUDA takes its first slice.
+  const target = all.find(({ parent }) => parent === named?.index) ?? named;
   const change = (by: number) =>
     target ? loaded.addon.allocateSimulated(loaded.simulator, machine, target.index, by) : 2;
 
   const outcome = change(bytes);
   if (outcome === 2) throw new VramkitError('NO_DEVICES', `simulated device ${device} is lost, hidden or not there`);
   if (outcome === 1) {
-    throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${target?.index} has no room for ${formatBytes(bytes)}`);
+    const card = target && target.parent >= 0 ? `${target.parent}'s slice` : target?.index;
+    throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${card} has no room for ${formatBytes(bytes)}`);
   }
   return {
     free() {

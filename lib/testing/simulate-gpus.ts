@@ -7,7 +7,7 @@ import { type DriverProbe, driverProbe } from '../probe/driver-probe';
 import { type CardPlan, MOST_DEVICES, parseCards } from '../probe/simulator/cards';
 import { COUNTER_OFFSETS, devicesOf, ensureMachine } from '../probe/simulator/machine-file';
 import { simulatorSource } from '../probe/simulator/source';
-import { MiB } from '../text/quantities';
+import { formatBytes, MiB } from '../text/quantities';
 import { type Allocation, allocateOn } from './allocate';
 import { type Faults, playFaults } from './faults';
 
@@ -48,6 +48,13 @@ function toPlan(value: unknown, field: string): CardPlan {
   const { memory, reserved = 0, mig = [], ...rest } = checkCard(value, field);
   if (reserved >= memory) throw invalid(`${field}.memory`, 'more than the reserve', memory);
   if (mig.length > MOST_SLICES) throw invalid(`${field}.mig`, `at most ${MOST_SLICES} slices`, mig.length);
+  if (mig.includes(0) || mig.reduce((sum, bytes) => sum + bytes, reserved) > memory) {
+    throw invalid(
+      `${field}.mig`,
+      'sizes above 0 that fit on the card together',
+      mig.map((bytes) => formatBytes(bytes)).join(', '),
+    );
+  }
   return { totalBytes: memory, reservedBytes: reserved, sliceBytes: mig, ...rest };
 }
 

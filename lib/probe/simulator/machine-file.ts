@@ -7,6 +7,7 @@ import {
   openSync,
   readFileSync,
   rmSync,
+  statSync,
   writeFileSync,
   writeSync,
 } from 'node:fs';
@@ -62,6 +63,15 @@ function nameOf({ name, unified, totalBytes }: CardPlan): string {
   return name ?? (unified ? 'Simulated GB10' : `Simulated GPU ${formatBytes(totalBytes)}`);
 }
 
+/** Why the simulator could not use this file; null if it can. */
+export function flawOf(path: string): { cause: string; remedy: string } | null {
+  const size = statSync(path, { throwIfNoEntry: false })?.size;
+  if (size === FILE_BYTES) return null;
+  return size === undefined
+    ? { cause: 'this simulated machine has been closed', remedy: 'Call close() last, or unset VRAMKIT_SIMULATE_FILE.' }
+    : { cause: 'this simulated machine is damaged', remedy: 'Remove the file.' };
+}
+
 /** Writes a machine unless one is there. It appears whole, and of several racing processes one wins. */
 export function ensureMachine(path: string, cards: CardPlan[]): void {
   if (existsSync(path)) return;
@@ -104,13 +114,13 @@ export function writeWord(path: string, offset: number, value: number): void {
   }
 }
 
-/** The devices in a machine's file. `index` is the position that the simulator knows each by. */
-export function readDevices(path: string): { index: number; uuid: string; isCard: boolean }[] {
+/** The devices in a machine's file. `index` is the position that the simulator knows each by; a card's `parent` is -1. */
+export function readDevices(path: string): { index: number; uuid: string; parent: number }[] {
   const file = readFileSync(path);
   return Array.from({ length: Math.min(Number(file.readBigInt64LE(WORD)), MOST_DEVICES) }, (_, index) => {
     const start = HEADER_BYTES + index * DEVICE_BYTES;
     const uuidAt = start + DEVICE_BYTES - TEXT_BYTES;
     const uuid = file.toString('utf8', uuidAt, file.indexOf(0, uuidAt));
-    return { index, uuid, isCard: file.readBigInt64LE(start + 2 * WORD) < 0 };
+    return { index, uuid, parent: Number(file.readBigInt64LE(start + 2 * WORD)) };
   });
 }
