@@ -12,7 +12,7 @@ test('1,000 jobs of mixed size on unlike hosts all finish, in order, and none ru
   const plans = Array.from({ length: JOBS }, (_, n) => ({ gib: SIZES_GIB[n % SIZES_GIB.length], priority: n % 3 }));
   await Promise.all(
     plans.map(({ gib, priority }, n) =>
-      queue.add('job', { vram: `${gib}G`, ms: 10 + ((n * 7) % 40) }, { vram: `${gib}G`, priority }),
+      queue.add('job', { vram: `${gib}G`, ms: 50 + ((n * 37) % 150) }, { vram: `${gib}G`, priority }),
     ),
   );
 

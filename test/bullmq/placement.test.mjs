@@ -61,7 +61,7 @@ test('a job does not sit on a full worker, and starts once on the first that has
 test.for([
   ['memory', { concurrency: 4 }],
   ['slots', { concurrency: 1 }],
-])('a worker that is out of %s hands its wake-up on', async ([, options], context) => {
+])('workers that are out of %s keep no job from the one that has room', async ([, options], context) => {
   const { queue, worker, finished } = await fleet(context);
   const jobs = heldJobs();
   for (const host of ['a', 'b', 'c']) {
