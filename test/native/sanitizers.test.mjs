@@ -1,11 +1,10 @@
 // The addon and the simulator, built through CMakeLists.txt with a sanitizer and put through workout.cjs.
 import { execFileSync } from 'node:child_process';
-import { copyFileSync, cpSync, mkdirSync, symlinkSync } from 'node:fs';
 import { isAbsolute, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { packageAround } from '../probe/support/package-copy.mjs';
 import { ROOT, start } from '../support/children.mjs';
 import { need, needProgram } from '../support/programs.mjs';
-import { scratch } from '../support/scratch.mjs';
 import { driver } from './support/driver.mjs';
 
 const SUPPORT = join(ROOT, 'test/native/support');
@@ -37,13 +36,7 @@ async function sanitizedPackage(cmake, sanitizer) {
     `-DCMAKE_JS_INC=${headers.join(';')}`,
   ]);
   await succeed(cmake, ['--build', build, '--parallel', '2']);
-  const root = scratch();
-  cpSync(join(ROOT, 'dist'), join(root, 'dist'), { recursive: true });
-  copyFileSync(join(ROOT, 'package.json'), join(root, 'package.json'));
-  symlinkSync(join(ROOT, 'node_modules'), join(root, 'node_modules'));
-  mkdirSync(join(root, 'build'));
-  symlinkSync(build, join(root, 'build/Release'));
-  return root;
+  return packageAround(build);
 }
 
 // Node is not instrumented, so its atomics go unseen and its own threads seem to race. Nor is the lock seen under

@@ -1,5 +1,5 @@
 // Which source answers, and what is said when none does.
-import { copyFileSync, cpSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
+import { copyFileSync, mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { createProbe } from '../../dist/index.js';
@@ -8,6 +8,7 @@ import { driver } from '../native/support/driver.mjs';
 import { ROOT } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { inChild, machine, smiOver } from './support/machines.mjs';
+import { packageAround } from './support/package-copy.mjs';
 
 const absent = (name) => join(scratch(), name);
 const noDriver = () => ({ VRAMKIT_NVML_PATH: absent('nvml.so'), VRAMKIT_SMI_PATH: absent('nvidia-smi') });
@@ -15,15 +16,9 @@ const warning = (code, message) => ({ code, message: expect.stringMatching(messa
 
 /** The package as an install whose compile failed leaves it, with `addon` in the addon's place if given. */
 function installedWithout(addon) {
-  const root = scratch();
-  cpSync(join(ROOT, 'dist'), join(root, 'dist'), { recursive: true });
-  copyFileSync(join(ROOT, 'package.json'), join(root, 'package.json'));
-  symlinkSync(join(ROOT, 'node_modules'), join(root, 'node_modules'));
-  if (addon) {
-    mkdirSync(join(root, 'build/Release'), { recursive: true });
-    writeFileSync(join(root, 'build/Release/vramkit.node'), addon);
-  }
-  return `require(${JSON.stringify(root)})`;
+  const addons = scratch();
+  if (addon) writeFileSync(join(addons, 'vramkit.node'), addon);
+  return `require(${JSON.stringify(packageAround(addons))})`;
 }
 
 test('with no driver the source is none, the warnings say why, and there is no CUDA', async () => {

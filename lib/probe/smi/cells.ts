@@ -5,7 +5,7 @@ import type { DeviceMemory } from '../types';
 type Cell = string | undefined;
 
 export function lines(text: string): string[] {
-  return text.split(/\r?\n/).filter((line) => line.trim() !== '');
+  return text.split(/[\r\n]/).filter((line) => line.trim() !== '');
 }
 
 /** Cells are never quoted, so only the last one can hold a comma. Null for a line with too few, such as an error. */

@@ -48,9 +48,8 @@ export function* readAll(path: string, wanted: Wanted, memo: Memo): Dialogue<Ans
   if (someCardFailed(output)) table = yield* queryEachCard(wanted, memo, table.cards.at(-1)?.index ?? -1);
 
   const { cards: devices, driverVersion, warnings } = table;
-  const noCards = noSuchCard(output) || (output.status === 0 && output.text.trim() === '');
   const anyCard = devices.some((card) => lostCard(output) || (card.uuid ?? card.name ?? card.memory));
-  if (!noCards && !anyCard) {
+  if (!noSuchCard(output) && !anyCard) {
     Object.assign(memo, emptyMemo());
     return { failures: [{ path, missing: false, ...explain(output) }] };
   }

@@ -1,7 +1,7 @@
 // The two CSV queries.
 import type { Warning } from '../../errors';
 import { printable, shorten } from '../../text/printable';
-import { explainMissingMemory, mergeProcesses, unknownDevice } from '../device';
+import { explainMissingMemory, mergeProcesses, unknownDevice, unreadable } from '../device';
 import type { Device, GpuProcess } from '../types';
 import { busIdIn, bytesIn, lines, memoryIn, numberIn, splitRow, textIn } from './cells';
 
@@ -25,14 +25,22 @@ export interface CardTable {
   warnings: Warning[];
 }
 
+const says = (text: string) => `nvidia-smi says "${printable(shorten(text, 200))}"`;
+
 export function parseCards(text: string, fields: string[], telemetry: boolean): CardTable {
   const table: CardTable = { cards: [], driverVersion: null, warnings: [] };
   for (const line of lines(text)) {
     const cells = splitRow(line, fields.length);
-    const cell = (field: string) => cells?.[fields.indexOf(field)];
-    if (!/^\d{1,4}$/.test(cell('index') ?? '')) continue;
+    if (!cells) continue;
+    const cell = (field: string) => cells[fields.indexOf(field)];
+    // A failing card can leave even its index unknown, and the rows are in order.
+    const index = textIn(cell('index')) ?? String((table.cards.at(-1)?.index ?? -1) + 1);
+    if (!/^\d{1,4}$/.test(index)) {
+      table.warnings.push(unreadable('a GPU', says(line)));
+      continue;
+    }
     const card: Device = {
-      ...unknownDevice(Number(cell('index'))),
+      ...unknownDevice(Number(index)),
       uuid: textIn(cell('uuid')),
       name: textIn(cell('name')),
       pciBusId: busIdIn(cell('pci.bus_id')),
@@ -48,8 +56,8 @@ export function parseCards(text: string, fields: string[], telemetry: boolean): 
       };
     }
     if (!card.memory) {
-      const said = printable(shorten(MEMORY.map(cell).join(', '), 200));
-      explainMissingMemory(card, /N\/A|Not Supported/i.test(said), `nvidia-smi says "${said}"`, table.warnings);
+      const said = MEMORY.map(cell).join(', ');
+      explainMissingMemory(card, /N\/A|Not Supported/i.test(said), says(said), table.warnings);
     }
     table.driverVersion ??= textIn(cell('driver_version'));
     table.cards.push(card);

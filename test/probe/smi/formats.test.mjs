@@ -39,6 +39,7 @@ test.for(['[N/A]', 'N/A', '[Not Supported]', '[GPU is lost]', '[Insufficient Per
 
 test.for([
   ['CRLF', (text) => text.replaceAll('\n', '\r\n')],
+  ['CR', (text) => text.replaceAll('\n', '\r')],
   ['no last newline', (text) => text.trimEnd()],
   ['a byte-order mark', (text) => `\ufeff${text}`],
   ['empty lines', (text) => `\n${text.replaceAll('\n', '\n\n')}`],
@@ -49,6 +50,13 @@ test.for([
   const expected = readerOver(plain)();
   expect(expected.devices[2]).toMatchObject({ memory: MEMORY, processes: [{ name: 'job', usedBytes: 300 * MiB }] });
   expect(readerOver((args) => ({ ...plain(args), text: change(plain(args).text) }))()).toEqual(expected);
+});
+
+test('no row is dropped in silence', () => {
+  const cards = [cardRow(), cardRow({ index: '[GPU is lost]' }), cardRow({ index: 'two' })];
+  const { devices, warnings } = read({ cards });
+  expect(devices.map(({ index }) => index)).toEqual([0, 1]);
+  expect(warnings).toEqual([{ code: 'DEVICE_UNREADABLE', message: expect.stringContaining('"two, GPU-aa') }]);
 });
 
 test('names keep their commas, quotes and backslashes, and a pid listed twice counts once', () => {
@@ -134,6 +142,7 @@ test.for([
   [12, "NVIDIA-SMI couldn't find libnvidia-ml.so library in your system.", /library was not found/, /Install/],
   [18, 'Failed to initialize NVML: Driver/library version mismatch', /differ in version/, /Reboot/],
   [255, 'Failed to initialize NVML: Unknown Error', /driver failed/, /container/],
+  [0, '', /said nothing/, /Check that it is nvidia-smi/],
   [0, 'Hello', /no table of cards/, /Check that it is nvidia-smi/],
 ])('exit %i with its words on standard output is a failure with a remedy', ([status, words, cause, remedy]) => {
   const reader = readerOver(() => said(`${words}\n`, status));
