@@ -4,7 +4,7 @@ import { readMargins } from '../match/input';
 import type { Margins } from '../match/types';
 import * as check from '../options/check';
 import { LONGEST_TIMER_MS } from '../options/duration';
-import { GpuPool } from '../pool';
+import type { GpuPool } from '../pool';
 import { HIGHEST_PRIORITY } from './rank';
 import type { GpuJobOptions, GpuQueueOptions, GpuWorkerOptions } from './types';
 
@@ -18,6 +18,9 @@ export const checkQueueName = check.satisfying<string>(
   'text that is not empty and has no ":"',
   (value) => typeof value === 'string' && /^[^:]+$/.test(value),
 );
+
+/** By its shape, since the class that `vramkit` exports is bundled, and so is not the one that we import. */
+export const isPool = (value: unknown): value is GpuPool => typeof (value as GpuPool | null)?.acquire === 'function';
 
 const JOB = {
   priority: check.integer(-HIGHEST_PRIORITY, HIGHEST_PRIORITY),
@@ -59,7 +62,7 @@ export const checkWorkerOptions = check.object(
     aliases: names,
     tags: names,
     mountRoots: names,
-    pool: (value, field) => (value instanceof GpuPool ? value : checkPoolOptions(value, field)),
+    pool: (value, field) => (isPool(value) ? value : checkPoolOptions(value, field)),
     concurrency: check.integer(1),
     timeoutMs: timer,
     zombieTtlMs: timer,

@@ -7,10 +7,9 @@ import { LONGEST_LABEL } from '../leases/entries';
 import type { HostState } from '../match/describe-host';
 import { type Allowance, readMargins } from '../match/input';
 import { callback } from '../options/check';
-import { GpuPool } from '../pool';
 import { shorten } from '../text/printable';
 import type { ClassNeeds } from './job-class';
-import { checkQueueName, checkWorkerOptions } from './options';
+import { checkQueueName, checkWorkerOptions, isPool } from './options';
 import { Link } from './store/link';
 import { wakeClasses } from './store/markers';
 import { announce, forget, isReplaced, readRoster } from './store/roster';
@@ -67,7 +66,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     const report = errorReporter(this as EventEmitter, this.#warn);
     this.#report = (error) => this.#closed || report(error);
 
-    const poolOrOptions = pool instanceof GpuPool ? pool : { margin: this.#margins.vramBytes, onWarning, ...pool };
+    const poolOrOptions = isPool(pool) ? pool : { margin: this.#margins.vramBytes, onWarning, ...pool };
     this.#host = new Host({ host, aliases, tags, mountRoots }, poolOrOptions, this.#warn);
     this.#slots = new Slots({
       processor: processor as GpuProcessor,

@@ -8,6 +8,7 @@ import { type DescribeHostOptions, describeHost, type HostState } from '../../ma
 import { describeCards } from '../../match/host/cards';
 import { GpuPool } from '../../pool';
 import type { Device, Probe } from '../../probe/types';
+import { isPool } from '../options';
 
 /** A device as a lease request names it. */
 export const nameOf = (device: Device) => device.uuid ?? device.index;
@@ -49,8 +50,8 @@ export class Host {
 
   constructor(identity: DescribeHostOptions, pool: GpuPool | PoolOptions, warn: (warning: Warning) => void) {
     this.#identity = identity;
-    this.pool = pool instanceof GpuPool ? pool : null;
-    this.#poolOptions = pool instanceof GpuPool ? null : pool;
+    this.pool = isPool(pool) ? pool : null;
+    this.#poolOptions = isPool(pool) ? null : pool;
     this.#warn = warn;
   }
 
