@@ -1,4 +1,4 @@
-import { chmodSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { chmodSync, existsSync, mkdtempSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { arrayOf, boolean, invalid, name, object } from '../options/check';
@@ -58,6 +58,18 @@ function toPlan(value: unknown, field: string): CardPlan {
   return { totalBytes: memory, reservedBytes: reserved, sliceBytes: mig, ...rest };
 }
 
+function remove(folder: string): void {
+  const windows = process.platform === 'win32';
+  rmSync(windows ? join(folder, 'state') : folder, { recursive: true, force: true, maxRetries: 5 });
+  if (!windows) return;
+  // Windows may refuse to delete the machine while a process has it mapped. Under another name, nobody new finds it.
+  const [machine, closed] = [join(folder, 'machine'), join(folder, 'closed')];
+  try {
+    if (existsSync(machine)) renameSync(machine, closed);
+    rmSync(folder, { recursive: true, force: true });
+  } catch {}
+}
+
 /** A machine of simulated cards, described as `2x24G` or `24G,8G`, or card by card. */
 export function simulateGpus(cards: string | SimulatedCard[] = '2x24G', faults?: Faults): SimulatedGpus {
   const plans = typeof cards === 'string' ? parseCards(cards, 'cards') : arrayOf(toPlan)(cards, 'cards');
@@ -66,7 +78,7 @@ export function simulateGpus(cards: string | SimulatedCard[] = '2x24G', faults?:
 
   const folder = mkdtempSync(join(tmpdir(), 'vramkit-gpus-'));
   const machine = join(folder, 'machine');
-  const close = () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  const close = () => remove(folder);
   try {
     chmodSync(folder, 0o1777);
     ensureMachine(machine, plans);
