@@ -3,8 +3,10 @@ import { execFileSync } from 'node:child_process';
 import { delimiter, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { TARGETS } from '../../scripts/prebuilds/targets.mjs';
+import { copyProject } from '../package/support/project.mjs';
 import { ROOT, start } from '../support/children.mjs';
 import { need, needProgram } from '../support/programs.mjs';
+import { scratch } from '../support/scratch.mjs';
 import { needPrebuilds, needVariable } from './support/prebuilt.mjs';
 
 const env = { PREBUILDS_ONLY: '1' };
@@ -44,9 +46,13 @@ describe.runIf(process.platform === 'linux' && process.arch === 'x64')('on linux
       const node = nodes.find((path) => execFileSync(path, ['-v'], { encoding: 'utf8' }).startsWith(`v${major}.`));
       need(context, node, `needs Node ${major} in VRAMKIT_TEST_NODES`);
 
-      const first = await start(node, [SNAPSHOT], { env }).ended;
+      // A copy without build/, so that the suite's own children find only the prebuild too.
+      const options = { cwd: copyProject(scratch(), ['dist', 'prebuilds', 'node_modules']) };
+      const first = await start(node, [SNAPSHOT], options).ended;
       expect(first.stdout + first.stderr).toMatch(/loads .*prebuilds\/linux-x64\/vramkit\.glibc\.node\npassed\n$/);
-      const suite = await start(node, ['node_modules/vitest/vitest.mjs', 'run', 'test/probe/'], { env }).ended;
+      // Its files mostly wait, so they run side by side.
+      const vitest = ['node_modules/vitest/vitest.mjs', 'run', '--maxWorkers=3', 'test/probe/'];
+      const suite = await start(node, vitest, options).ended;
       expect(suite.status, suite.stdout + suite.stderr).toBe(0);
     },
   );

@@ -2,11 +2,11 @@
 // could not, and uses nothing that Debian's arm64 Node 18 lacks.
 const assert = require('node:assert/strict');
 const { once } = require('node:events');
-const { openSync } = require('node:fs');
+const { existsSync, openSync } = require('node:fs');
 const { join } = require('node:path');
 const { Worker } = require('node:worker_threads');
 const { snapshot, snapshotSync } = require('vramkit');
-const { allocate } = require('vramkit/testing');
+const { allocate, simulateGpus } = require('vramkit/testing');
 const { native } = require('../../../dist/native.js');
 const { GiB, scenario } = require('./stage.cjs');
 
@@ -29,6 +29,12 @@ scenario(async (folder) => {
       [[process.pid, 5 * GiB]],
     );
   }
+
+  const gpus = simulateGpus('8G');
+  gpus.allocate('1G');
+  assert.equal(gpus.probe.snapshotSync().devices[0].memory.freeBytes, 7 * GiB);
+  gpus.close();
+  assert.equal(existsSync(gpus.env.VRAMKIT_SIMULATE_FILE), false);
 
   // An exception has to cross the C++ runtime that the addon carries.
   assert.throws(() => native().addon.tryLock(-1, true), /flock|LockFileEx/);

@@ -1,0 +1,70 @@
+// npm, with a registry on loopback that serves the packages in node_modules, and with a cache of its own.
+import { execFile } from 'node:child_process';
+import { once } from 'node:events';
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createServer } from 'node:http';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { create as createTar } from 'tar';
+import { afterAll } from 'vitest';
+import { ROOT } from '../../support/children.mjs';
+
+export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf8'));
+
+function serve(request, response) {
+  const path = decodeURIComponent(request.url.slice(1));
+  const installed = Object.keys(readJson(ROOT, 'package-lock.json').packages).filter(
+    (folder) => folder && existsSync(join(ROOT, folder, 'package.json')),
+  );
+  const packed = installed.find((folder) => path === `-/${folder}.tgz`);
+  if (packed) {
+    const contents = readdirSync(join(ROOT, packed)).filter((name) => name !== 'node_modules');
+    const cwd = join(ROOT, packed);
+    // A leading @ would mean "the entries of this archive".
+    return createTar(
+      { cwd, prefix: 'package', gzip: { level: 0 } },
+      contents.map((name) => name.replace(/^@/, './@')),
+    ).pipe(response);
+  }
+  const versions = installed
+    .filter((folder) => folder.split('node_modules/').at(-1) === path)
+    .map((folder) => {
+      const manifest = readJson(ROOT, folder, 'package.json');
+      return [manifest.version, { ...manifest, dist: { tarball: `http://${request.headers.host}/-/${folder}.tgz` } }];
+    });
+  response.writeHead(versions.length > 0 ? 200 : 404, { 'content-type': 'application/json' });
+  response.end(JSON.stringify({ name: path, 'dist-tags': {}, versions: Object.fromEntries(versions) }));
+}
+
+/** For the top of a test file. `folder(name)` makes an empty one, which lasts until the file's last test. */
+export async function workshop() {
+  const top = mkdtempSync(join(tmpdir(), 'vramkit-package-'));
+  const registry = createServer(serve).listen(0, '127.0.0.1');
+  await once(registry, 'listening');
+  afterAll(() => {
+    registry.close().closeAllConnections();
+    rmSync(top, { recursive: true, force: true });
+  });
+
+  writeFileSync(join(top, 'npmrc'), 'audit=false\nfund=false\nupdate-notifier=false\nnoproxy=127.0.0.1\n');
+  const clean = {
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|VRAMKIT_)/i.test(name))),
+    npm_config_registry: `http://127.0.0.1:${registry.address().port}/`,
+    npm_config_cache: join(top, 'cache'),
+    npm_config_userconfig: join(top, 'npmrc'),
+  };
+
+  return {
+    folder(name) {
+      mkdirSync(join(top, name));
+      return join(top, name);
+    },
+    /** Resolves with { status, stdout, stderr, output }. */
+    npm: (cwd, args, env) =>
+      new Promise((resolve) => {
+        execFile('npm', args, { cwd, env: { ...clean, ...env } }, (error, stdout, stderr) =>
+          resolve({ status: error ? error.code : 0, stdout, stderr, output: stdout + stderr }),
+        );
+      }),
+  };
+}
