@@ -3,13 +3,17 @@ import { chmodSync, rmSync } from 'node:fs';
 import { inRoot, isStale } from './staleness.mjs';
 
 export const TSC = inRoot('node_modules/typescript/bin/tsc');
+const AFTERWARDS = ['scripts/bundle.mjs', 'scripts/vendor.mjs'];
 
 /** Builds dist/ if its sources have changed. Ends the process if they do not compile. */
 export function compileTypeScript() {
-  if (!isStale('dist/cli/main.js', ['lib', 'tsconfig.json', 'scripts/bundle.mjs'])) return;
+  if (!isStale('dist/cli/main.js', ['lib', 'tsconfig.json', ...AFTERWARDS])) return;
   console.error('Compiling the TypeScript');
   rmSync(inRoot('dist'), { recursive: true, force: true });
-  for (const args of [[TSC, '--project', inRoot('.'), '--noEmitOnError'], [inRoot('scripts/bundle.mjs')]]) {
+  for (const args of [
+    [TSC, '--project', inRoot('.'), '--noEmitOnError'],
+    ...AFTERWARDS.map((script) => [inRoot(script)]),
+  ]) {
     if (spawnSync(process.execPath, args, { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
   }
   chmodSync(inRoot('dist/cli/main.js'), 0o755);

@@ -1,0 +1,138 @@
+// The release's tarball, as a user gets it.
+import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { isBuiltin } from 'node:module';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { TARGETS } from '../../scripts/prebuilds/targets.mjs';
+import { needPrebuilds } from '../platforms/support/prebuilt.mjs';
+import { machine, smiOver } from '../probe/support/machines.mjs';
+import { ROOT, start } from '../support/children.mjs';
+import { scratch } from '../support/scratch.mjs';
+import { commandIn, expectMainJob } from './support/main-job.mjs';
+import { readJson, workshop } from './support/npm.mjs';
+import { copyProject } from './support/project.mjs';
+
+const { folder, npm } = await workshop();
+const { version, exports } = readJson(ROOT, 'package.json');
+const NO_COMPILER = { CC: 'false', CXX: 'false' };
+const PREBUILT = /node_modules\/vramkit\/prebuilds\/linux-\w+\/vramkit\.glibc\.node$/;
+
+let packing;
+function tarball(context) {
+  needPrebuilds(context, ...Object.keys(TARGETS));
+  packing ??= (async () => {
+    const project = copyProject(folder('project'), ['prebuilds', 'node_modules']);
+    const { status, output } = await npm(project, ['run', 'pack:release']);
+    expect(status, output).toBe(0);
+    return join(project, `vramkit-${version}.tgz`);
+  })();
+  return packing;
+}
+
+async function install(context, flags, env) {
+  const app = scratch();
+  const { status, output } = await npm(app, ['install', '--prefix', app, ...flags, await tarball(context)], env);
+  expect(status, output).toBe(0);
+  return { app, output, installed: join(app, 'node_modules/vramkit') };
+}
+
+const filesIn = (top) => readdirSync(top, { recursive: true }).filter((path) => lstatSync(join(top, path)).isFile());
+const tool = (name, ...args) => start(join(ROOT, 'node_modules/.bin', name), args).ended;
+
+describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }, () => {
+  test('installed with --ignore-scripts in an empty folder, it does the main job', async (context) => {
+    const { app } = await install(context, ['--ignore-scripts']);
+    await expectMainJob(app, PREBUILT);
+  });
+
+  test('holds every prebuild and nothing stray, and is under 15 MB with its dependencies', async (context) => {
+    const { app, installed } = await install(context, ['--ignore-scripts']);
+    const files = filesIn(installed).filter((path) => !path.startsWith('node_modules/'));
+    const prebuilt = Object.entries(TARGETS).flatMap(([name, target]) =>
+      target.files.map((file) => `prebuilds/${name}/${file}`),
+    );
+    expect(files).toEqual(expect.arrayContaining(prebuilt));
+    const expected =
+      /^((dist|docs|native|prebuilds|scripts)\/|(LICENSE|README.md|package.json|binding.gyp|CMakeLists.txt)$)/;
+    expect(files.filter((path) => !expected.test(path))).toEqual([]);
+
+    const bytes = filesIn(app).reduce((sum, path) => sum + lstatSync(join(app, path)).size, 0);
+    await context.annotate(`${(bytes / 1e6).toFixed(1)} MB installed`);
+    expect(bytes).toBeLessThan(15e6);
+  });
+
+  test('gives the same names to require and to import, on every subpath', async (context) => {
+    const { app } = await install(context, ['--ignore-scripts', 'bullmq', 'ioredis']);
+    const names = Object.keys(exports).flatMap((path) => (path.endsWith('.json') ? [] : join('vramkit', path)));
+    const source = `for (const name of ${JSON.stringify(names)}) import(name).then((imported) => {
+      const required = Object.entries(require(name));
+      if (required.length > 0 && required.every(([key, value]) => imported[key] === value)) console.log(name);
+    })`;
+    const { stdout, stderr } = await start(process.execPath, ['-e', source], { cwd: app }).ended;
+    expect(stdout.trim().split('\n').sort(), stderr).toEqual(names.sort());
+  });
+
+  test('requires only what it declares, and carries the licences of what it vendors', async (context) => {
+    const { app, installed } = await install(context, ['--ignore-scripts']);
+    const { dependencies, peerDependencies } = readJson(installed, 'package.json');
+    const dist = join(installed, 'dist');
+    const required = filesIn(dist)
+      .filter((path) => path.endsWith('.js'))
+      .flatMap((path) => [...readFileSync(join(dist, path), 'utf8').matchAll(/require\(['"]([\w@][^'"/]*)/g)])
+      .map(([, name]) => name);
+    const declared = (name) => isBuiltin(name) || name in dependencies || name in peerDependencies;
+    expect(required).toContain('commander');
+    expect(required.filter((name) => !declared(name))).toEqual([]);
+    expect(readFileSync(join(dist, 'vendor/LICENSES.md'), 'utf8')).toMatch(/## csv-parse .*## prom-client /s);
+
+    const env = { VRAMKIT_SIMULATE: '24G', VRAMKIT_STATE_DIR: scratch() };
+    expect((await start(commandIn(app), ['metrics'], { env }).ended).stdout).toMatch(/^vramkit_probe_up.* 1$/m);
+  });
+
+  test('with scripts and no compiler, it takes the prebuild and compiles nothing', async (context) => {
+    const { app, installed, output } = await install(context, ['--foreground-scripts'], NO_COMPILER);
+    expect(output).toContain('node scripts/install.js');
+    expect(existsSync(join(installed, 'build'))).toBe(false);
+    await expectMainJob(app, PREBUILT);
+  });
+
+  test('on musl with no compiler, the install succeeds and nvidia-smi is read', async (context) => {
+    const { app, output } = await install(context, ['--foreground-scripts'], { ...NO_COMPILER, LIBC: 'musl' });
+    expect(output).toContain('vramkit: the addon did not compile');
+    const env = { LIBC: 'musl', VRAMKIT_SMI_PATH: smiOver(machine('24G')), VRAMKIT_STATE_DIR: scratch() };
+    const status = await start(commandIn(app), ['status', '--json'], { env }).ended;
+    expect(JSON.parse(status.stdout)).toMatchObject({
+      source: 'nvidia-smi',
+      devices: [{ memory: { freeBytes: 24 * 2 ** 30 } }],
+    });
+    const doctor = await start(commandIn(app), ['doctor'], { env }).ended;
+    expect(doctor.stdout.replace(/\s+/g, ' ')).toMatch(
+      /no prebuilt addon for linux-\w+-musl.*leases hold only within one process/,
+    );
+  });
+
+  test('a prebuild that does not load fails no install either', async (context) => {
+    const { app, installed } = await install(context, ['--ignore-scripts']);
+    writeFileSync(join(installed, `prebuilds/linux-${process.arch}/vramkit.glibc.node`), 'damaged');
+    const { status, output } = await npm(app, ['rebuild', 'vramkit', '--foreground-scripts'], NO_COMPILER);
+    expect([status, output]).toEqual([0, expect.stringContaining('vramkit: the addon did not compile')]);
+  });
+
+  test('publint finds nothing', async (context) => {
+    const { status, stdout, stderr } = await tool(
+      'publint',
+      'run',
+      await tarball(context),
+      '--strict',
+      '--level',
+      'warning',
+    );
+    expect(status, stdout + stderr).toBe(0);
+  });
+
+  test('arethetypeswrong finds nothing', async (context) => {
+    const { status, stdout, stderr } = await tool('attw', await tarball(context), '--no-definitely-typed');
+    expect(status, stdout + stderr).toBe(0);
+    expect(stdout).toContain('No problems found');
+  });
+});
