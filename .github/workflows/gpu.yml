@@ -1,0 +1,28 @@
+# Only events that need write access start this, so a fork's code does not reach the runner. See docs/ci.md.
+name: gpu
+
+on:
+  push:
+    branches: ['**']
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+# The tests need the card to themselves.
+concurrency: gpu
+
+jobs:
+  real-card:
+    # Without a runner the job would wait for a day.
+    if: vars.HAS_GPU_RUNNER == 'true'
+    runs-on: [self-hosted, linux, gpu]
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: npm run test:gpu

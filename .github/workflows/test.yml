@@ -1,0 +1,58 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+  workflow_call:
+
+permissions:
+  contents: read
+
+jobs:
+  linux:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    container:
+      image: node:20-bookworm
+      # The ledger's tests make namespaces and mounts of their own.
+      options: --privileged --init
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: mamba-org/setup-micromamba@v2
+        with:
+          micromamba-binary-path: /usr/local/bin/micromamba
+          init-shell: none
+      - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
+      - run: bash .ci/run
+      - uses: actions/upload-artifact@v4
+        with:
+          name: prebuilds
+          path: prebuilds
+          if-no-files-found: error
+
+  windows:
+    needs: linux
+    runs-on: windows-2022
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - uses: actions/setup-node@v4
+        with:
+          node-version: 22
+      - run: npm ci --ignore-scripts
+      - name: Test the addon as MSVC builds it
+        run: npm test -- test/platforms/windows test/cli/doctor test/capacity test/options test/text
+        shell: bash
+      - uses: actions/download-artifact@v4
+        with:
+          name: prebuilds
+          path: prebuilds
+      - name: Test the prebuild
+        run: npx vitest run test/platforms/windows
+        env:
+          PREBUILDS_ONLY: '1'

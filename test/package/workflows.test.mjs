@@ -1,0 +1,32 @@
+import { readdirSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { ROOT, start } from '../support/children.mjs';
+import { needProgram } from '../support/programs.mjs';
+
+const read = (path) => readFileSync(join(ROOT, path), 'utf8');
+const ours = readdirSync(join(ROOT, '.github/workflows')).map((file) => `.github/workflows/${file}`);
+const examples = [...read('docs/ci.md').matchAll(/^```yaml\n(.*?)^```/gms)].map(([, text]) => text);
+
+async function expectClean(context, args, input) {
+  const actionlint = needProgram(context, 'actionlint', 'conda-forge');
+  const child = start(actionlint, ['-config-file', '.github/actionlint.yaml', ...args]);
+  child.stdin.end(input);
+  expect(await child.ended).toMatchObject({ status: 0, stdout: '', stderr: '' });
+}
+
+test('the workflows pass actionlint', (context) => expectClean(context, ours));
+
+test("so do the manual's", async (context) => {
+  expect(examples).toHaveLength(2);
+  for (const text of examples) await expectClean(context, ['-'], text);
+});
+
+test('a self-hosted runner is used only on events that a fork cannot cause', () => {
+  const selfHosted = [...ours.map(read), ...examples].filter((text) => text.includes('self-hosted'));
+  expect(selfHosted).toContain(read('.github/workflows/gpu.yml'));
+  for (const text of selfHosted) {
+    const events = /^on:\n((?: .*\n)+)/m.exec(text)[1].match(/(?<=^ {2})\w+/gm);
+    expect(['push', 'workflow_dispatch', 'merge_group']).toEqual(expect.arrayContaining(events));
+  }
+});
