@@ -6,7 +6,7 @@ import { inRoot } from './staleness.mjs';
 
 /** For each entry, what it goes on loading from dist/: what must exist only once, and what it seldom needs. */
 const OUTSIDE = {
-  index: /^(errors|native|leases\/.*|probe\/(nvml|smi|simulator)\/.*)$/,
+  index: /^(errors|native|pool|probe\/(nvml|smi|simulator)\/.*)$/,
   'cli/main': /^(errors|native|probe\/smi\/.*|cli\/commands\/(?!run$).*|\.\.\/package\.json)$/,
 };
 

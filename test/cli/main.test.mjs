@@ -30,6 +30,13 @@ test('the demo loses jobs on the freest card, and none under leases', async () =
   expect(stdout).toContain('simulated');
 });
 
+test('the bundled entry shares its classes with the rest of the package', async () => {
+  const { stdout } = await node(`const { GpuPool, VramkitError } = require('vramkit');
+    console.log(GpuPool === require('./dist/pool').GpuPool, VramkitError === require('./dist/errors').VramkitError);`)
+    .ended;
+  expect(stdout).toBe('true true\n');
+});
+
 test('requiring the package loads neither the addon nor a dependency, and starts nothing', async () => {
   const { stdout } = await node(`require('vramkit');
     const loaded = Object.keys(require.cache).filter((file) => /node_modules|\\.node$/.test(file));
