@@ -29,11 +29,18 @@ function tarball(context) {
   return packing;
 }
 
-async function install(context, flags, env) {
-  const app = scratch();
+async function install(context, flags, env, app = scratch()) {
   const { status, output } = await npm(app, ['install', '--prefix', app, ...flags, await tarball(context)], env);
   expect(status, output).toBe(0);
   return { app, output, installed: join(app, 'node_modules/vramkit') };
+}
+
+let installing;
+/** One install, for the tests that do not change it. */
+function plainInstall(context) {
+  needPrebuilds(context, ...Object.keys(TARGETS));
+  installing ??= install(context, ['--ignore-scripts'], {}, folder('app'));
+  return installing;
 }
 
 const filesIn = (top) => readdirSync(top, { recursive: true }).filter((path) => lstatSync(join(top, path)).isFile());
@@ -41,12 +48,12 @@ const tool = (name, ...args) => start(join(ROOT, 'node_modules/.bin', name), arg
 
 describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }, () => {
   test('installed with --ignore-scripts in an empty folder, it does the main job', async (context) => {
-    const { app } = await install(context, ['--ignore-scripts']);
+    const { app } = await plainInstall(context);
     await expectMainJob(app, PREBUILT);
   });
 
   test('holds every prebuild and nothing stray, and is under 15 MB with its dependencies', async (context) => {
-    const { app, installed } = await install(context, ['--ignore-scripts']);
+    const { app, installed } = await plainInstall(context);
     const files = filesIn(installed).filter((path) => !path.startsWith('node_modules/'));
     const prebuilt = Object.entries(TARGETS).flatMap(([name, target]) =>
       target.files.map((file) => `prebuilds/${name}/${file}`),
@@ -73,7 +80,7 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
   });
 
   test('requires only what it declares, and carries the licences of what it vendors', async (context) => {
-    const { app, installed } = await install(context, ['--ignore-scripts']);
+    const { app, installed } = await plainInstall(context);
     const { dependencies, peerDependencies } = readJson(installed, 'package.json');
     const dist = join(installed, 'dist');
     const required = filesIn(dist)

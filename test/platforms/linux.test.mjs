@@ -1,16 +1,25 @@
 // The Linux prebuilds.
 import { execFileSync } from 'node:child_process';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { afterAll, describe, expect, test } from 'vitest';
 import { TARGETS } from '../../scripts/prebuilds/targets.mjs';
 import { copyProject } from '../package/support/project.mjs';
 import { ROOT, start } from '../support/children.mjs';
 import { need, needProgram } from '../support/programs.mjs';
-import { scratch } from '../support/scratch.mjs';
 import { needPrebuilds, needVariable } from './support/prebuilt.mjs';
 
 const env = { PREBUILDS_ONLY: '1' };
 const SNAPSHOT = 'test/platforms/scenarios/snapshot.cjs';
+
+let copy;
+/** The project without build/, so that a suite's own children find only the prebuild too. */
+function withoutBuild() {
+  copy ??= copyProject(mkdtempSync(join(tmpdir(), 'vramkit-prebuilt-')), ['dist', 'prebuilds', 'node_modules']);
+  return copy;
+}
+afterAll(() => copy && rmSync(copy, { recursive: true }));
 
 describe.runIf(process.platform === 'linux' && process.arch === 'x64')('on linux-x64', () => {
   test.for(['linux-x64', 'linux-arm64'])('%s needs glibc 2.17 and nothing else', (name, context) => {
@@ -46,8 +55,7 @@ describe.runIf(process.platform === 'linux' && process.arch === 'x64')('on linux
       const node = nodes.find((path) => execFileSync(path, ['-v'], { encoding: 'utf8' }).startsWith(`v${major}.`));
       need(context, node, `needs Node ${major} in VRAMKIT_TEST_NODES`);
 
-      // A copy without build/, so that the suite's own children find only the prebuild too.
-      const options = { cwd: copyProject(scratch(), ['dist', 'prebuilds', 'node_modules']) };
+      const options = { cwd: withoutBuild() };
       const first = await start(node, [SNAPSHOT], options).ended;
       expect(first.stdout + first.stderr).toMatch(/loads .*prebuilds\/linux-x64\/vramkit\.glibc\.node\npassed\n$/);
       // Its files mostly wait, so they run side by side.
