@@ -1,7 +1,7 @@
 import { Alarm } from './alarm';
 import { RETURN_MS } from './entries';
 
-const STAGGER_MS = 100;
+const STAGGER_MS = 250;
 const RETURN_POLL_MS = 50;
 
 /** Decides when a pool with waiters looks for room next. Looks never overlap. */
@@ -56,9 +56,8 @@ export class Pace {
     }
     this.#looking = false;
     if (!this.#started) return;
-    // The memory of a job that has just ended comes back without any event.
-    const soon = performance.now() - this.#wokenAt < RETURN_MS;
-    const soonMs = RETURN_POLL_MS + STAGGER_MS * (this.position - 1);
-    this.#alarm.ringWithin(Math.min(this.#pollIntervalMs, soon ? soonMs : Infinity));
+    // The memory of a job that has just ended comes back without any event. The first watches for all.
+    const soon = this.position <= 1 && performance.now() - this.#wokenAt < RETURN_MS;
+    this.#alarm.ringWithin(Math.min(this.#pollIntervalMs, soon ? RETURN_POLL_MS : Infinity));
   }
 }

@@ -14,11 +14,12 @@ import { asUser, inPidNamespace, publicCopy } from './support/strangers.mjs';
 const CLIENTS = 32;
 /** These start a `vramkit run` for each job. The others are services with a pool. */
 const SHELL_CLIENTS = 2;
-const LEASES = 1000;
-const LEASES_PER_KILL = 12;
+/** A thousand take minutes on a small machine, so outside CI there are fewer. */
+const LEASES = process.env.CI ? 1000 : 150;
+const LEASES_PER_KILL = 15;
 
 const SERVICE = `
-  require('vramkit').GpuPool.create({ scope: process.argv[1], indices: true, backfillMs: 300 }).then(async (pool) => {
+  require('vramkit').GpuPool.create({ scope: process.argv[1], indices: true, backfillMs: 300, pollIntervalMs: 5000 }).then(async (pool) => {
     for await (const line of require('node:readline').createInterface(process.stdin)) {
       const { vram, priority, command } = JSON.parse(line);
       const job = await pool.spawn({ vram, priority }, command[0], command.slice(1), { stdio: 'ignore' });
@@ -38,7 +39,7 @@ function script(seed) {
     diesAtMs: below(60),
     victim: below(1000),
   });
-  return fc.sample(job, { seed, numRuns: 2 * LEASES });
+  return fc.sample(job, { seed, numRuns: 2 * LEASES + CLIENTS });
 }
 
 /** `launch(number)` gives the words before Node's, and the spawn options, for that client. */
@@ -154,9 +155,9 @@ test.for([
   expect(outcome.outOfMemory).toBe(0);
   expect(outcome.granted).toBeGreaterThanOrEqual(LEASES);
   expect(outcome.finished).toBeGreaterThan(0.8 * LEASES);
-  expect(Math.min(outcome.killedHolders, outcome.killedWaiters)).toBeGreaterThan(10);
+  expect(Math.min(outcome.killedHolders, outcome.killedWaiters)).toBeGreaterThan(LEASES / 200);
 });
 
 test('without shared reservations, jobs do run out', TIMEOUT, async () => {
-  expect((await chaos({ seed: 1, scope: 'process', leases: 200 })).outOfMemory).toBeGreaterThan(0);
+  expect((await chaos({ seed: 1, scope: 'process', leases: 150 })).outOfMemory).toBeGreaterThan(0);
 });

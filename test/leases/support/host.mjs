@@ -13,6 +13,7 @@ export async function host(cards = '24G', faults = undefined, poolOptions = unde
     VRAMKIT_LEASE: undefined,
   }))
     vi.stubEnv(name, value);
+  vi.stubEnv('NODE_EXTRA_CA_CERTS', undefined); // it can treble the time that each child takes to start
   onTestFinished(() => {
     vi.unstubAllEnvs();
     gpus.close();
