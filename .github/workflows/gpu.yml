@@ -3,7 +3,7 @@ name: gpu
 
 on:
   push:
-    branches: ['**']
+    branches: ["**"]
   workflow_dispatch:
 
 permissions:

@@ -55,4 +55,4 @@ jobs:
       - name: Test the prebuild
         run: npx vitest run test/platforms/windows
         env:
-          PREBUILDS_ONLY: '1'
+          PREBUILDS_ONLY: "1"
