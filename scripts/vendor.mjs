@@ -1,11 +1,11 @@
-// These libraries install 7 MB of builds for browsers, sources and tests, for a little code. So that code goes into
-// dist/vendor/, with their licences. None of them shows in our types.
+// These libraries install 7 MB of builds for browsers, sources and tests, for a little code, and commander loads
+// faster as one file. So that code goes into dist/vendor/, with their licences. None of them shows in our public types.
 import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join, relative, sep } from 'node:path';
 import { build } from 'rolldown';
 import { inRoot } from './staleness.mjs';
 
-const LIBRARIES = ['csv-parse/sync', 'fast-xml-parser', 'prom-client'];
+const LIBRARIES = ['commander', 'csv-parse/sync', 'fast-xml-parser', 'prom-client'];
 
 const vendored = (name) => inRoot(`dist/vendor/${name.replace('/', '-')}.js`);
 

@@ -41,7 +41,7 @@ export function admit(units: Unit[], accounts: Map<string, Account>, entries: En
   const scopes = new Map<LeaseEntry | null, Map<string, Place>>();
   const decisions: Decisions = { granted: [], waiting: [], refused: [] };
   // A long queue is mostly alike requests, and until something changes they all get the same answer.
-  const answered = new Map<string, Reason>();
+  const answered = new Map<number, { waiter: Waiter; reason: Reason }>();
 
   function decide(waiter: Waiter): Reason | Unit[] {
     const parent = (waiter.parentId !== null && leases.get(waiter.parentId)) || null;
@@ -82,11 +82,11 @@ export function admit(units: Unit[], accounts: Map<string, Account>, entries: En
 
   for (const waiter of entries.waiters.toSorted(inQueueOrder)) {
     if (leases.has(waiter.id)) continue; // granted, and not struck off the queue yet
-    const shape = shapeOf(waiter);
-    const reason = answered.get(shape) ?? decide(waiter);
+    const earlier = answered.get(waiter.vramBytes);
+    const reason = earlier && areAlike(earlier.waiter, waiter) ? earlier.reason : decide(waiter);
     if (Array.isArray(reason)) decisions.granted.push({ waiter, units: reason });
     else {
-      answered.set(shape, reason);
+      if (reason !== earlier?.reason) answered.set(waiter.vramBytes, { waiter, reason });
       (reason.code === 'never-fits' ? decisions.refused : decisions.waiting).push({ waiter, reason });
     }
   }
@@ -170,27 +170,16 @@ function take(open: Place[], waiter: Waiter): Unit[] {
   return open.filter((place) => best.includes(place)).map(({ unit }) => unit);
 }
 
-const shapes = new WeakMap<Waiter, string>();
-
-/** Equal for requests that differ only in who asked and when. The earlier of two is always decided first. */
-function shapeOf(waiter: Waiter): string {
-  let shape = shapes.get(waiter);
-  if (shape === undefined) {
-    const { poolId, parentId, priority, vramBytes, workersPerDevice, gpus, marginBytes, backfillMs, maxWorkers } =
-      waiter;
-    shape = JSON.stringify([
-      poolId,
-      parentId,
-      priority,
-      vramBytes,
-      workersPerDevice,
-      gpus,
-      marginBytes,
-      backfillMs,
-      maxWorkers,
-      waiter.devices,
-    ]);
-    shapes.set(waiter, shape);
-  }
-  return shape;
+/** Whether two requests of one size differ only in who asked and when. The earlier is always decided first. */
+function areAlike(a: Waiter, b: Waiter): boolean {
+  // One pool has one margin, backfill time and maxWorkers.
+  return (
+    a.poolId === b.poolId &&
+    a.parentId === b.parentId &&
+    a.priority === b.priority &&
+    a.workersPerDevice === b.workersPerDevice &&
+    a.gpus === b.gpus &&
+    a.devices.length === b.devices.length &&
+    a.devices.every((key, index) => key === b.devices[index])
+  );
 }

@@ -1,4 +1,3 @@
-import { setTimeout as sleep } from 'node:timers/promises';
 import { number, object } from '../options/check';
 import { LONGEST_TIMER_MS } from '../options/duration';
 import { type DriverProbe, driverProbe, SNAPSHOT_OPTIONS } from './driver-probe';
@@ -46,6 +45,7 @@ const checkWatchOptions = object({ ...SNAPSHOT_OPTIONS, intervalMs: number(1, LO
 export async function* watch(options?: WatchOptions): AsyncGenerator<Snapshot, void, undefined> {
   const { intervalMs = 1000, ...each } = checkWatchOptions(options, 'options');
   const { signal } = each;
+  const { setTimeout: sleep } = await import('node:timers/promises'); // not for everyone who loads the package
   for (;;) {
     const due = performance.now() + intervalMs;
     yield await snapshot(each);

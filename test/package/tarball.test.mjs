@@ -88,7 +88,7 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
       .flatMap((path) => [...readFileSync(join(dist, path), 'utf8').matchAll(/require\(['"]([\w@][^'"/]*)/g)])
       .map(([, name]) => name);
     const declared = (name) => isBuiltin(name) || name in dependencies || name in peerDependencies;
-    expect(required).toContain('commander');
+    expect(required).toContain('node-gyp-build');
     expect(required.filter((name) => !declared(name))).toEqual([]);
     expect(readFileSync(join(dist, 'vendor/LICENSES.md'), 'utf8')).toMatch(/## csv-parse .*## prom-client /s);
 

@@ -12,7 +12,6 @@ const NEEDED = [
   'build/Release/vramkit.node',
   'build/Release/vramkit_simulator.so',
   'node_modules/node-gyp-build',
-  'node_modules/commander',
 ];
 
 /** The package in a folder that every user can read, wherever the clone is. */
