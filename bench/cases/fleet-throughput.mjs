@@ -1,9 +1,9 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Queue, Worker } from 'bullmq';
 import { GpuQueue, GpuWorker } from '../../dist/bullmq/index.js';
-import { simulateGpus } from '../../dist/testing/index.js';
 import { startRedis } from '../../test/bullmq/support/redis.mjs';
 import { median, row } from '../row.mjs';
+import { onSimulatedHost } from '../simulated-host.mjs';
 
 const JOBS = 640;
 const ROUNDS = 3;
@@ -34,12 +34,10 @@ async function jobsPerSecond({ QueueClass, WorkerClass, needs }, name, connectio
 const PLAIN = { QueueClass: Queue, WorkerClass: Worker, needs: () => ({}) };
 const FLEET = { QueueClass: GpuQueue, WorkerClass: GpuWorker, needs: (n) => ({ vram: SIZES[n % SIZES.length] }) };
 
-export default async function measure() {
+export default () => onSimulatedHost('80G', measure);
+
+async function measure() {
   const redis = await startRedis();
-  // Through the environment, so that every lease goes through the host's ledger on disk.
-  const gpus = simulateGpus('80G');
-  const before = process.env;
-  process.env = { ...before, ...gpus.env, CUDA_VISIBLE_DEVICES: '0' };
   try {
     const [plain, fleet] = [[], []];
     for (let round = 0; round < ROUNDS; round++) {
@@ -55,8 +53,6 @@ export default async function measure() {
       }),
     ];
   } finally {
-    process.env = before;
-    gpus.close();
     await redis.close();
   }
 }

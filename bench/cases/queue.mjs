@@ -52,7 +52,12 @@ export default () =>
     const pool = await GpuPool.create({ scope: 'host' });
     const handOver = await handOverMs(pool);
     const rounds = [];
-    while (rounds.length < 10) rounds.push([await drainMs(pool, 100), await drainMs(pool, 1000)]);
+    while (rounds.length < 10) {
+      // Ten short queues to one long one, so that both sides meet the garbage collector as often.
+      let shortMs = 0;
+      for (let count = 0; count < 10; count++) shortMs += await drainMs(pool, 100);
+      rounds.push([shortMs / 10, await drainMs(pool, 1000)]);
+    }
     const [short, long] = [0, 1].map((column) => median(rounds.slice(1).map((round) => round[column])));
     return [
       row({
