@@ -60,7 +60,7 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     );
     expect(files).toEqual(expect.arrayContaining(prebuilt));
     const expected =
-      /^((dist|docs|native|prebuilds|scripts)\/|(LICENSE|README.md|package.json|binding.gyp|CMakeLists.txt)$)/;
+      /^((dist|docs|examples|native|prebuilds|scripts)\/|(LICENSE|README.md|package.json|binding.gyp|CMakeLists.txt)$)/;
     expect(files.filter((path) => !expected.test(path))).toEqual([]);
 
     const bytes = filesIn(app).reduce((sum, path) => sum + lstatSync(join(app, path)).size, 0);
