@@ -11,6 +11,11 @@ const run = (options) => runLeakTest({ ...BRIEF, rpm: 1200, probe: cards('24G').
 const fourRequests = (options) => run({ durationMs: 200, ...options });
 const never = () => new Promise(() => {});
 
+test('a server that never has memory on what is watched does not pass', async () => {
+  const report = await run({ url: (await httpServer()).url });
+  expect(report).toMatchObject({ verdict: 'inconclusive', doubts: [expect.stringContaining('No memory was in use')] });
+});
+
 describe('a function as the load', () => {
   test('fails when it leaks, and goes through the phases in order', async () => {
     const gpus = cards('24G');

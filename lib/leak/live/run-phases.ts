@@ -123,12 +123,14 @@ export class Run {
   }
 
   #remarkOnStillness(): void {
-    const { recorder } = this.setting;
+    const { recorder, plan } = this.setting;
     const { series } = recorder.recording;
-    if (
-      series.length > 0 &&
-      series.every(({ samples }) => samples.every(({ usedBytes }) => usedBytes === samples[0]?.usedBytes))
-    ) {
+    const levels = series.map(({ samples }) => new Set(samples.map(({ usedBytes }) => usedBytes)));
+    if (levels.length === 0 || levels.some(({ size }) => size > 1)) return;
+    // A server that uses a GPU always holds something there. A function may have freed all between two readings.
+    if (plan.service && levels.every((level) => level.has(0))) {
+      recorder.say('doubt', 'No memory was in use at any reading: the server does not run on what was watched.');
+    } else {
       recorder.say('note', 'The readings never changed: make sure that the load reaches what was watched.');
     }
   }
