@@ -47,6 +47,11 @@ export class GpuPool {
     return this.#pool.status();
   }
 
+  /** What a request would find on each of its devices. @internal */
+  measureRoom(): ReturnType<OpenPool['measureRoom']> {
+    return this.#pool.measureRoom();
+  }
+
   /** Rejects the waiters with `POOL_CLOSED` and releases the leases. It ends no job. */
   close(): Promise<void> {
     return this.#pool.close();

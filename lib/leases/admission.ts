@@ -1,6 +1,7 @@
 // Who may start now, where, and why the others may not. Pure.
-import { type Account, sum } from './accounting';
-import { type Claim, type Entries, inQueueOrder, type LeaseEntry, outermost, type Waiter } from './entries';
+import type { Account } from './accounting';
+import { type Claim, type Entries, inQueueOrder, type LeaseEntry, type Waiter } from './entries';
+import { type Place, placesWithin } from './places';
 import { isSlice, type Unit } from './units';
 
 /** Why one device does not take a request now. */
@@ -21,15 +22,6 @@ export interface Decisions {
   /** Those who go on waiting, in queue order. */
   waiting: { waiter: Waiter; reason: Reason }[];
   refused: { waiter: Waiter; reason: Reason }[];
-}
-
-/** A unit as requests find it: the whole of it, or within a parent's reservation. */
-interface Place {
-  unit: Unit;
-  /** Shared by the places of one bank. Null where the memory is unknown. */
-  memory: { capacityBytes: number; availableBytes: number; drainedBytes: number } | null;
-  holders: Claim[];
-  drainedFor?: Waiter;
 }
 
 /** Goes through the queue in order, as if each grant took effect at once. */
@@ -91,36 +83,6 @@ export function admit(units: Unit[], accounts: Map<string, Account>, entries: En
     }
   }
   return decisions;
-}
-
-function placesWithin(parent: LeaseEntry | null, units: Unit[], accounts: Map<string, Account>, leases: LeaseEntry[]) {
-  const tops = outermost(leases);
-  const peers = leases.filter((lease) => (parent ? lease.parentId === parent.id : tops.get(lease.id) === lease));
-  const holds = (lease: LeaseEntry, unit: Unit) => lease.holdings.some(({ device }) => device === unit.key);
-  const banks = new Map<string, Place['memory']>();
-  const places = new Map<string, Place>();
-  for (const unit of units) {
-    if (parent && !holds(parent, unit)) continue;
-    const account = accounts.get(unit.bank);
-    const holders = peers.filter((lease) => holds(lease, unit));
-    const memory = banks.get(unit.bank) ?? (account ? memoryWithin(parent, account, holders) : null);
-    banks.set(unit.bank, memory);
-    places.set(unit.key, { unit, memory, holders });
-  }
-  return places;
-}
-
-function memoryWithin(parent: LeaseEntry | null, account: Account, holders: Claim[]): Place['memory'] {
-  const { capacityBytes, drainedBytes } = account;
-  if (!parent) return { capacityBytes, drainedBytes, availableBytes: account.freeBytes - account.heldBackBytes };
-  // A parent with no size has the card to itself, and lends all that outsiders leave of it.
-  const wholeCard = parent.vramBytes === 0 && parent.workersPerDevice === 1;
-  const lent = wholeCard ? account.freeBytes + sum(account.shares, (share) => share.usedBytes) : parent.vramBytes;
-  return {
-    capacityBytes: wholeCard ? capacityBytes : lent,
-    availableBytes: lent - sum(holders, (holder) => holder.vramBytes),
-    drainedBytes: lent - sum(holders, (holder) => (holder.resident ? holder.vramBytes : 0)),
-  };
 }
 
 function workerLimit(holders: Claim[], newcomer: Claim): number {

@@ -9,8 +9,10 @@ import { Desk } from './desk';
 import { openLease } from './lease';
 import { Ledger } from './ledger/index';
 import { checkPoolOptions, checkRequest } from './options';
+import { type Rooms, roomsIn } from './room';
 import { namedUnits, noDevices, visibleUnits } from './selection';
 import { spawnUnder } from './spawn';
+import { statusOf } from './status';
 import { defaultSettleMs, survey } from './survey';
 import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
 
@@ -29,6 +31,7 @@ export interface OpenPool {
     beforeStart?: (lease: Lease) => void,
   ): Promise<{ child: ChildProcess; lease: Lease }>;
   status(signal?: AbortSignal): Promise<PoolStatus>;
+  measureRoom(): Promise<Rooms>;
   close(): Promise<void>;
 }
 
@@ -102,6 +105,12 @@ export async function openPool(options?: PoolOptions, signal?: AbortSignal): Pro
       });
     });
 
+  async function look(signal?: AbortSignal) {
+    const entries = ledger.read();
+    ledger.rest();
+    return survey(entries, await probe.snapshot({ fresh: true, signal }), settleMs);
+  }
+
   return {
     devices: units.map(({ device }) => structuredClone(device)),
     acquire: (request) => acquire(request),
@@ -133,12 +142,8 @@ export async function openPool(options?: PoolOptions, signal?: AbortSignal): Pro
       }
     },
 
-    async status(signal) {
-      const { statusOf } = await import('./status');
-      const entries = ledger.read();
-      ledger.rest();
-      return statusOf(survey(entries, await probe.snapshot({ fresh: true, signal }), settleMs));
-    },
+    status: async (signal) => statusOf(await look(signal)),
+    measureRoom: async () => roomsIn(await look(), units),
 
     async close() {
       closed = true;

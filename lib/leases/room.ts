@@ -4,8 +4,10 @@ import { defaultProbe } from '../probe/index';
 import type { Device, Probe, Snapshot } from '../probe/types';
 import { sum } from './accounting';
 import { Ledger } from './ledger/index';
+import { placesWithin } from './places';
 import { visibleUnits } from './selection';
 import { defaultSettleMs, type Survey, survey } from './survey';
+import type { Unit } from './units';
 
 export interface Room {
   device: Device;
@@ -18,6 +20,8 @@ export interface Room {
   leasedBytes: number;
   /** Free, less what is held back. 0 where its leases admit no other beside them. */
   availableBytes: number | null;
+  /** The card's size; under a lease, that lease's. */
+  totalBytes: number | null;
 }
 
 /** Reads the host's ledger and its cards. As for a pool, a given `probe` means this process's leases alone. */
@@ -41,23 +45,38 @@ export async function surveyHost(
   return survey(entries, await probe.snapshot({ fresh: true, telemetry }), defaultSettleMs());
 }
 
+export interface Rooms {
+  snapshot: Snapshot;
+  rooms: Room[];
+}
+
 /** The room on each device that `CUDA_VISIBLE_DEVICES` leaves. */
 export async function measureRoom(
   options: { probe?: Probe; onWarning?: (warning: Warning) => void } = {},
-): Promise<{ snapshot: Snapshot; rooms: Room[] }> {
-  const { snapshot, entries, accounts } = await surveyHost(options.probe, options.onWarning ?? emitWarning);
-  const rooms = visibleUnits(snapshot).map(({ device, label, key, bank }) => {
+): Promise<Rooms> {
+  const reading = await surveyHost(options.probe, options.onWarning ?? emitWarning);
+  return roomsIn(reading, visibleUnits(reading.snapshot));
+}
+
+/** The room that a request from this process would find on each of `wanted`. */
+export function roomsIn({ snapshot, entries, units, accounts }: Survey, wanted: Unit[]): Rooms {
+  const parent = entries.leases.find(({ id }) => id === process.env.VRAMKIT_LEASE) ?? null;
+  const places = placesWithin(parent, units, accounts, entries.leases);
+  const rooms = wanted.flatMap(({ key }) => {
+    const place = places.get(key);
+    if (!place) return [];
+    const { unit, memory, holders } = place;
+    const { device, label, bank } = unit;
     const account = accounts.get(bank);
-    const holders = (account?.shares ?? []).filter(({ holding }) => holding.device === key);
-    const closed = holders.some(({ lease }) => holders.length >= (lease.workersPerDevice ?? Infinity));
-    const availableBytes = account ? Math.max(0, account.freeBytes - account.heldBackBytes) : null;
+    const closed = holders.some(({ workersPerDevice }) => holders.length >= (workersPerDevice ?? Infinity));
     return {
       device,
       label,
-      leases: entries.leases.filter(({ holdings }) => holdings.some((holding) => holding.device === key)).length,
-      heldBackBytes: account?.heldBackBytes ?? 0,
+      leases: holders.length,
+      heldBackBytes: parent ? 0 : (account?.heldBackBytes ?? 0),
       leasedBytes: sum(account?.shares ?? [], (share) => share.usedBytes),
-      availableBytes: closed ? 0 : availableBytes,
+      availableBytes: memory && (closed ? 0 : Math.max(0, memory.availableBytes)),
+      totalBytes: parent?.vramBytes || (device.memory?.totalBytes ?? null),
     };
   });
   return { snapshot, rooms };

@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { GiB } from '../match/fixtures.mjs';
 import { machine, noDriver, noLedger } from '../match/machines.mjs';
-import { node, vramkit } from '../support/children.mjs';
+import { CLI, node, vramkit } from '../support/children.mjs';
 
 const envOf = (gpus, env) => ({ env: { ...gpus.env, CUDA_VISIBLE_DEVICES: undefined, ...env } });
 const capacity = (gpus, args = [], env = {}) => vramkit(['capacity', ...args], envOf(gpus, env)).ended;
@@ -68,6 +68,18 @@ test.for([{ vram: '24G' }, {}])('a card that is wholly taken by %j takes no job'
   const gpus = machine('24G');
   await hold(gpus, request);
   expect(answers(await report(gpus))).toEqual(['0 full']);
+});
+
+test.for([
+  [{ vram: '20G' }, '2 memory'],
+  [{ vram: '4G' }, '0 model-too-large'],
+  [{}, '2 memory'],
+])('under a lease of %j, the room is that of the lease', async ([request, answer]) => {
+  const gpus = machine('2x24G');
+  const flags = request.vram ? ['--vram', request.vram] : [];
+  const args = ['run', ...flags, '--', process.execPath, CLI, 'capacity', '--model', '10G', '--json'];
+  const { stdout } = await vramkit(args, { env: { ...gpus.env, CUDA_VISIBLE_DEVICES: undefined } }).ended;
+  expect(answers(JSON.parse(stdout))).toEqual([answer]);
 });
 
 test('a lost card does not hide the other', async () => {

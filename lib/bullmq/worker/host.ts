@@ -1,9 +1,7 @@
 // The worker's machine: its pool, and what it has now.
 import { codeOf, messageOf, type Warning } from '../../errors';
-import { sum } from '../../leases/accounting';
 import type { Room } from '../../leases/room';
-import type { PoolOptions, PoolStatus } from '../../leases/types';
-import { unitsOf } from '../../leases/units';
+import type { PoolOptions } from '../../leases/types';
 import { type DescribeHostOptions, describeHost, type HostState } from '../../match/describe-host';
 import { describeCards } from '../../match/host/cards';
 import { GpuPool } from '../../pool';
@@ -19,25 +17,6 @@ const NO_CARDS: Probe = {
     return { source: 'none', simulated: false, driverVersion: null, cudaVersion: null, devices: [], warnings: [] };
   },
 };
-
-function roomsOf(status: PoolStatus, devices: Device[]): Room[] {
-  const units = unitsOf(status);
-  const holdings = status.leases.flatMap((lease) => lease.devices);
-  return units
-    .filter(({ device }) => devices.some((ours) => nameOf(ours) === nameOf(device)))
-    .map(({ device, label, key, bank }) => {
-      const inBank = holdings.filter(({ id }) => units.some((unit) => unit.key === id && unit.bank === bank));
-      const heldBackBytes = sum(inBank, (holding) => holding.heldBackBytes ?? 0);
-      return {
-        device,
-        label,
-        leases: holdings.filter(({ id }) => id === key).length,
-        heldBackBytes,
-        leasedBytes: sum(inBank, (holding) => holding.usedBytes ?? 0),
-        availableBytes: device.memory && Math.max(0, device.memory.freeBytes - heldBackBytes),
-      };
-    });
-}
 
 export class Host {
   /** Null while the host has no GPU. */
@@ -75,7 +54,7 @@ export class Host {
 
   /** The pool's devices, as they are now. */
   async rooms(): Promise<Room[]> {
-    return this.pool ? roomsOf(await this.pool.status(), this.pool.devices) : [];
+    return (await this.pool?.measureRoom())?.rooms ?? [];
   }
 
   /** Closes the pool, if it is our own. */
@@ -85,10 +64,14 @@ export class Host {
 
   async #measureCards(): Promise<void> {
     this.pool ??= await GpuPool.create(this.#poolOptions ?? undefined);
-    const status = await this.pool.status();
-    const now = describeCards(roomsOf(status, this.pool.devices));
+    const { snapshot, rooms } = await this.pool.measureRoom();
+    const now = describeCards(rooms);
     // What the host is must not change while a card cannot be read, or jobs for it would be refused as hopeless.
     const lasting = now.totalVramBytes || !this.#cards.gpu ? now : { ...this.#cards, freeVramBytes: 0 };
-    this.#cards = { ...lasting, simulated: status.simulated || this.#cards.simulated, warnings: status.warnings ?? [] };
+    this.#cards = {
+      ...lasting,
+      simulated: snapshot.simulated || this.#cards.simulated,
+      warnings: snapshot.warnings ?? [],
+    };
   }
 }

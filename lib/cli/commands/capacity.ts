@@ -37,7 +37,7 @@ function linesFor(card: ReturnType<typeof entryFor>, simulated: boolean): string
     `${paint('bold', card.label)}  ${name}`.trimEnd(),
     `  ${paint(card.jobs > 0 ? 'green' : 'red', plural(card.jobs, 'job'))}: ${card.reason}`,
   ];
-  if (card.leases > 0 && card.freeBytes !== null) {
+  if (card.leases > 0 && card.freeBytes !== null && card.freeBytes >= (card.availableBytes ?? 0)) {
     const withheld = formatBytes(card.freeBytes - (card.availableBytes ?? 0));
     const leases = plural(card.leases, 'lease');
     lines.push(paint('dim', `  ${formatBytes(card.freeBytes)} free, of which ${withheld} is kept for ${leases}`));

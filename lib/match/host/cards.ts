@@ -3,9 +3,9 @@ import { tierTags } from '../tiers';
 
 /** The GPU fields of a `WorkerState`. A job runs on one card, so nothing is summed over cards. */
 export function describeCards(rooms: Room[]) {
-  const readable = rooms.flatMap(({ device: { memory }, availableBytes, leasedBytes }) =>
-    memory && availableBytes !== null
-      ? { total: memory.totalBytes, free: availableBytes, foreign: Math.max(0, memory.usedBytes - leasedBytes) }
+  const readable = rooms.flatMap(({ device: { memory }, availableBytes, leasedBytes, totalBytes }) =>
+    memory && availableBytes !== null && totalBytes !== null
+      ? { total: totalBytes, free: availableBytes, foreign: Math.max(0, memory.usedBytes - leasedBytes) }
       : [],
   );
   const [best] = readable.toSorted((a, b) => b.free - a.free);
