@@ -19,10 +19,21 @@ export const checkQueueName = check.satisfying<string>(
   (value) => typeof value === 'string' && /^[^:]+$/.test(value),
 );
 
-/** By its shape, since the class that `vramkit` exports is bundled, and so is not the one that we import. */
+/** By its shape, so that a pool from another copy of the package will do. */
 export const isPool = (value: unknown): value is GpuPool => typeof (value as GpuPool | null)?.acquire === 'function';
 
+// Named here, or the hint for an unknown option would be "cpus".
+const notForJobs: check.Check<never> = (value, field) => {
+  throw check.invalid(
+    field,
+    'nothing here: a job of a fleet runs on one card, and asks with vram or requires.gpu',
+    value,
+  );
+};
+
 const JOB = {
+  gpu: notForJobs,
+  gpus: notForJobs,
   priority: check.integer(-HIGHEST_PRIORITY, HIGHEST_PRIORITY),
   timeoutMs: timer,
   delay: check.number(0),

@@ -1,6 +1,6 @@
 import type { EventEmitter } from 'node:events';
 import { codeOf, emitWarning, messageOf, type Warning } from '../errors';
-import { printable } from '../text/printable';
+import { printableLines } from '../text/printable';
 
 const QUIET_MS = 60_000;
 
@@ -18,6 +18,10 @@ export function sparingWarner(): (warning: Warning) => void {
 export function errorReporter(emitter: EventEmitter, warn: (warning: Warning) => void): (error: unknown) => void {
   return (error) => {
     if (emitter.listenerCount('error') > 0) emitter.emit('error', error);
-    else warn({ code: codeOf(error) ?? 'FLEET_ERROR', message: printable(messageOf(error) || String(codeOf(error))) });
+    else
+      warn({
+        code: codeOf(error) ?? 'FLEET_ERROR',
+        message: printableLines(messageOf(error) || String(codeOf(error))),
+      });
   };
 }

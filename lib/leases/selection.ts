@@ -52,7 +52,7 @@ export function noDevices(snapshot: Snapshot, asked: Record<string, DeviceName[]
     ...(visible === undefined ? [] : [`CUDA_VISIBLE_DEVICES="${visible}"`]),
   ];
   const lines = [
-    `no devices discovered. Found ${found}; asked for ${limits.join(' within ') || 'any'}.`,
+    `no devices discovered${limits.length > 0 ? ` for ${limits.join(' within ')}` : ''}. The driver shows ${found}.`,
     ...(snapshot.warnings ?? []).map(({ message }) => message),
     ...(snapshot.devices.length === 0
       ? ['`vramkit doctor` says more. To try without a GPU, set VRAMKIT_SIMULATE=2x24G.']

@@ -1,7 +1,7 @@
 // Checks for arguments and options. They are on every call's path and load with the package, which is why they are a
 // few plain functions and not a schema library.
 import { VramkitError } from '../errors';
-import { nearest } from '../text/nearest';
+import { nearest, resembles } from '../text/nearest';
 import { printable, shorten } from '../text/printable';
 
 /** Returns the value in its usable form, or throws `INVALID_OPTION` naming `field`. */
@@ -80,6 +80,12 @@ export const arrayOf =
     return Array.from(value, (entry, index) => item(entry, `${field}[${index}]`));
   };
 
+function hintFor(typed: string, known: string[]): string {
+  const best = nearest(typed, known) ?? '';
+  if (resembles(typed, best)) return `Did you mean "${best}"?`;
+  return `The nearest is "${best}", of: ${known.join(', ')}.`;
+}
+
 /**
  * An object whose fields are all optional but those in `required`. An unknown field is refused, naming the nearest
  * known one. `undefined`, for the object or for a field, counts as left out.
@@ -94,8 +100,8 @@ export function object<S extends Shape, const R extends keyof S & string = never
     for (const key of Object.keys(given)) {
       const check = Object.hasOwn(shape, key) ? shape[key] : undefined;
       if (!check) {
-        const hint = nearest(key, Object.keys(shape));
-        throw new VramkitError('INVALID_OPTION', `${field}: unknown option ${describe(key)}. Did you mean "${hint}"?`);
+        const hint = hintFor(key, Object.keys(shape));
+        throw new VramkitError('INVALID_OPTION', `${field}: unknown option ${describe(key)}. ${hint}`);
       }
       if (given[key] !== undefined) result[key] = check(given[key], `${field}.${key}`);
     }

@@ -143,6 +143,7 @@ test('wrong options are refused by name, and add nothing', async (context) => {
   for (const [options, words] of [
     [{ vram: 8 }, 'options.vram: expected a size with a unit'],
     [{ varm: '8G' }, 'Did you mean "vram"?'],
+    [{ gpus: 2 }, 'runs on one card'],
     [{ timeout: 5 }, 'Did you mean "timeoutMs"?'],
     [{ priority: 1.5 }, 'options.priority: expected a whole number'],
     [{ priority: 2e6 }, 'to 1000000'],

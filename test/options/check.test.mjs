@@ -9,6 +9,7 @@ test('known fields pass, and undefined counts as left out', () => {
 
 test.each([
   [{ id: 'a', timeout: 1 }, 'options: unknown option "timeout". Did you mean "timeoutMs"?'],
+  [{ id: 'a', colour: 1 }, 'options: unknown option "colour". The nearest is'],
   [{ id: 'a', tgas: [] }, 'options: unknown option "tgas". Did you mean "tags"?'],
   [{ id: 'a', constructor: 1 }, 'options: unknown option "constructor"'],
   [{ id: 'a', timeoutMs: Number.NaN }, 'options.timeoutMs: expected a number of at least 0, received NaN'],

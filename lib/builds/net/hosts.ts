@@ -35,6 +35,7 @@ export function requireTrusted(address: string, mirrors: readonly string[] = [])
   if (isWithin(url, [GITHUB, ...mirrors])) return;
   throw new VramkitError(
     'BUILD_UNAVAILABLE',
-    `${showUrl(url)} is not GitHub: a URL must begin with ${GITHUB}/. Name a mirror in allowHosts (--allow-host)`,
+    `${showUrl(url)} is not GitHub: a URL must begin with ${GITHUB}/. ` +
+      `To use it as a mirror, name ${printable(url.origin)} in allowHosts (--allow-host)`,
   );
 }

@@ -93,6 +93,7 @@ export function amended(lease: LeaseEntry, line: LeaseLine): LeaseEntry {
 
 /** Takes in one line of a file. Throws if it is damaged; passes over a kind of line that it does not know. */
 export function applyLine(contents: Contents, json: string): void {
+  if (json.trim() === '') return;
   const line = record(JSON.parse(json));
   const { lease, waiters } = contents;
   if ('lease' in line) contents.lease = readLease(line.lease);
