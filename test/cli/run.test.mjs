@@ -172,6 +172,19 @@ describe('signals', () => {
     expect([status, stdout.match(/SIGINT|read true/g)]).toEqual([0, ['SIGINT', 'read true']]);
   });
 
+  test('under nohup, neither the waiter nor its job ends with the terminal', async (context) => {
+    const { pool } = await host();
+    const blocker = await pool.acquire();
+    const command = `echo "group $$"; trap '' HUP; nohup "$NODE" "$CLI" run -- sh -c 'echo running; kill -HUP 0; echo survived' 2>&1 | cat`;
+    const terminal = start(needProgram(context, 'script', "Debian's bsdutils"), ['-qec', command, '/dev/null'], {
+      env: { NODE: process.execPath, CLI, SHELL: '/bin/sh' },
+    });
+    await terminal.says('waiting');
+    process.kill(-/group (\d+)/.exec(terminal.output.stdout)[1], 'SIGHUP');
+    await blocker.release();
+    expect((await terminal.ended).stdout).toMatch(/running\s+survived\s+vramkit: ended/);
+  });
+
   test('a waiter that is interrupted leaves the queue and starts nothing', async () => {
     const { pool } = await host();
     await pool.acquire();

@@ -9,6 +9,7 @@ import { native } from '../../native';
 import { integer } from '../../options/check';
 import { shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
+import { isUnderNohup } from '../run/nohup';
 import { relaySignals } from '../run/signals';
 import { OUR_FAILURE, statusOfSignal, supervise } from '../run/supervise';
 import { remark } from '../terminal';
@@ -97,7 +98,11 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
   if (flags.enforce && !vram)
     throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
   const interrupted = new AbortController();
-  const signals = relaySignals((signal) => interrupted.abort(signal));
+  const nohup = isUnderNohup();
+  const signals = relaySignals((signal) => {
+    if (signal !== 'SIGHUP' || !nohup) interrupted.abort(signal);
+  });
+  const [program, words] = nohup ? ['nohup', ['--', command, ...args]] : [command, args];
   // Windows cannot hand a lock down, so there the job must not outlive us.
   native().addon?.endChildrenWithUs?.();
 
@@ -120,7 +125,7 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
       timeoutMs: flags.wait,
       signal: interrupted.signal,
     };
-    const { child, lease } = await pool.spawn(request, command, args, { stdio: 'inherit' }, ({ devices }) => {
+    const { child, lease } = await pool.spawn(request, program, words, { stdio: 'inherit' }, ({ devices }) => {
       const names = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
       if (!quiet) remark(`starting on ${names.join(', ')}${mark}`);
     });
