@@ -1,3 +1,4 @@
+import { formatCudaVersion } from '../text/quantities';
 import type { Build } from './pins';
 
 /** What the order depends on. */
@@ -69,7 +70,7 @@ export function rankBuilds(builds: readonly Build[], machine: Machine): Ranked[]
   );
 }
 
-const cuda = (version: number) => `CUDA ${Math.floor(version / 1000)}.${Math.floor((version % 1000) / 10)}`;
+const cuda = (version: number) => `CUDA ${formatCudaVersion(version)}`;
 
 export function describeObstacle(obstacle: Obstacle): string {
   switch (obstacle.kind) {

@@ -10,7 +10,7 @@ export const DEFAULT_LIMITS: Limits = {
   warmupMs: 30_000,
 };
 
-export const positive = check.satisfying<number>(
+const positive = check.satisfying<number>(
   'a number above 0',
   (value) => Number.isFinite(value) && (value as number) > 0,
 );

@@ -32,9 +32,9 @@ test('the captures are there, and each is of a kind that is replayed', (context)
   expect(captures(/\.(txt|xml)$/)).toEqual(captures(/^(linux|windows)-.*__.*\.txt$|^output_.*\.txt$|\.xml$/));
 });
 
-const sessions = captures(/__.*\.txt$/).flatMap((name) => ['idle', 'load'].map((state) => ({ name, state })));
+const transcripts = captures(/__.*\.txt$/).flatMap((name) => ['idle', 'load'].map((state) => ({ name, state })));
 
-test.for(sessions)('$name, $state', ({ name, state }) => {
+test.for(transcripts)('$name, $state', ({ name, state }) => {
   const parts = textOf(name).split(/^#{80}\n/m);
   const section = (title) => parts[parts.findIndex((part) => part.startsWith(`# ${title}`)) + 1];
   const [table, report] = [section(`${state} :: nvidia-smi (default table)`), section(`${state} :: query (-q)`)];
