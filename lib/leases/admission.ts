@@ -1,7 +1,7 @@
 // Who may start now, where, and why the others may not. Pure.
 import type { Account } from './accounting';
 import { type Claim, type Entries, inQueueOrder, type LeaseEntry, type Waiter } from './entries';
-import { type Place, placesWithin } from './places';
+import { type Place, placesWithin, workerLimit } from './places';
 import { isSlice, type Unit } from './units';
 
 /** Why one device does not take a request now. */
@@ -85,16 +85,9 @@ export function admit(units: Unit[], accounts: Map<string, Account>, entries: En
   return decisions;
 }
 
-function workerLimit(holders: Claim[], newcomer: Claim): number {
-  return holders.reduce(
-    (least, { workersPerDevice }) => Math.min(least, workersPerDevice ?? least),
-    newcomer.workersPerDevice ?? Infinity,
-  );
-}
-
 function obstacleAt({ memory, holders, drainedFor }: Place, waiter: Waiter, needed: number): Obstacle | null {
   if (!memory) return { kind: 'unreadable' };
-  const limit = workerLimit(holders, waiter);
+  const limit = workerLimit([...holders, waiter]);
   if (holders.length >= limit) return { kind: 'workers', count: holders.length, limit };
   if (memory.availableBytes < needed) {
     return { kind: 'memory', availableBytes: Math.max(0, memory.availableBytes - (needed - waiter.vramBytes)) };
@@ -105,7 +98,7 @@ function obstacleAt({ memory, holders, drainedFor }: Place, waiter: Waiter, need
 /** Whether the place would take the request once all its leases but the residents had gone. */
 function couldGet({ memory, holders }: Place, waiter: Waiter, needed: number): boolean {
   const residents = holders.filter(({ resident }) => resident);
-  return memory !== null && memory.drainedBytes >= needed && residents.length < workerLimit(residents, waiter);
+  return memory !== null && memory.drainedBytes >= needed && residents.length < workerLimit([...residents, waiter]);
 }
 
 /** Closes the banks of `reachable` to those behind `waiter`. Returns whether any was open. */

@@ -162,14 +162,8 @@ export class Desk {
       const spawned = this.#tickets.get(waiter.id)?.spawned ?? false;
       return { entry: newLease(waiter, units, reading.accounts, spawned), units };
     });
-    if (
-      !commitLeases(
-        this.#ledger,
-        leases.map(({ entry }) => entry),
-        reading.entries,
-      )
-    )
-      return false;
+    const entries = leases.map(({ entry }) => entry);
+    if (!commitLeases(this.#ledger, entries, reading.entries)) return false;
     for (const { entry, units } of leases) this.#withdraw(entry.id)?.grant(entry, units);
     return true;
   }

@@ -13,7 +13,7 @@ import { type Rooms, roomsIn } from './room';
 import { namedUnits, noDevices, visibleUnits } from './selection';
 import { spawnUnder } from './spawn';
 import { statusOf } from './status';
-import { defaultSettleMs, survey } from './survey';
+import { defaultSettleMs, takeSurvey } from './survey';
 import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
 
 const DEFAULT_POLL_MS = 1000;
@@ -105,12 +105,6 @@ export async function openPool(options?: PoolOptions, signal?: AbortSignal): Pro
       });
     });
 
-  async function look(signal?: AbortSignal) {
-    const entries = ledger.read();
-    ledger.rest();
-    return survey(entries, await probe.snapshot({ fresh: true, signal }), settleMs);
-  }
-
   return {
     devices: units.map(({ device }) => structuredClone(device)),
     acquire: (request) => acquire(request),
@@ -142,8 +136,8 @@ export async function openPool(options?: PoolOptions, signal?: AbortSignal): Pro
       }
     },
 
-    status: async (signal) => statusOf(await look(signal)),
-    measureRoom: async () => roomsIn(await look(), units),
+    status: async (signal) => statusOf(await takeSurvey(ledger, probe, settleMs, { signal })),
+    measureRoom: async () => roomsIn(await takeSurvey(ledger, probe, settleMs), units),
 
     async close() {
       closed = true;

@@ -46,3 +46,8 @@ function memoryWithin(parent: LeaseEntry | null, account: Account, holders: Clai
     drainedBytes: lent - sum(holders, (holder) => (holder.resident ? holder.vramBytes : 0)),
   };
 }
+
+/** The most leases that a device may have with these among them: the smallest of their limits. */
+export function workerLimit(claims: Claim[]): number {
+  return claims.reduce((least, { workersPerDevice }) => Math.min(least, workersPerDevice ?? least), Infinity);
+}

@@ -4,9 +4,9 @@ import { defaultProbe } from '../probe/index';
 import type { Device, Probe, Snapshot } from '../probe/types';
 import { sum } from './accounting';
 import { Ledger } from './ledger/index';
-import { placesWithin } from './places';
+import { placesWithin, workerLimit } from './places';
 import { visibleUnits } from './selection';
-import { defaultSettleMs, type Survey, survey } from './survey';
+import { defaultSettleMs, type Survey, takeSurvey } from './survey';
 import type { Unit } from './units';
 
 export interface Room {
@@ -40,9 +40,7 @@ export async function surveyHost(
     warn,
     readOnly: true,
   });
-  const entries = ledger.read();
-  ledger.rest();
-  return survey(entries, await probe.snapshot({ fresh: true, telemetry }), defaultSettleMs());
+  return takeSurvey(ledger, probe, defaultSettleMs(), { telemetry });
 }
 
 export interface Rooms {
@@ -68,7 +66,7 @@ export function roomsIn({ snapshot, entries, units, accounts }: Survey, wanted: 
     const { unit, memory, holders } = place;
     const { device, label, bank } = unit;
     const account = accounts.get(bank);
-    const closed = holders.some(({ workersPerDevice }) => holders.length >= (workersPerDevice ?? Infinity));
+    const closed = holders.length >= workerLimit(holders);
     return {
       device,
       label,

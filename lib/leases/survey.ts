@@ -1,9 +1,10 @@
 // One reading of the ledger and the driver together: all that a decision needs.
 import { release } from 'node:os';
 import { pidNamespace } from '../probe/process-tree';
-import type { Snapshot } from '../probe/types';
+import type { Probe, Snapshot, SnapshotOptions } from '../probe/types';
 import { type Account, settleAccounts } from './accounting';
 import type { Entries } from './entries';
+import type { Ledger } from './ledger/index';
 import { findOwners } from './owners';
 import { type Unit, unitsOf } from './units';
 
@@ -30,4 +31,16 @@ export function survey(entries: Entries, snapshot: Snapshot, settleMs: number): 
   );
   const view = { nowMs, pid: process.pid, pidNamespace: pidNamespace(), owners, settleMs };
   return { snapshot, entries, units, nowMs, accounts: settleAccounts(units, entries, view) };
+}
+
+/** A survey for one who only looks, and so takes no turn. */
+export async function takeSurvey(
+  ledger: Ledger,
+  probe: Probe,
+  settleMs: number,
+  options?: SnapshotOptions,
+): Promise<Survey> {
+  const entries = ledger.read();
+  ledger.rest();
+  return survey(entries, await probe.snapshot({ ...options, fresh: true }), settleMs);
 }
