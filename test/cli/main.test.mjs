@@ -30,11 +30,13 @@ test('the demo loses jobs on the freest card, and none under leases', async () =
   expect(stdout).toContain('simulated');
 });
 
-test('the bundled entry shares its classes with the rest of the package', async () => {
-  const { stdout } = await node(`const { GpuPool, VramkitError } = require('vramkit');
-    console.log(GpuPool === require('./dist/pool').GpuPool, VramkitError === require('./dist/errors').VramkitError);`)
-    .ended;
-  expect(stdout).toBe('true true\n');
+test('each module exists once, so snapshot() and a pool share a probe', async () => {
+  const { stdout } = await node(`const { GpuPool, VramkitError, snapshot } = require('vramkit');
+    const probe = require('./dist/probe').defaultProbe();
+    probe.snapshot = async () => 'from the shared probe';
+    console.log(GpuPool === require('./dist/pool').GpuPool, VramkitError === require('./dist/errors').VramkitError);
+    snapshot().then(console.log);`).ended;
+  expect(stdout).toBe('true true\nfrom the shared probe\n');
 });
 
 test('requiring the package loads neither the addon nor a dependency, and starts nothing', async () => {

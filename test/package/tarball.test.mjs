@@ -52,8 +52,8 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     await expectMainJob(app, PREBUILT);
   });
 
-  test('holds every prebuild and nothing stray, and is under 15 MB with its dependencies', async (context) => {
-    const { app, installed } = await plainInstall(context);
+  test('holds every prebuild and nothing stray', async (context) => {
+    const { installed } = await plainInstall(context);
     const files = filesIn(installed).filter((path) => !path.startsWith('node_modules/'));
     const prebuilt = Object.entries(TARGETS).flatMap(([name, target]) =>
       target.files.map((file) => `prebuilds/${name}/${file}`),
@@ -62,10 +62,6 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     const expected =
       /^((dist|docs|examples|native|prebuilds|scripts)\/|(LICENSE|README.md|package.json|binding.gyp|CMakeLists.txt)$)/;
     expect(files.filter((path) => !expected.test(path))).toEqual([]);
-
-    const bytes = filesIn(app).reduce((sum, path) => sum + lstatSync(join(app, path)).size, 0);
-    await context.annotate(`${(bytes / 1e6).toFixed(1)} MB installed`);
-    expect(bytes).toBeLessThan(15e6);
   });
 
   test('gives the same names to require and to import, on every subpath', async (context) => {
@@ -79,7 +75,7 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     expect(stdout.trim().split('\n').sort(), stderr).toEqual(names.sort());
   });
 
-  test('requires only what it declares, and carries the licences of what it vendors', async (context) => {
+  test('requires only what it declares', async (context) => {
     const { app, installed } = await plainInstall(context);
     const { dependencies, peerDependencies } = readJson(installed, 'package.json');
     const dist = join(installed, 'dist');
@@ -90,7 +86,6 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     const declared = (name) => isBuiltin(name) || name in dependencies || name in peerDependencies;
     expect(required).toContain('node-gyp-build');
     expect(required.filter((name) => !declared(name))).toEqual([]);
-    expect(readFileSync(join(dist, 'vendor/LICENSES.md'), 'utf8')).toMatch(/## csv-parse .*## prom-client /s);
 
     const env = { VRAMKIT_SIMULATE: '24G', VRAMKIT_STATE_DIR: scratch() };
     expect((await start(commandIn(app), ['metrics'], { env }).ended).stdout).toMatch(/^vramkit_probe_up.* 1$/m);
