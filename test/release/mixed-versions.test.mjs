@@ -1,0 +1,126 @@
+// During an upgrade the release's processes and today's share one ledger.
+import { describe, expect, test } from 'vitest';
+import { CLI, node, ROOT, start } from '../support/children.mjs';
+import { cards } from './support/cards.mjs';
+import { release } from './support/release.mjs';
+
+const GiB = 1024 ** 3;
+
+/** Says `started`, takes its memory at the first line of input, and ends when the input does. */
+const job = (size) => `
+  console.log('started');
+  process.stdin.once('data', () => { require('vramkit/testing').allocate('${size}'); console.log('allocated'); });`;
+
+/** Takes its memory late, as a model server does, and dies if there is none. */
+const slowStarter = (size) =>
+  `setTimeout(() => { require('vramkit/testing').allocate('${size}'); setTimeout(() => {}, 200); }, 200);`;
+
+/** Both versions on one card of 24 GiB. */
+function upgrade(context) {
+  const { env } = cards('24G');
+  const version = ({ cli, root }) => {
+    const command = (...args) => start(process.execPath, [cli, ...args], { env });
+    return {
+      cli,
+      run: (flags, source = '') => command('run', ...flags.split(' '), '--', process.execPath, '-e', source),
+      command,
+      program: (source) => node(source, { env, cwd: root }),
+      status: async () => JSON.parse((await command('status', '--json').ended).stdout),
+    };
+  };
+  return { old: version(release(context)), new: version({ cli: CLI, root: ROOT }) };
+}
+
+describe.runIf(process.platform === 'linux').for([
+  ['old', 'new'],
+  ['new', 'old'],
+])('the %s version holds, and the %s one asks', ([holding, asking]) => {
+  const sides = (context) => {
+    const versions = upgrade(context);
+    return [versions[holding], versions[asking]];
+  };
+  const admits = async (version, flags) => {
+    const { status, stderr } = await version.run(`${flags} --wait 0`).ended;
+    expect([0, 124], stderr).toContain(status);
+    return status === 0;
+  };
+
+  test('a reservation counts once, before and after it is allocated', async (context) => {
+    const [holder, asker] = sides(context);
+    const first = holder.run('--vram 16G --label first', job('10G'));
+    await first.says('started');
+    expect([await admits(asker, '--vram 9G'), await admits(asker, '--label unsized')]).toEqual([false, false]);
+    first.stdin.write('\n');
+    await first.says('allocated');
+    expect(await asker.status()).toMatchObject({
+      leases: [{ label: 'first', vramBytes: 16 * GiB, devices: [{ usedBytes: 10 * GiB, heldBackBytes: 6 * GiB }] }],
+      warnings: [],
+    });
+    expect([await admits(asker, '--vram 9G'), await admits(asker, '--vram 8G')]).toEqual([false, true]);
+  });
+
+  test('a lease with no size has the card to itself', async (context) => {
+    const [holder, asker] = sides(context);
+    await holder.run('--label alone', job('1G')).says('started');
+    expect(await admits(asker, '--vram 1G')).toBe(false);
+  });
+
+  test('both see one queue, and a release serves it in order', async (context) => {
+    const [holder, asker] = sides(context);
+    const first = holder.run('--vram 20G', job('20G'));
+    await first.says('started');
+    const second = asker.run('--vram 20G --label second', job('20G'));
+    await second.says('number 1 in the queue');
+    const third = holder.run('--vram 20G --label third', job('20G'));
+    await third.says('number 2 in the queue');
+    for (const version of [holder, asker]) {
+      expect(await version.status()).toMatchObject({
+        waiting: ['second', 'third'].map((label, index) => ({ label, vramBytes: 20 * GiB, position: index + 1 })),
+        warnings: [],
+      });
+    }
+    first.stdin.end('\n');
+    await second.says('started');
+    expect((await asker.status()).waiting).toMatchObject([{ label: 'third' }]);
+    second.stdin.end('\n');
+    third.stdin.end('\n');
+    for (const { ended } of [first, second, third]) expect(await ended).toMatchObject({ status: 0 });
+  });
+
+  test('a release wakes a waiter that does not poll, and so does a kill', async (context) => {
+    const [holder, asker] = sides(context);
+    const client = (version) =>
+      version.program(`
+        require('vramkit').GpuPool.create({ scope: 'host', pollIntervalMs: 3600000 }).then((pool) =>
+          pool.use({ vram: '20G', onWait: () => console.log('waiting') }, () => {
+            console.log('held');
+            return new Promise((resolve) => process.stdin.once('data', resolve));
+          }));`);
+    for (const end of [(child) => child.stdin.write('\n'), (child) => child.kill('SIGKILL')]) {
+      const first = client(holder);
+      await first.says('held');
+      const second = client(asker);
+      await second.says('waiting');
+      end(first);
+      await second.says('held');
+      second.stdin.end('\n');
+      await second.ended;
+    }
+  });
+
+  test('a request under the lease draws on it', async (context) => {
+    const [holder, asker] = sides(context);
+    const nested = (size) =>
+      holder.command('run', '--vram', '20G', '--', process.execPath, asker.cli, 'run', '--vram', size, 'true').ended;
+    expect(await nested('16G')).toMatchObject({ status: 0 });
+    expect(await nested('21G')).toMatchObject({ status: 125, stderr: expect.stringContaining('NEVER_FITS') });
+  });
+});
+
+test.runIf(process.platform === 'linux')('jobs of both versions race, and none runs out', async (context) => {
+  const versions = Object.values(upgrade(context));
+  const jobs = ['13G', '13G', '9G', '9G', '16G', '16G', '7G', '7G', '11G', '11G'].map((size, index) =>
+    versions[index % 2].run(`--vram ${size}`, slowStarter(size)),
+  );
+  for (const { ended } of jobs) expect(await ended).toMatchObject({ status: 0 });
+});

@@ -1,0 +1,111 @@
+// What users stored with the release opens whole. The release itself wrote everything in stored/: never edit it.
+// fleet.jsonl holds its keys in Redis, as the commands that make them.
+import { cpSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { fleet } from '../bullmq/support/fleet.mjs';
+import { start, vramkit } from '../support/children.mjs';
+import { needProgram } from '../support/programs.mjs';
+import { scratch } from '../support/scratch.mjs';
+import { cards, load } from './support/cards.mjs';
+
+const STORED = fileURLToPath(new URL('stored', import.meta.url));
+const GiB = 1024 ** 3;
+
+/** Puts the entries on this card, and keeps them alive as the release does: locked with flock, and touched. */
+async function holdLedger(context, gpus) {
+  const flock = needProgram(context, 'flock', 'util-linux');
+  const folder = join(gpus.env.VRAMKIT_STATE_DIR, 'simulated');
+  const [{ uuid }] = gpus.probe.snapshotSync().devices;
+  mkdirSync(folder, { recursive: true });
+  for (const name of readdirSync(join(STORED, 'ledger'))) {
+    const path = join(folder, name);
+    writeFileSync(path, readFileSync(join(STORED, 'ledger', name), 'utf8').replace(/GPU-[\w-]+/g, uuid));
+    await start(flock, ['--no-fork', path, 'sh', '-c', 'echo locked; exec cat']).says('locked');
+    const touching = setInterval(() => utimesSync(path, new Date(), new Date()), 200);
+    onTestFinished(() => clearInterval(touching));
+  }
+}
+
+test('leases and a queue', async (context) => {
+  const gpus = cards('24G');
+  await holdLedger(context, gpus);
+  const { leases, waiting, warnings } = JSON.parse((await vramkit(['status', '--json'], gpus).ended).stdout);
+  expect(warnings).toEqual([]);
+  expect(leases.toSorted((a, b) => a.sinceMs - b.sinceMs)).toMatchObject([
+    {
+      id: '9liig46217c2n5h08bsk',
+      label: 'trainer',
+      user: 'root',
+      vramBytes: 20 * GiB,
+      resident: true,
+      parentId: null,
+      sinceMs: 1798207474197,
+      devices: [{ label: 'GPU 0', heldBackBytes: 20 * GiB }],
+    },
+    { label: 'loaded', vramBytes: GiB, resident: false, devices: [{ heldBackBytes: 0 }] },
+  ]);
+  expect(waiting).toMatchObject([
+    { label: 'urgent', vramBytes: 8 * GiB, gpus: 1, priority: 2, position: 1, sinceMs: 1798207474204 },
+    { label: 'unsized', vramBytes: 0, priority: 0, position: 2 },
+  ]);
+  const tryOnce = (size) => vramkit(['run', '--vram', size, '--priority', '9', '--wait', '0', 'true'], gpus).ended;
+  expect([(await tryOnce('5G')).status, (await tryOnce('4G')).status]).toEqual([124, 0]);
+});
+
+test.skipIf(process.platform === 'win32')('pins, an installed build and a build that failed', async () => {
+  const { ensureBestBuild, findInstalled, preferredBuilds } = load('vramkit/builds');
+  const root = scratch();
+  cpSync(join(STORED, 'builds'), root, { recursive: true });
+  const snapshot = async () => ({ driverVersion: '580.00', cudaVersion: 13000, simulated: true, devices: [{}] });
+  const options = { pins: join(root, 'llama-pins.json'), platform: 'linux-x64', probe: { snapshot } };
+  const installed = { key: 'linux-x64', executable: join(root, 'runtime/linux-x64/llama-server') };
+  const fetch = vi.fn(() => new Response('', { status: 404 }));
+
+  expect(await preferredBuilds(options)).toEqual(['linux-x64-cuda-12.0', 'linux-x64']);
+  expect(await findInstalled({ root, key: 'linux-x64' })).toEqual(installed);
+  expect(await ensureBestBuild({ ...options, root, fetch, onWarning() {} })).toMatchObject({
+    ...installed,
+    skipped: [{ key: 'linux-x64-cuda-12.0', reason: expect.stringContaining('lists no CUDA device') }],
+  });
+  expect(fetch).not.toHaveBeenCalled();
+});
+
+test('a leak recording', async () => {
+  expect(await load('vramkit/leak').runLeakTest({ from: join(STORED, 'leak.jsonl') })).toMatchObject({
+    verdict: 'fail',
+    label: 'speech',
+    simulated: true,
+    warmupMs: 200,
+    loadEndMs: 4003.755,
+    durationMs: 4305.755,
+    // 16 MiB with each of 600 requests a minute.
+    slopeMiBPerMin: expect.closeTo(9600, -2),
+    cards: [{ sampleCount: 23, totalBytes: 24 * GiB, baselineBytes: 2 * GiB, peakBytes: 2.625 * GiB }],
+    requests: { sent: 40, passed: 40, failed: 0, latency: { p50Ms: 0.746 } },
+  });
+});
+
+test('a fleet with a known worker and two queued jobs', async (context) => {
+  const { client, queue, worker, finished, warnings } = await fleet(context);
+  const commands = readFileSync(join(STORED, 'fleet.jsonl'), 'utf8').trim().split('\n');
+  for (const command of commands) await client.call(...JSON.parse(command));
+  expect(await queue.workers()).toMatchObject([
+    { host: 'desk', aliases: ['big'], online: false, totalVramBytes: 24 * GiB, seenAtMs: 1798207479411 },
+  ]);
+  expect(await queue.getJobCounts('waiting')).toEqual({ waiting: 2 });
+
+  const ran = [];
+  await worker('desk', '24G', ({ name, data }, { vramBytes }) => ran.push([name, data, vramBytes]), {
+    aliases: ['big'],
+    concurrency: 1,
+  });
+  await finished({ id: '1' });
+  expect((await finished({ id: '2' })).opts).toMatchObject({ attempts: 2, timeoutMs: 600_000 });
+  expect(ran).toEqual([
+    ['transcribe', { file: 'talk.wav' }, 8 * GiB],
+    ['embed', { text: 'first in' }, 2 * GiB],
+  ]);
+  expect(warnings).toEqual([]);
+});
