@@ -17,8 +17,8 @@ export interface Addon {
   withdraw(driver: DriverHandle, ticket: number): void;
   /** Null when the time runs out. */
   readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): RawReading | null;
-  /** 0: done. 1: no room. 2: the machine or the device cannot be used. */
-  allocateSimulated(library: string, machine: string, device: number, bytes: number): 0 | 1 | 2;
+  /** An `Outcome` of native/simulator/interface.h. */
+  allocateSimulated(library: string, machine: string, device: number, bytes: number): number;
   /** False when someone else holds the lock. Never blocks. */
   tryLock(fd: number, exclusive: boolean): boolean;
   unlock(fd: number): void;

@@ -15,6 +15,7 @@ enum Status : int {
   kDriverNotLoaded = 9,
   kFunctionNotFound = 13,
   kGpuIsLost = 15,
+  kResetRequired = 16,
   kArgumentVersionMismatch = 25,
 };
 
@@ -51,11 +52,24 @@ struct Utilization {
   unsigned gpu, memory;
 };
 
+struct FieldValue {
+  unsigned id, scope;
+  long long timestamp, latency;
+  int type;
+  Status status;
+  unsigned long long value;  // a union, of which a narrower type fills the low bytes
+};
+
 enum Sensor : int { kGpuSensor = 0 };
+enum ComputeMode : int { kDefaultMode = 0, kExclusiveThread = 1, kProhibited = 2, kExclusiveProcess = 3 };
 
 constexpr unsigned kMemoryV2Version = 0x02000028;
 constexpr unsigned long long kUnknownSize = ~0ULL;
 constexpr unsigned kMigEnabled = 1;
+constexpr unsigned kResetStatusField = 226;  // gave way to the next in driver 570
+constexpr unsigned kRecoveryActionField = 230;
+constexpr unsigned kNoRecoveryAction = 0;
+constexpr unsigned kResetAction = 1;
 constexpr unsigned kTextSize = 96;  // holds a name, a UUID or the driver's version
 
 // X(symbol, parameters...). Each returns a Status.
@@ -91,6 +105,9 @@ constexpr unsigned kTextSize = 96;  // holds a name, a UUID or the driver's vers
   X(nvmlDeviceGetMaxMigDeviceCount, nvml::Device, unsigned*)                               \
   X(nvmlDeviceGetMigDeviceHandleByIndex, nvml::Device, unsigned, nvml::Device*)            \
   X(nvmlDeviceGetGpuInstanceId, nvml::Device, unsigned*)                                   \
+  X(nvmlDeviceGetComputeInstanceId, nvml::Device, unsigned*)                               \
+  X(nvmlDeviceGetComputeMode, nvml::Device, nvml::ComputeMode*)                            \
+  X(nvmlDeviceGetFieldValues, nvml::Device, int, nvml::FieldValue*)                        \
   X(nvmlDeviceGetUtilizationRates, nvml::Device, nvml::Utilization*)                       \
   X(nvmlDeviceGetTemperature, nvml::Device, nvml::Sensor, unsigned*)                       \
   X(nvmlDeviceGetPowerUsage, nvml::Device, unsigned*)

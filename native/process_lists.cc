@@ -33,12 +33,12 @@ void ProcessLists::Write(nvml::Device device, Reading& out) {
   out.EndList();
 }
 
-// _v3 comes last: its entries changed size in early 535 drivers, and those have the other two.
+// _v3 comes last: its entries changed size in early 535 drivers, and there _v2 works.
 nvml::Status ProcessLists::Collect(nvml::Device device, const ListCall<nvml::ProcessV2>& v2,
                                    const ListCall<nvml::ProcessV1>& v1, const ListCall<nvml::ProcessV2>& v3) {
   nvml::Status status = Collect(device, v2, buffer_v2_);
   if (status == nvml::kFunctionNotFound) status = Collect(device, v1, buffer_v1_);
-  if (status == nvml::kFunctionNotFound) status = Collect(device, v3, buffer_v2_);
+  if (status == nvml::kFunctionNotFound || status == nvml::kNotSupported) status = Collect(device, v3, buffer_v2_);
   return status;
 }
 

@@ -8,7 +8,7 @@ namespace vramkit {
 namespace {
 
 constexpr unsigned kMostDevices = 1024;
-constexpr std::chrono::seconds kMigModeLifetime{1};
+constexpr std::chrono::seconds kModesLifetime{1};
 
 // The text that a call writes into a buffer; empty if it fails.
 template <typename Call, typename... Arguments>
@@ -98,15 +98,39 @@ nvml::Status Session::Identify(unsigned index, Card& card) {
   return nvml::kSuccess;
 }
 
-// An administrator can switch the mode under us, but not often enough to ask on every reading.
-bool Session::MigIsOn(Card& card) {
+// These can change under us, but not often enough to ask on every reading.
+void Session::RefreshModes(Card& card) {
   const auto now = std::chrono::steady_clock::now();
-  if (now < card.mig_due) return card.mig;
-  unsigned current = 0, pending = 0;
-  const nvml::Status status = api_.nvmlDeviceGetMigMode(card.handle, &current, &pending);
-  card.mig_due = Declined(status) ? now.max() : now + kMigModeLifetime;
-  if (status == nvml::kSuccess) card.mig = current == nvml::kMigEnabled;
-  return card.mig;
+  if (now < card.modes_due) return;
+  card.modes_due = now + kModesLifetime;
+
+  if (card.may_have_mig) {
+    unsigned current = 0, pending = 0;
+    const nvml::Status status = api_.nvmlDeviceGetMigMode(card.handle, &current, &pending);
+    card.may_have_mig = !Declined(status);
+    if (status == nvml::kSuccess) card.mig = current == nvml::kMigEnabled;
+  }
+  nvml::ComputeMode mode{};
+  const nvml::Status status = api_.nvmlDeviceGetComputeMode(card.handle, &mode);
+  card.compute_mode = status == nvml::kSuccess ? std::optional<unsigned>(mode) : std::nullopt;
+  card.needs_reset = status == nvml::kResetRequired ? true : NeedsReset(card.handle);
+}
+
+// Every recovery action, be it a reset, a reboot or a drain, asks that no new work be started on the card.
+std::optional<bool> Session::NeedsReset(nvml::Device device) {
+  nvml::FieldValue fields[2] = {};
+  fields[0].id = nvml::kRecoveryActionField;
+  fields[1].id = nvml::kResetStatusField;
+  const nvml::Status status = api_.nvmlDeviceGetFieldValues(device, 2, fields);
+  for (const auto& field : fields) {
+    const nvml::Status answer = status == nvml::kSuccess ? field.status : status;
+    if (answer == nvml::kResetRequired) return true;
+    if (answer == nvml::kSuccess) return static_cast<unsigned>(field.value) != nvml::kNoRecoveryAction;
+  }
+  // A driver with neither field says so only when asked something that the card itself must answer.
+  unsigned celsius = 0;
+  if (api_.nvmlDeviceGetTemperature(device, nvml::kGpuSensor, &celsius) == nvml::kResetRequired) return true;
+  return std::nullopt;
 }
 
 // False if the card has failed.
@@ -122,8 +146,12 @@ bool Session::WriteCard(unsigned index, Wanted wanted, Reading& out) {
   // A lost card's handle must not be used again.
   if (status != nvml::kSuccess && !Declined(status)) card.handle = nullptr;
 
+  if (card.handle) RefreshModes(card);
+  else card.modes_due = {};
+  out.Number(card.handle ? card.compute_mode : std::nullopt);
+  out.Number(status == nvml::kResetRequired ? true : card.handle ? card.needs_reset : std::nullopt);
   if (out.Flag(card.handle && wanted.telemetry)) WriteTelemetry(card.handle, out);
-  if (out.Flag(card.handle && MigIsOn(card))) WriteSlices(card.handle, wanted, out);
+  if (out.Flag(card.handle && card.mig)) WriteSlices(card.handle, wanted, out);
   return card.handle != nullptr;
 }
 
@@ -138,6 +166,7 @@ void Session::WriteSlices(nvml::Device parent, Wanted wanted, Reading& out) {
     out.Text(TextFrom(api_.nvmlDeviceGetUUID, slice));
     out.Text(TextFrom(api_.nvmlDeviceGetName, slice));
     out.Number(NumberFrom(api_.nvmlDeviceGetGpuInstanceId, slice));
+    out.Number(NumberFrom(api_.nvmlDeviceGetComputeInstanceId, slice));
     const nvml::Status status = WriteUsage(slice, wanted, out);
     out.Number(static_cast<unsigned>(status));
   }

@@ -34,11 +34,15 @@ class Session {
     nvml::Device handle = nullptr;
     std::string uuid, name, bus_id, compute_capability;
     bool mig = false;
-    std::chrono::steady_clock::time_point mig_due{};
+    bool may_have_mig = true;
+    std::optional<unsigned> compute_mode;
+    std::optional<bool> needs_reset;
+    std::chrono::steady_clock::time_point modes_due{};
   };
 
   nvml::Status Identify(unsigned index, Card& card);
-  bool MigIsOn(Card& card);
+  void RefreshModes(Card& card);
+  std::optional<bool> NeedsReset(nvml::Device device);
   bool WriteCard(unsigned index, Wanted wanted, Reading& out);
   void WriteSlices(nvml::Device parent, Wanted wanted, Reading& out);
   nvml::Status WriteUsage(nvml::Device device, Wanted wanted, Reading& out);

@@ -14,9 +14,17 @@ export function unknownDevice(index: number): Device {
     computeCapability: null,
     memory: null,
     unifiedMemory: false,
+    computeMode: null,
+    needsReset: null,
     processes: null,
     migDevices: [],
   };
+}
+
+/** A slice, with what it has in common with its card. */
+export function sliceOf(card: Device, index: number): Device {
+  const { pciBusId, computeCapability, computeMode, needsReset } = card;
+  return { ...unknownDevice(index), pciBusId, computeCapability, computeMode, needsReset };
 }
 
 export function unknownTelemetry(): Telemetry {
@@ -32,12 +40,17 @@ export function mergeProcesses(listed: GpuProcess[]): GpuProcess[] {
   return byPid.size === listed.length ? listed : [...byPid.values()];
 }
 
+/** No device has 0 bytes: that is how some drivers say that they have no figure, as on a GB10. */
+export const hasNoTotal = ({ memory }: Device) => memory?.totalBytes === 0;
+
 /**
  * Deals with a card whose memory the driver did not give. It gets the host's only if the driver has no such figure and
  * the name says why: a discrete card that merely fails must never be credited with RAM.
  */
 export function explainMissingMemory(card: Device, unsupported: boolean, why: string, warnings: Warning[]): void {
-  if (unsupported && SHARES_HOST_RAM.test(card.name ?? '')) {
+  const noFigure = unsupported || hasNoTotal(card);
+  card.memory = null;
+  if (noFigure && SHARES_HOST_RAM.test(card.name ?? '')) {
     card.unifiedMemory = true;
     card.memory = hostMemory();
   } else if (!card.migEnabled) {

@@ -24,6 +24,10 @@ export interface Device {
   memory: DeviceMemory | null;
   /** The GPU shares the host's RAM (GB10, Jetson), and `memory` is the host's. */
   unifiedMemory: boolean;
+  /** `exclusive-process`: the card takes one process at a time. `prohibited`: it takes none. A slice has its card's. */
+  computeMode?: 'default' | 'exclusive-process' | 'prohibited' | null;
+  /** The driver asks for a reset, a reboot or a drain before the card takes new work. A slice has its card's. */
+  needsReset?: boolean | null;
   /** An empty list does not mean an idle card: containers and WSL2 can list nobody. */
   processes: GpuProcess[] | null;
   migDevices: Device[];

@@ -12,6 +12,16 @@ export interface Allocation {
   free(): void;
 }
 
+// `Outcome` in native/simulator/interface.h.
+const NO_ROOM = 1;
+const UNUSABLE = 2;
+const WHY_NOT: Record<number, string> = {
+  [UNUSABLE]: 'is lost, hidden or not there',
+  3: 'takes one process (compute mode Exclusive_Process), and has it',
+  4: 'takes no process (compute mode Prohibited)',
+  5: 'needs a reset',
+};
+
 const checkOptions = object({ device: checkDeviceName });
 
 /**
@@ -43,11 +53,11 @@ export function allocateOn(machine: string, visible: string | undefined, size: S
   // Given a card with MIG on, CUDA takes its first slice.
   const target = all.find(({ parent }) => parent === named?.index) ?? named;
   const change = (by: number) =>
-    target ? loaded.addon.allocateSimulated(loaded.simulator, machine, target.index, by) : 2;
+    target ? loaded.addon.allocateSimulated(loaded.simulator, machine, target.index, by) : UNUSABLE;
 
   const outcome = change(bytes);
-  if (outcome === 2) throw new VramkitError('NO_DEVICES', `simulated device ${device} is lost, hidden or not there`);
-  if (outcome === 1) {
+  if (WHY_NOT[outcome]) throw new VramkitError('NO_DEVICES', `simulated device ${device} ${WHY_NOT[outcome]}`);
+  if (outcome === NO_ROOM) {
     const card = target && target.parent >= 0 ? `${target.parent}'s slice` : target?.index;
     throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${card} has no room for ${formatBytes(bytes)}`);
   }

@@ -1,5 +1,5 @@
 import { arrayOf, boolean, integer, object, oneOf } from '../options/check';
-import { FAULT_OFFSETS, lostOffset, writeWord } from '../probe/simulator/machine-file';
+import { FAULT_OFFSETS, offsetOf, writeWord } from '../probe/simulator/machine-file';
 
 /** What real drivers are known to do. */
 export interface Faults {
@@ -7,6 +7,8 @@ export interface Faults {
   driver?: 'working' | 'missing' | 'mismatched';
   /** The indices of the cards that have fallen off the bus. */
   lostCards?: number[];
+  /** The indices of the cards that need a reset. They can still be read, and take no allocation. */
+  cardsNeedingReset?: number[];
   /** How long every call takes. */
   delayMs?: number;
   /** No call returns until this is switched off. */
@@ -26,9 +28,10 @@ export interface Faults {
 const DRIVER_STATUS = { working: 0, missing: 9, mismatched: 18 };
 
 export function playFaults(machine: string, cardCount: number, faults: Faults | undefined): void {
-  const { driver, lostCards, ...switches } = object({
+  const { driver, lostCards, cardsNeedingReset, ...switches } = object({
     driver: oneOf(['working', 'missing', 'mismatched']),
     lostCards: arrayOf(integer(0, cardCount - 1)),
+    cardsNeedingReset: arrayOf(integer(0, cardCount - 1)),
     delayMs: integer(0),
     stuck: boolean,
     oldSymbols: boolean,
@@ -39,8 +42,9 @@ export function playFaults(machine: string, cardCount: number, faults: Faults | 
   })(faults, 'faults');
 
   if (driver) writeWord(machine, FAULT_OFFSETS.driverStatus, DRIVER_STATUS[driver]);
-  for (let card = 0; lostCards && card < cardCount; card++) {
-    writeWord(machine, lostOffset(card), Number(lostCards.includes(card)));
+  for (let card = 0; card < cardCount; card++) {
+    if (lostCards) writeWord(machine, offsetOf(card, 'lost'), Number(lostCards.includes(card)));
+    if (cardsNeedingReset) writeWord(machine, offsetOf(card, 'needsReset'), Number(cardsNeedingReset.includes(card)));
   }
   for (const [name, value] of Object.entries(switches)) {
     writeWord(machine, FAULT_OFFSETS[name as keyof typeof switches], Number(value));

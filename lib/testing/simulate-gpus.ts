@@ -1,7 +1,7 @@
 import { chmodSync, existsSync, mkdtempSync, readFileSync, renameSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { arrayOf, boolean, invalid, name, object } from '../options/check';
+import { arrayOf, boolean, invalid, name, object, oneOf } from '../options/check';
 import { parseSize, type Size } from '../options/size';
 import { type DriverProbe, driverProbe } from '../probe/driver-probe';
 import { type CardPlan, MOST_DEVICES, parseCards } from '../probe/simulator/cards';
@@ -20,6 +20,8 @@ export interface SimulatedCard {
   mig?: Size[];
   /** Shares the host's RAM, as a GB10 does. */
   unified?: boolean;
+  /** `exclusive-process` refuses a second process, and `prohibited` any. Default: `default`. */
+  computeMode?: 'default' | 'exclusive-process' | 'prohibited';
 }
 
 /** How often the driver has been called, by all processes together. */
@@ -40,9 +42,17 @@ export interface SimulatedGpus {
 }
 
 const MOST_SLICES = 7;
-const checkCard = object({ memory: parseSize, reserved: parseSize, name, mig: arrayOf(parseSize), unified: boolean }, [
-  'memory',
-]);
+const checkCard = object(
+  {
+    memory: parseSize,
+    reserved: parseSize,
+    name,
+    mig: arrayOf(parseSize),
+    unified: boolean,
+    computeMode: oneOf(['default', 'exclusive-process', 'prohibited']),
+  },
+  ['memory'],
+);
 
 function toPlan(value: unknown, field: string): CardPlan {
   const { memory, reserved = 0, mig = [], ...rest } = checkCard(value, field);

@@ -11,12 +11,16 @@
 #define SIMULATOR_EXPORT __attribute__((visibility("default")))
 #endif
 
+namespace vramkit::simulator {
+// lib/testing/allocate.ts has the words for each.
+enum Outcome : int { kDone, kNoRoom, kUnusable, kTaken, kProhibited, kNeedsReset };
+}  // namespace vramkit::simulator
+
 extern "C" {
 
 // Names the machine file that NVML's functions answer from, on the calling thread.
 SIMULATOR_EXPORT void vramkitSelectMachine(const char* path);
 
-// Changes what this process holds on a device by `bytes`, which may be negative.
-// Returns 0; 1 when the device has no room; 2 when the machine or the device cannot be used.
+// Changes what this process holds on a device by `bytes`, which may be negative. Returns an Outcome.
 SIMULATOR_EXPORT int vramkitAllocate(const char* path, int device, int64_t bytes);
 }

@@ -36,7 +36,11 @@ struct Device {
   Word lost;
   Word unified;
   char name[96];
-  char uuid[96];
+  char uuid[48];
+  // Version 0.1.0 shares these files, and has zeros from here on: each must mean "as usual".
+  Word compute_mode;  // NVML's number
+  Word needs_reset;
+  Word unused[4];
 };
 
 // One process's memory on one device. It is alive while that process holds the file lock of the same number.

@@ -5,6 +5,7 @@
 #include <map>
 #include <mutex>
 
+#include "../nvml_abi.h"
 #include "interface.h"
 
 namespace vramkit::simulator {
@@ -56,6 +57,18 @@ int64_t Machine::UsedBytes(int device) const {
   return used;
 }
 
+bool Machine::HasOtherProcess(int device, const Block* own) const {
+  const Block* blocks = layout().blocks;
+  return std::any_of(blocks, blocks + BlockCount(), [&](const Block& block) {
+    return &block != own && block.bytes != 0 && block.ended_at == 0 && IsOn(block, device);
+  });
+}
+
+const Device& Machine::CardOf(int device) const {
+  const uint64_t parent = layout().devices[device].parent;
+  return layout().devices[parent < kMostDevices ? parent : device];
+}
+
 Block* Machine::Claim(int device) {
   for (int number = 0; number < kMostBlocks; number++) {
     Block& block = layout().blocks[number];
@@ -76,7 +89,6 @@ Block* Machine::Claim(int device) {
 
 int vramkitAllocate(const char* path, int device, int64_t bytes) {
   using namespace vramkit::simulator;
-  enum { kDone, kNoRoom, kUnusable };
   struct Holding {
     std::unique_ptr<Machine> owner;
     Block* block = nullptr;
@@ -93,11 +105,14 @@ int vramkitAllocate(const char* path, int device, int64_t bytes) {
 
   const auto machine = Machine::Open(path);
   if (!machine || device < 0 || device >= machine->DeviceCount()) return kUnusable;
-  const Device& card = machine->layout().devices[device];
-  const uint64_t parent = card.parent;
-  if (card.lost || (parent < kMostDevices && machine->layout().devices[parent].lost)) return kUnusable;
+  const Device &target = machine->layout().devices[device], &card = machine->CardOf(device);
+  if (card.lost) return kUnusable;
+  if (card.needs_reset) return kNeedsReset;
+  if (card.compute_mode == nvml::kProhibited) return kProhibited;
   machine->Reap();
-  const auto room = [&] { return card.total_bytes - card.reserved_bytes - machine->UsedBytes(device); };
+  const auto room = [&] { return target.total_bytes - target.reserved_bytes - machine->UsedBytes(device); };
+  const bool needs_it_alone = card.compute_mode == nvml::kExclusiveProcess && !holding.block;
+  if (needs_it_alone && machine->HasOtherProcess(device, nullptr)) return kTaken;
   if (room() < bytes) return kNoRoom;
 
   if (!holding.block || holding.owner->Removed()) {
@@ -110,7 +125,8 @@ int vramkitAllocate(const char* path, int device, int64_t bytes) {
   }
   // Take, then look again: of two processes that race for the last of the memory, at least one sees the other.
   holding.block->bytes += bytes;
-  if (room() >= 0) return kDone;
-  holding.block->bytes -= bytes;
-  return kNoRoom;
+  const bool taken = needs_it_alone && holding.owner->HasOtherProcess(device, holding.block);
+  if (!taken && room() >= 0) return kDone;
+  if ((holding.block->bytes -= bytes) == 0) holding = {};
+  return taken ? kTaken : kNoRoom;
 }

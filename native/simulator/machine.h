@@ -25,6 +25,10 @@ class Machine {
   bool IsOn(const Block& block, int device) const;
   // On a device and its slices, with what has not returned yet.
   int64_t UsedBytes(int device) const;
+  // Whether a living process other than the owner of `own` has memory on the device.
+  bool HasOtherProcess(int device, const Block* own) const;
+  // The device itself, or the card that it is a slice of.
+  const Device& CardOf(int device) const;
 
   // Takes an unused block for this process; null if there is none. It ends with this instance.
   Block* Claim(int device);

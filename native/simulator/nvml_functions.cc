@@ -193,7 +193,7 @@ Status nvmlDeviceGetName(Device handle, char* text, unsigned size) {
 Status nvmlDeviceGetUUID(Device handle, char* text, unsigned size) {
   return DeviceCall(handle, [&](int index) {
     Counters().identity_calls++;
-    return GiveText(text, size, DeviceAt(index).uuid);
+    return GiveText(text, size, DeviceAt(index).uuid, sizeof sim::Device::uuid - 1);
   });
 }
 
@@ -268,6 +268,25 @@ Status nvmlDeviceGetMigDeviceHandleByIndex(Device handle, unsigned position, Dev
 
 Status nvmlDeviceGetGpuInstanceId(Device handle, unsigned* id) {
   return DeviceCall(handle, [&](int index) { return Give<unsigned>(id, index); });
+}
+
+Status nvmlDeviceGetComputeInstanceId(Device handle, unsigned* id) {
+  return DeviceCall(handle, [&](int) { return Give(id, 0u); });
+}
+
+Status nvmlDeviceGetComputeMode(Device handle, ComputeMode* mode) {
+  return DeviceCall(handle, [&](int index) { return Give(mode, ComputeMode(DeviceAt(index).compute_mode.load())); });
+}
+
+Status nvmlDeviceGetFieldValues(Device handle, int count, FieldValue* fields) {
+  return DeviceCall(handle, [&](int index) {
+    const unsigned known = Faults().old_symbols ? kResetStatusField : kRecoveryActionField;
+    for (FieldValue* field = fields; field < fields + count; field++) {
+      field->status = field->id == known ? kSuccess : kNotSupported;
+      field->value = DeviceAt(index).needs_reset ? kResetAction : kNoRecoveryAction;
+    }
+    return kSuccess;
+  });
 }
 
 Status nvmlDeviceGetUtilizationRates(Device handle, Utilization* utilization) {

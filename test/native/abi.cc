@@ -40,6 +40,7 @@ struct Theirs<Result(Parameters...)> {
 
 TYPE(Status, nvmlReturn_t);
 TYPE(Sensor, nvmlTemperatureSensors_t);
+TYPE(ComputeMode, nvmlComputeMode_t);
 TYPE(Device, nvmlDevice_t);
 
 TYPE(Memory, nvmlMemory_t);
@@ -77,6 +78,11 @@ TYPE(Utilization, nvmlUtilization_t);
 FIELD(Utilization, gpu, gpu);
 FIELD(Utilization, memory, memory);
 
+TYPE(FieldValue, nvmlFieldValue_t);
+FIELD(FieldValue, id, fieldId);
+static_assert(offsetof(nvml::FieldValue, status) == offsetof(nvmlFieldValue_t, nvmlReturn), "differs: FieldValue.status");
+static_assert(offsetof(nvml::FieldValue, value) == offsetof(nvmlFieldValue_t, value), "differs: FieldValue.value");
+
 VALUE(kSuccess, NVML_SUCCESS);
 VALUE(kUninitialized, NVML_ERROR_UNINITIALIZED);
 VALUE(kInvalidArgument, NVML_ERROR_INVALID_ARGUMENT);
@@ -87,8 +93,17 @@ VALUE(kInsufficientSize, NVML_ERROR_INSUFFICIENT_SIZE);
 VALUE(kDriverNotLoaded, NVML_ERROR_DRIVER_NOT_LOADED);
 VALUE(kFunctionNotFound, NVML_ERROR_FUNCTION_NOT_FOUND);
 VALUE(kGpuIsLost, NVML_ERROR_GPU_IS_LOST);
+VALUE(kResetRequired, NVML_ERROR_RESET_REQUIRED);
 VALUE(kArgumentVersionMismatch, NVML_ERROR_ARGUMENT_VERSION_MISMATCH);
 VALUE(kGpuSensor, NVML_TEMPERATURE_GPU);
+VALUE(kDefaultMode, NVML_COMPUTEMODE_DEFAULT);
+VALUE(kExclusiveThread, NVML_COMPUTEMODE_EXCLUSIVE_THREAD);
+VALUE(kProhibited, NVML_COMPUTEMODE_PROHIBITED);
+VALUE(kExclusiveProcess, NVML_COMPUTEMODE_EXCLUSIVE_PROCESS);
+VALUE(kResetStatusField, NVML_FI_DEV_RESET_STATUS);
+VALUE(kRecoveryActionField, NVML_FI_DEV_GET_GPU_RECOVERY_ACTION);
+VALUE(kNoRecoveryAction, NVML_GPU_RECOVERY_ACTION_NONE);
+VALUE(kResetAction, NVML_GPU_RECOVERY_ACTION_GPU_RESET);
 VALUE(kMemoryV2Version, nvmlMemory_v2);
 VALUE(kUnknownSize, NVML_VALUE_NOT_AVAILABLE);
 VALUE(kMigEnabled, NVML_DEVICE_MIG_ENABLE);

@@ -1,8 +1,13 @@
 // The addon against small libraries that behave as odd drivers do.
+import { createRequire } from 'node:module';
+import { totalmem } from 'node:os';
 import { expect, test } from 'vitest';
 import { createProbe } from '../../dist/index.js';
 import { MiB } from '../probe/support/machines.mjs';
 import { driver } from './support/driver.mjs';
+
+// The very module that the probe loads: an import would make another.
+const { findByUuid, readVisibleDevices } = createRequire(import.meta.url)('../../dist/probe/device-names.js');
 
 const read = (...macros) => createProbe({ source: 'nvml', nvmlPath: driver(...macros) }).snapshot({ telemetry: true });
 const card = async (...macros) => (await read(...macros)).devices[0];
@@ -24,6 +29,8 @@ const CARD = {
   computeCapability: null,
   memory: MEMORY,
   unifiedMemory: false,
+  computeMode: null,
+  needsReset: null,
   processes: jobs(3),
   migDevices: [],
   telemetry: NO_TELEMETRY,
@@ -112,4 +119,52 @@ test("MIG slices are found across gaps, though the card's own figures are denied
 
 test('a card with MIG on says so before it has slices', async () => {
   expect(await card('MIG=0')).toMatchObject({ migEnabled: true, migDevices: [] });
+});
+
+test('when the _v2 list is not supported, _v3 serves', async () => {
+  expect(await card('LIST_STATUS=3', 'V3_WORKS')).toEqual(CARD);
+});
+
+test.for([
+  [0, 'default'],
+  [1, 'exclusive-process'],
+  [2, 'prohibited'],
+  [3, 'exclusive-process'],
+  [4, null],
+])('compute mode %i is %s', async ([number, computeMode]) => {
+  expect(await card(`MODE=${number}`)).toEqual({ ...CARD, computeMode });
+});
+
+test.for([
+  [['FIELD=230', 'VALUE=0'], false],
+  ...[1, 2, 3, 4].map((action) => [['FIELD=230', `VALUE=${action}`], true]),
+  [['FIELD=226', 'VALUE=0'], false],
+  [['FIELD=226', 'VALUE=1'], true],
+  [['FIELD=1', 'VALUE=1'], null],
+  [['TEMPERATURE_STATUS=16'], true],
+  [['MEMORY_V2_STATUS=16'], true],
+  [['MEMORY_V2_STATUS=15'], null],
+])('with %j, needsReset is %s', async ([macros, needsReset]) => {
+  expect(await card(...macros)).toMatchObject({ needsReset });
+});
+
+test('zeros are the RAM of the host on a GB10, and unknown on any other card', async () => {
+  expect(await read('ZEROS', 'NAME="NVIDIA GB10"')).toMatchObject({
+    devices: [{ unifiedMemory: true, memory: { totalBytes: totalmem() } }],
+    warnings: [],
+  });
+  expect(await read('ZEROS')).toMatchObject({
+    devices: [{ unifiedMemory: false, memory: null }],
+    warnings: [{ code: 'DEVICE_UNREADABLE' }],
+  });
+});
+
+test("a slice is found by its card's UUID and its instances' ids, also where those have gaps", async () => {
+  const parent = await card('MIG=0b100101');
+  const all = [parent, ...parent.migDevices];
+  const paths = ['1/0', '1/2', '9/0', '1/1', '2/0', '1', '1/0/0'];
+  const found = paths.map((path) => findByUuid(all, `MIG-GPU-1/${path}`)?.index);
+  expect(found).toEqual([0, 2, 5, undefined, undefined, undefined, undefined]);
+  expect(findByUuid(all, 'MIG-GPU-7/1/0')).toBeUndefined();
+  expect(readVisibleDevices('MIG-GPU-1/9/0', [parent], all)).toEqual({ devices: [all[3]], byIndex: false });
 });

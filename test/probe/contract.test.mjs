@@ -36,6 +36,8 @@ describe.for(
       pciBusId: `00000000:0${index + 1}:00.0`,
       computeCapability: '8.9',
       unifiedMemory: false,
+      computeMode: 'default',
+      needsReset: false,
       migDevices: [],
     });
     expect(snapshot).toStrictEqual({
@@ -162,6 +164,8 @@ describe.for(
       pciBusId: '00000000:01:00.0',
       computeCapability: '8.9',
       unifiedMemory: false,
+      computeMode: 'default',
+      needsReset: false,
       migDevices: [],
       gpuInstanceId: index + 2,
     });
@@ -172,6 +176,22 @@ describe.for(
       { ...slice(1, 'Big MIG 10gb'), memory: memory(10 * GiB, 4 * GiB), processes },
     ]);
     expect((await read({ processes: false })).devices[0].migDevices[1].processes).toBeNull();
+  });
+
+  test.for([false, true])('compute modes and the need for a reset are read, with oldSymbols %s', async (oldSymbols) => {
+    const cards = [
+      { memory: '8G', computeMode: 'exclusive-process' },
+      { memory: '8G', computeMode: 'prohibited' },
+      MIG_CARD,
+    ];
+    const { gpus, read } = setUp(cards, { oldSymbols, cardsNeedingReset: [2] });
+    expect((await read()).devices).toMatchObject([
+      { computeMode: 'exclusive-process', needsReset: false },
+      { computeMode: 'prohibited', needsReset: false },
+      { computeMode: 'default', needsReset: true, migDevices: [{ needsReset: true }, { needsReset: true }] },
+    ]);
+    gpus.setFaults({ cardsNeedingReset: [0] });
+    await expect.poll(async () => (await read()).devices.map((card) => card.needsReset)).toEqual([true, false, false]);
   });
 
   test("a card that shares the host's RAM has the host's memory", async () => {

@@ -35,6 +35,8 @@ function factsOfDevice(device: Device, subject: string): Fact[] {
     fact('uuid', device.uuid),
     fact('pciBusId', device.pciBusId),
     fact('computeCapability', device.computeCapability, true),
+    fact('computeMode', device.computeMode, true),
+    fact('needsReset', device.needsReset?.toString(), true),
     fact('totalBytes', device.memory?.totalBytes),
     fact('reservedBytes', device.memory?.reservedBytes, true),
     fact('usedBytes', device.memory?.usedBytes),

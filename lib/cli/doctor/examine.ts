@@ -8,6 +8,7 @@ import { planSources } from '../../probe/settings';
 import { type Answer, mainFailure, probeTimeout, type Source } from '../../probe/source';
 import type { Snapshot } from '../../probe/types';
 import { formatCudaVersion, plural } from '../../text/quantities';
+import { restrictionOf } from '../status/restriction';
 import { platformLimit, platformName } from './platform';
 
 const TIMEOUT_MS = 10_000;
@@ -75,12 +76,19 @@ function examineDevices(snapshot: Snapshot): Finding[] {
     return [...notes, finding('devices', 'failed', null, noDevices(snapshot, {}).message.split('\n')[0] ?? '')];
   if (readable.length === 0)
     return [...notes, finding('devices', 'failed', null, 'no device reports its memory, so none can be leased')];
-  if (readable.some(({ device }) => device.processes?.some(({ usedBytes }) => usedBytes === null) ?? true)) {
+  for (const { label, device } of units) {
+    const restriction = restrictionOf(device);
+    if (restriction)
+      notes.push(finding('devices', 'warning', null, `${label} ${restriction.text}`, restriction.remedy));
+  }
+  const open = readable.filter(({ device }) => restrictionOf(device)?.takesJobs ?? true);
+  if (open.length === 0) return [...notes, finding('devices', 'failed', null, 'no device takes a job')];
+  if (open.some(({ device }) => device.processes?.some(({ usedBytes }) => usedBytes === null) ?? true)) {
     const remedy =
       "Leases are then credited with the card's growth. Leave a margin, and call markAllocated() where you can.";
     notes.push(finding('devices', 'warning', null, 'the driver does not say how much each process uses', remedy));
   }
-  return [...notes, finding('devices', 'ok', null, `can lease ${readable.map(({ label }) => label).join(', ')}`)];
+  return [...notes, finding('devices', 'ok', null, `can lease ${open.map(({ label }) => label).join(', ')}`)];
 }
 
 function examineLedger(simulated: boolean): Finding {

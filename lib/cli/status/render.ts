@@ -7,6 +7,7 @@ import { printable, shorten } from '../../text/printable';
 import { formatBytes, formatCudaVersion, formatDuration } from '../../text/quantities';
 import { wrap } from '../../text/wrap';
 import type { Paint } from '../terminal';
+import { restrictionOf } from './restriction';
 
 const BAR = 24;
 const MOST_PROCESSES = 12;
@@ -42,6 +43,11 @@ function processLines({ processes }: Device): string[] {
     : lines;
 }
 
+function restrictionLines(device: Device, paint: Paint): string[] {
+  const restriction = restrictionOf(device);
+  return restriction ? [`  ${paint(restriction.takesJobs ? 'yellow' : 'red', restriction.text)}`] : [];
+}
+
 function title(label: string, { name, telemetry, unifiedMemory }: Device, paint: Paint): string {
   const { utilizationPercent: busy = null, temperatureC: heat = null, powerWatts: power = null } = telemetry ?? {};
   const notes = [
@@ -69,7 +75,12 @@ function cardLines(card: Device, units: Unit[], leases: LeaseStatus[], paint: Pa
     own.flatMap(({ bank, label, device }) => {
       const onBank = (id: string) => units.some((unit) => unit.key === id && unit.bank === bank);
       const heldBackBytes = sum(shares, (share) => (onBank(share.id) && share.heldBackBytes) || 0);
-      return [title(label, device, paint), memoryLine(device, heldBackBytes, paint), ...processLines(device)];
+      return [
+        title(label, device, paint),
+        memoryLine(device, heldBackBytes, paint),
+        ...restrictionLines(device, paint),
+        ...processLines(device),
+      ];
     }),
   );
 }

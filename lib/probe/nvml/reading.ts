@@ -1,10 +1,22 @@
 // From the addon's reading to a snapshot. The order is that of native/driver.cc and native/session.cc.
 import type { Warning } from '../../errors';
-import { explainMissingMemory, mergeProcesses, unknownDevice, unknownTelemetry, unreadable } from '../device';
+import {
+  explainMissingMemory,
+  hasNoTotal,
+  mergeProcesses,
+  sliceOf,
+  unknownDevice,
+  unknownTelemetry,
+  unreadable,
+} from '../device';
+import { noteComputeInstance } from '../device-names';
 import { explainStatus, INSTALL_DRIVER, NOT_SUPPORTED } from '../driver-status';
 import type { Answer, Failure, Wanted } from '../source';
 import type { Device, DeviceMemory, GpuProcess, Telemetry } from '../types';
 import type { Cursor } from './cursor';
+
+/** By NVML's number. 1 is a mode of old drivers that allowed one thread, and so one process. */
+const COMPUTE_MODES = ['default', 'exclusive-process', 'prohibited', 'exclusive-process'] as const;
 
 export function toAnswer(next: Cursor, wanted: Wanted): Answer {
   const failures: Failure[] = [];
@@ -43,23 +55,26 @@ function readCard(next: Cursor, index: number, wanted: Wanted, warnings: Warning
   card.computeCapability = next.text();
   if (next.flag()) readUsage(next, card);
   const status = next.number();
+  card.computeMode = COMPUTE_MODES[next.number()] ?? null;
+  const needsReset = next.figure();
+  card.needsReset = needsReset === null ? null : needsReset === 1;
   if (next.flag()) card.telemetry = readTelemetry(next);
   else if (wanted.telemetry) card.telemetry = unknownTelemetry();
   if (next.flag()) {
     card.migEnabled = true;
     while (next.flag()) card.migDevices.push(readSlice(next, card, warnings));
   }
-  if (!card.memory) explainMissingMemory(card, status === NOT_SUPPORTED, whyNoMemory(status), warnings);
+  if (!card.memory || hasNoTotal(card))
+    explainMissingMemory(card, status === NOT_SUPPORTED, whyNoMemory(status), warnings);
   return card;
 }
 
 function readSlice(next: Cursor, card: Device, warnings: Warning[]): Device {
-  const slice = unknownDevice(next.number());
+  const slice = sliceOf(card, next.number());
   slice.uuid = next.text();
   slice.name = next.text();
-  slice.pciBusId = card.pciBusId;
-  slice.computeCapability = card.computeCapability;
   slice.gpuInstanceId = next.figure();
+  noteComputeInstance(slice.uuid, next.figure());
   readUsage(next, slice);
   const status = next.number();
   if (!slice.memory) warnings.push(unreadable(`GPU ${card.index} slice ${slice.index}`, whyNoMemory(status)));

@@ -4,12 +4,16 @@ import { parseSize } from '../../options/size';
 
 export const MOST_DEVICES = 128;
 
+/** NVML's numbers. */
+export const COMPUTE_MODES = { default: 0, prohibited: 2, 'exclusive-process': 3 };
+
 export interface CardPlan {
   totalBytes: number;
   reservedBytes?: number;
   name?: string;
   unified?: boolean;
   sliceBytes?: number[];
+  computeMode?: keyof typeof COMPUTE_MODES;
 }
 
 const EXPECTED = `1 to ${MOST_DEVICES} cards such as 2x24G or 24G,8G`;

@@ -12,13 +12,14 @@ import {
   writeSync,
 } from 'node:fs';
 import { formatBytes, GiB } from '../../text/quantities';
-import { type CardPlan, fingerprint, MOST_DEVICES } from './cards';
+import { type CardPlan, COMPUTE_MODES, fingerprint, MOST_DEVICES } from './cards';
 
 const FORMAT_VERSION = 1;
 const WORD = 8;
 const HEADER_BYTES = 16 * WORD;
 const DEVICE_BYTES = 232;
-const TEXT_BYTES = 96;
+const NAME_BYTES = 96;
+const UUID_BYTES = 48;
 const FILE_BYTES = HEADER_BYTES + MOST_DEVICES * DEVICE_BYTES + 1024 * 40;
 
 export const FAULT_OFFSETS = {
@@ -40,7 +41,10 @@ export const COUNTER_OFFSETS = {
   processNameCalls: 14 * WORD,
 };
 
-export const lostOffset = (device: number) => HEADER_BYTES + device * DEVICE_BYTES + 3 * WORD;
+const DEVICE_OFFSETS = { parent: 16, lost: 24, name: 40, uuid: 136, computeMode: 184, needsReset: 192 };
+
+export const offsetOf = (device: number, field: keyof typeof DEVICE_OFFSETS) =>
+  HEADER_BYTES + device * DEVICE_BYTES + DEVICE_OFFSETS[field];
 
 /** The devices of a machine in the file's order: cards, then slices. */
 export function devicesOf(cards: CardPlan[]) {
@@ -52,10 +56,10 @@ export function devicesOf(cards: CardPlan[]) {
   );
   const all: (CardPlan & { parent?: number })[] = [...cards, ...slices];
   return all.map((device, position) => {
-    const { totalBytes, reservedBytes = 0, unified = false, parent = -1 } = device;
+    const { totalBytes, reservedBytes = 0, unified = false, parent = -1, computeMode = 'default' } = device;
     const kind = parent < 0 ? 'GPU' : 'MIG';
     const uuid = `${kind}-${fingerprint(cards, position)}-0000-4000-8000-${String(position).padStart(12, '0')}`;
-    return { totalBytes, reservedBytes, unified, parent, name: nameOf(device), uuid };
+    return { totalBytes, reservedBytes, unified, parent, computeMode, name: nameOf(device), uuid };
   });
 }
 
@@ -95,11 +99,12 @@ function encode(cards: CardPlan[]): Buffer {
   const devices = devicesOf(cards);
   const file = Buffer.alloc(FILE_BYTES);
   words(FORMAT_VERSION, devices.length).copy(file);
-  devices.forEach(({ totalBytes, reservedBytes, parent, unified, name, uuid }, position) => {
+  devices.forEach(({ totalBytes, reservedBytes, parent, unified, name, uuid, computeMode }, position) => {
     const start = HEADER_BYTES + position * DEVICE_BYTES;
-    const text = start + words(totalBytes, reservedBytes, parent, 0, Number(unified)).copy(file, start);
-    file.write(name, text, TEXT_BYTES - 1);
-    file.write(uuid, text + TEXT_BYTES, TEXT_BYTES - 1);
+    words(totalBytes, reservedBytes, parent, 0, Number(unified)).copy(file, start);
+    file.write(name, offsetOf(position, 'name'), NAME_BYTES - 1);
+    file.write(uuid, offsetOf(position, 'uuid'), UUID_BYTES - 1);
+    words(COMPUTE_MODES[computeMode]).copy(file, offsetOf(position, 'computeMode'));
   });
   return file;
 }
@@ -114,13 +119,26 @@ export function writeWord(path: string, offset: number, value: number): void {
   }
 }
 
-/** The devices in a machine's file. `index` is the position that the simulator knows each by; a card's `parent` is -1. */
-export function readDevices(path: string): { index: number; uuid: string; parent: number }[] {
+export interface StoredDevice {
+  /** The position that the simulator knows it by. */
+  index: number;
+  uuid: string;
+  /** -1 for a card. */
+  parent: number;
+  gpuInstanceId: number;
+  migDevices: StoredDevice[];
+}
+
+/** The cards and slices in a machine's file. */
+export function readDevices(path: string): StoredDevice[] {
   const file = readFileSync(path);
-  return Array.from({ length: Math.min(Number(file.readBigInt64LE(WORD)), MOST_DEVICES) }, (_, index) => {
-    const start = HEADER_BYTES + index * DEVICE_BYTES;
-    const uuidAt = start + DEVICE_BYTES - TEXT_BYTES;
+  const length = Math.min(Number(file.readBigInt64LE(WORD)), MOST_DEVICES);
+  const devices = Array.from({ length }, (_, index): StoredDevice => {
+    const uuidAt = offsetOf(index, 'uuid');
     const uuid = file.toString('utf8', uuidAt, file.indexOf(0, uuidAt));
-    return { index, uuid, parent: Number(file.readBigInt64LE(start + 2 * WORD)) };
+    const parent = Number(file.readBigInt64LE(offsetOf(index, 'parent')));
+    return { index, uuid, parent, gpuInstanceId: index, migDevices: [] };
   });
+  for (const device of devices) devices[device.parent]?.migDevices.push(device);
+  return devices;
 }

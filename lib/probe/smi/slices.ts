@@ -1,5 +1,6 @@
 // MIG slices, which no CSV query shows: `-L` has their UUIDs, and `-q` their memory and processes.
-import { mergeProcesses, unknownDevice } from '../device';
+import { mergeProcesses, sliceOf } from '../device';
+import { noteComputeInstance } from '../device-names';
 import type { Device, GpuProcess } from '../types';
 import { busIdIn, bytesIn, lines, memoryIn, numberIn, textIn } from './cells';
 import { child, descendants, type Section } from './report';
@@ -27,12 +28,11 @@ export function slicesOf(
     const memory = child(slice, 'fb_memory_usage', 'shared_fb_memory_usage');
     const [gpuInstance, computeInstance] = ['gpu', 'compute'].map((kind) => child(slice, `${kind}_instance_id`)?.value);
     const { uuid = null, profile } = listed.get(index) ?? {};
+    noteComputeInstance(uuid, numberIn(computeInstance));
     return {
-      ...unknownDevice(index),
+      ...sliceOf(card, index),
       uuid,
       name: profile ? `${card.name ?? ''} MIG ${profile}`.trim() : null,
-      pciBusId: card.pciBusId,
-      computeCapability: card.computeCapability,
       memory: memoryIn((name) => child(memory, name)?.value),
       processes: running && slice ? mergeProcesses(running.get(`${gpuInstance}/${computeInstance}`) ?? []) : null,
       gpuInstanceId: numberIn(gpuInstance),

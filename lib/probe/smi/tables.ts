@@ -1,7 +1,7 @@
 // The two CSV queries.
 import type { Warning } from '../../errors';
 import { printable, shorten } from '../../text/printable';
-import { explainMissingMemory, mergeProcesses, unknownDevice, unreadable } from '../device';
+import { explainMissingMemory, hasNoTotal, mergeProcesses, unknownDevice, unreadable } from '../device';
 import type { Device, GpuProcess } from '../types';
 import { busIdIn, bytesIn, lines, memoryIn, numberIn, splitRow, textIn } from './cells';
 
@@ -11,11 +11,24 @@ export const PROCESS_QUERY = '--query-compute-apps=gpu_uuid,pid,used_gpu_memory,
 const MEMORY = ['memory.total', 'memory.used', 'memory.free'];
 const REQUIRED = ['index', 'uuid', 'pci.bus_id', ...MEMORY];
 const TELEMETRY = ['power.draw', 'utilization.gpu', 'temperature.gpu'];
+const RECOVERY_ACTION = 'gpu_recovery_action';
+const RESET_REQUIRED = 'reset_status.reset_required';
 /** Fields that some driver does not know, the likeliest first. Driver 610 announces the end of `driver_version`. */
-export const OPTIONAL = ['compute_cap', 'memory.reserved', 'mig.mode.current', ...TELEMETRY, 'driver_version'];
+export const OPTIONAL = [
+  RECOVERY_ACTION,
+  RESET_REQUIRED,
+  'compute_cap',
+  'memory.reserved',
+  'mig.mode.current',
+  'compute_mode',
+  'pstate',
+  ...TELEMETRY,
+  'driver_version',
+];
 
 export function cardFields(telemetry: boolean, unknown: ReadonlySet<string>): string[] {
-  const optional = OPTIONAL.filter((field) => !unknown.has(field) && (telemetry || !TELEMETRY.includes(field)));
+  const unwanted = [...(telemetry ? [] : TELEMETRY), ...(unknown.has(RECOVERY_ACTION) ? [] : [RESET_REQUIRED])];
+  const optional = OPTIONAL.filter((field) => !unknown.has(field) && !unwanted.includes(field));
   return [...REQUIRED, ...optional, 'name'];
 }
 
@@ -26,6 +39,18 @@ export interface CardTable {
 }
 
 const says = (text: string) => `nvidia-smi says "${printable(shorten(text, 200))}"`;
+
+function computeModeIn(cell = ''): Device['computeMode'] {
+  if (/^Exclusive/i.test(cell)) return 'exclusive-process';
+  return (['default', 'prohibited'] as const).find((mode) => mode === cell.toLowerCase()) ?? null;
+}
+
+// `pstate` is asked for only because the card itself must answer it, and so says when it cannot.
+function needsResetIn(cells: string[], action = '', required = ''): boolean | null {
+  if (cells.some((cell) => /^\[?GPU requires reset\]?$/i.test(cell))) return true;
+  if (/\b(Reset|Reboot|Drain)\b/i.test(action) || required === 'Yes') return true;
+  return action === 'None' || required === 'No' ? false : null;
+}
 
 export function parseCards(text: string, fields: string[], telemetry: boolean): CardTable {
   const table: CardTable = { cards: [], driverVersion: null, warnings: [] };
@@ -46,6 +71,8 @@ export function parseCards(text: string, fields: string[], telemetry: boolean): 
       pciBusId: busIdIn(cell('pci.bus_id')),
       computeCapability: /^\d+\.\d+$/.exec(cell('compute_cap') ?? '')?.[0] ?? null,
       memory: memoryIn((name) => cell(`memory.${name}`)),
+      computeMode: computeModeIn(cell('compute_mode')),
+      needsReset: needsResetIn(cells, cell(RECOVERY_ACTION), cell(RESET_REQUIRED)),
     };
     if (cell('mig.mode.current') === 'Enabled') card.migEnabled = true;
     if (telemetry) {
@@ -55,7 +82,7 @@ export function parseCards(text: string, fields: string[], telemetry: boolean): 
         powerWatts: numberIn(cell('power.draw')),
       };
     }
-    if (!card.memory) {
+    if (!card.memory || hasNoTotal(card)) {
       const said = MEMORY.map(cell).join(', ');
       explainMissingMemory(card, /N\/A|Not Supported/i.test(said), says(said), table.warnings);
     }

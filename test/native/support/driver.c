@@ -108,8 +108,27 @@ int nvmlDeviceGetMemoryInfo_v2(long device, u64* memory) {
 #endif
   if (*(unsigned*)memory != 0x02000028) return 25;
   memory[1] = 8192 * MIB, memory[2] = 192 * MIB, memory[3] = 7000 * MIB, memory[4] = USED;
+#ifdef ZEROS
+  memset(memory + 1, 0, 32);
+#endif
   return memory_status(device);
 }
+
+#ifdef MODE
+int nvmlDeviceGetComputeMode(long card, int* mode) { return *mode = MODE, 0; }
+#endif
+
+#ifdef FIELD
+// Knows the one field FIELD. An entry is 10 words: the id, at 7 the status, and at 8 a value that leaves 9 as it finds it.
+int nvmlDeviceGetFieldValues(long card, int count, unsigned* fields) {
+  for (; count--; fields += 10) fields[7] = fields[0] == FIELD ? 0 : 3, fields[8] = VALUE, fields[9] = 0xee;
+  return 0;
+}
+#endif
+
+#ifdef TEMPERATURE_STATUS
+int nvmlDeviceGetTemperature(long card, int sensor, unsigned* celsius) { return TEMPERATURE_STATUS; }
+#endif
 
 #ifdef RACES
 static void* scribble(void* entries) { return snprintf(entries, 16, "%d", getpid()), NULL; }
@@ -139,7 +158,9 @@ int nvmlDeviceGetComputeRunningProcesses_v2(long device, unsigned* count, char* 
 #endif
 
 int nvmlDeviceGetComputeRunningProcesses_v3(long device, unsigned* count, char* entries) {
-#ifdef EARLY_535
+#if defined(LIST_STATUS) && !defined(V3_WORKS)
+  return LIST_STATUS;
+#elif defined(EARLY_535)
   return list(count, entries, 32, 100, PROCESSES);
 #else
   return list(count, entries, 24, 100, PROCESSES);
@@ -161,6 +182,7 @@ int nvmlDeviceGetMPSComputeRunningProcesses_v2(long device, unsigned* count, cha
 int nvmlDeviceGetMigMode(long card, unsigned* current, unsigned* pending) { return *current = 1, *pending = 0, 0; }
 int nvmlDeviceGetMaxMigDeviceCount(long card, unsigned* count) { return *count = 7, 0; }
 int nvmlDeviceGetGpuInstanceId(long slice, unsigned* id) { return *id = slice <= 102 ? 1 : 9, 0; }
+int nvmlDeviceGetComputeInstanceId(long slice, unsigned* id) { return *id = slice <= 102 ? slice - 100 : 0, 0; }
 
 int nvmlDeviceGetMigDeviceHandleByIndex(long card, unsigned index, long* slice) {
   return MIG >> index & 1 ? (*slice = 100 + index, 0) : 6;

@@ -128,7 +128,7 @@ test('whatever is printed for a machine is read back exactly', () => {
   const name = fc.stringMatching(/^[\w/][\w ,:"\\/.é[\]-]*\w$/).filter((text) => text !== 'N/A');
   const job = fc.record({ pid: fc.nat(2 ** 32 - 1), name, used: mebibytes });
   const jobs = fc.uniqueArray(job, { selector: ({ pid }) => pid });
-  const card = fc.record({ name, total: mebibytes, used: mebibytes, free: mebibytes, jobs });
+  const card = fc.record({ name, total: mebibytes.filter(Boolean), used: mebibytes, free: mebibytes, jobs });
   fc.assert(
     fc.property(fc.array(card, { minLength: 1, maxLength: 4 }), (machine) => {
       const cards = machine.map(({ name, total, used, free }, index) =>

@@ -63,7 +63,14 @@ Row CardRow(unsigned index, Device card) {
   nvmlDeviceGetTemperature(card, kGpuSensor, &celsius);
   nvmlDeviceGetPowerUsage(card, &milliwatts);
   std::snprintf(watts, sizeof watts, "%.2f", milliwatts / 1000.0);
+  ComputeMode mode;
+  FieldValue reset{IsOldDriver() ? kResetStatusField : kRecoveryActionField};
+  nvmlDeviceGetComputeMode(card, &mode);
+  nvmlDeviceGetFieldValues(card, 1, &reset);
   Row row = MemoryOf(card);
+  row["compute_mode"] = mode == kProhibited ? "Prohibited" : mode == kExclusiveProcess ? "Exclusive_Process" : "Default";
+  row["gpu_recovery_action"] = reset.value ? "Reset" : "None";
+  row["reset_status.reset_required"] = reset.value ? "Yes" : "No";
   row.insert({{"index", to_string(index)}, {"uuid", Text(nvmlDeviceGetUUID, card)},
               {"name", Text(nvmlDeviceGetName, card)}, {"pci.bus_id", pci.bus_id},
               {"driver_version", Text(nvmlSystemGetDriverVersion)},
@@ -201,7 +208,7 @@ int main(int count, char** words) {
   nvmlSystemGetCudaDriverVersion(&cuda);
   const string cuda_line = "CUDA Version        : " + to_string(cuda / 1000) + "." + to_string(cuda % 1000 / 10);
   if (given.count("--version")) IsOldDriver() ? Fail(2, "ERROR: Option --version is not recognized.") : Fail(0, cuda_line);
-  for (const string field : {"compute_cap", "memory.reserved"}) {
+  for (const string field : {"compute_cap", "memory.reserved", "gpu_recovery_action"}) {
     if (given.count("--query-gpu") && given["--query-gpu"].find(field) != string::npos && IsOldDriver()) {
       Fail(2, "Field \"" + field + "\" is not a valid field to query.\n");
     }
