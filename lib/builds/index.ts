@@ -1,4 +1,6 @@
 export { ensureBestBuild } from './ensure';
+export { estimateModel } from './estimate/estimate';
+export type * from './estimate/types';
 export { findInstalled, installBuild } from './install';
 export { preferredBuilds } from './preferred';
 export type {

@@ -11,6 +11,7 @@ const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
   ['run', () => import('./commands/run')],
   ['doctor', () => import('./commands/doctor')],
   ['demo', () => import('./commands/demo')],
+  ['estimate', () => import('./commands/estimate')],
   ['capacity', () => import('./commands/capacity')],
   ['builds', () => import('./commands/builds')],
   ['leak', () => import('./commands/leak')],

@@ -1,11 +1,18 @@
+import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { cardCapacity } from '../../capacity/card';
-import type { Warning } from '../../errors';
+import { messageOf, VramkitError, type Warning } from '../../errors';
 import type { Room } from '../../leases/room';
+import { parseSize } from '../../options/size';
 import { printable } from '../../text/printable';
 import { formatBytes, plural } from '../../text/quantities';
-import { sizeFlag } from '../flags';
+import { type EstimateFlags, withEstimateFlags } from '../builds/estimate-flags';
 import { painter, print, printJson, remark } from '../terminal';
+
+interface Flags extends EstimateFlags {
+  model?: number | string;
+  json?: boolean;
+}
 
 const EXAMPLES = `
 A job is counted as 5 GiB, or as the model if that is larger, and a card takes
@@ -14,6 +21,7 @@ at most 4. Memory that leases have reserved is not available.
 Examples:
   vramkit capacity
   vramkit capacity --model 14G
+  vramkit capacity --model model.gguf -- -c 8192
   vramkit capacity --model 14G --json | jq '[.devices[].jobs] | add'`;
 
 function entryFor({ device, label, leases, heldBackBytes, availableBytes }: Room, modelBytes?: number) {
@@ -45,12 +53,43 @@ function linesFor(card: ReturnType<typeof entryFor>, simulated: boolean): string
   return lines;
 }
 
-async function showCapacity({ model, json }: { model?: number; json?: boolean }): Promise<void> {
+/** A size, or else the path of a model. */
+function modelFlag(value: string): number | string {
+  try {
+    return parseSize(value, '--model');
+  } catch (error) {
+    if (existsSync(value)) return value;
+    throw new VramkitError('INVALID_OPTION', `${messageOf(error)}, which is not a model's file either`);
+  }
+}
+
+/** What the model takes with all of it on one card. */
+async function estimateOnOneCard(path: string, args: string[], { fitParams, root }: EstimateFlags) {
+  const { estimateModel } = await import('../../builds/estimate/estimate');
+  const { modelBytes, contextBytes, computeBytes, devices, notes } = await estimateModel(path, {
+    args,
+    fitParams,
+    root,
+  });
+  return {
+    bytes: modelBytes + (contextBytes ?? 0) + (computeBytes ?? 0) + (devices[0]?.allowanceBytes ?? 0),
+    warnings: notes.map((message): Warning => ({ code: 'ESTIMATE_APPROXIMATE', message })),
+  };
+}
+
+async function showCapacity(args: string[], flags: Flags): Promise<void> {
+  const { model: given, json } = flags;
+  if (args.length > 0 && typeof given !== 'string') {
+    throw new VramkitError('INVALID_OPTION', 'too many arguments: llama.cpp flags go with --model FILE');
+  }
+  const estimate =
+    typeof given === 'string' ? await estimateOnOneCard(given, args, flags) : { bytes: given, warnings: [] };
+  const model = estimate.bytes;
   const { measureRoom } = await import('../../leases/room');
   const ledgerWarnings: Warning[] = [];
   const { snapshot, rooms } = await measureRoom({ onWarning: (warning) => ledgerWarnings.push(warning) });
   const { source, simulated } = snapshot;
-  const warnings = [...snapshot.warnings, ...ledgerWarnings];
+  const warnings = [...snapshot.warnings, ...ledgerWarnings, ...estimate.warnings];
   const devices = rooms.map((room) => entryFor(room, model));
   if (json) return printJson({ source, simulated, modelBytes: model ?? null, devices, warnings });
 
@@ -63,8 +102,7 @@ async function showCapacity({ model, json }: { model?: number; json?: boolean })
 export function define(command: Command): void {
   command
     .description('show how many jobs each card takes now, and why')
-    .option('--model <size>', 'the memory that the model needs, such as 14G', sizeFlag('--model'))
-    .option('--json', 'print JSON')
-    .addHelpText('after', EXAMPLES)
-    .action(showCapacity);
+    .usage('[options] [-- llama.cpp flags]')
+    .option('--model <size or file>', 'what the model needs, such as 14G, or its file', modelFlag);
+  withEstimateFlags(command).option('--json', 'print JSON').addHelpText('after', EXAMPLES).action(showCapacity);
 }

@@ -1,0 +1,14 @@
+import type { Command } from 'commander';
+
+export interface EstimateFlags {
+  fitParams?: string;
+  root: string;
+}
+
+/** Adds what `estimate` and `capacity` need to ask llama.cpp. */
+export function withEstimateFlags(command: Command): Command {
+  return command
+    .argument('[flags...]', "llama-server's flags, after --")
+    .option('--fit-params <path>', 'the llama-fit-params to ask (default: an installed one, or on PATH)')
+    .option('--root <folder>', 'builds lie in <folder>/runtime', '.vramkit');
+}
