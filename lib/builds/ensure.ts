@@ -1,11 +1,11 @@
-import { emitWarning, messageOf, VramkitError } from '../errors';
+import { emitWarning, messageOf, VramkitError, type Warning } from '../errors';
 import { printable } from '../text/printable';
 import { abortable } from './abortable';
 import { Installer } from './installer';
 import { launchProblem } from './launch';
 import type { MeasuredMachine } from './machine';
 import { checkEnsureOptions, type Settings } from './options';
-import { describeObstacle } from './order';
+import { cardObstacle, describeObstacle } from './order';
 import type { Build } from './pins';
 import { notPinned, survey } from './preferred';
 import { onDiskAt } from './store/disk-error';
@@ -23,6 +23,18 @@ const driverFor = (build: Build, machine: MeasuredMachine) => (build.accelerator
 export function pastFailure(record: BuildRecord | undefined, build: Build, machine: MeasuredMachine): string | null {
   if (record?.failure?.driver !== driverFor(build, machine)) return null;
   return `it failed before: ${printable(record.failure.reason)}; ${RETRY}`;
+}
+
+/** The launch check loads no model, so it passes a build that runs on only some of the cards. */
+function unusableCards(build: Build, { computeCapabilities, cudaVersion }: MeasuredMachine): Warning[] {
+  if (build.accelerator !== 'cuda') return [];
+  return [...new Set(computeCapabilities)].flatMap((card) => {
+    const obstacle = cardObstacle(build, card, cudaVersion);
+    if (!obstacle) return [];
+    const which = `the card of compute capability ${card?.toFixed(1) ?? 'unknown'}`;
+    const message = `${build.key} cannot run on ${which} (${describeObstacle(obstacle)}). Hide that card with CUDA_VISIBLE_DEVICES`;
+    return { code: 'CARD_UNSUPPORTED', message };
+  });
 }
 
 async function problemWith(executable: string, build: Build, settings: Settings): Promise<string | null> {
@@ -99,7 +111,10 @@ export async function ensureBestBuild(options: EnsureOptions): Promise<BestBuild
       if (signal?.aborted || !(error instanceof VramkitError)) throw error;
       return { reason: error.message, error };
     });
-    if ('executable' in outcome) return { key, executable: outcome.executable, skipped };
+    if ('executable' in outcome) {
+      for (const warning of unusableCards(build, machine)) onWarning(warning);
+      return { key, executable: outcome.executable, skipped };
+    }
     skipped.push({ key, reason: outcome.reason });
     errors.push(outcome.error);
     if (ranked.slice(place + 1).some((next) => !next.obstacle)) {

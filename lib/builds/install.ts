@@ -20,7 +20,7 @@ export async function findInstalled(options: FindOptions): Promise<InstalledBuil
 export async function installBuild(options: InstallOptions): Promise<InstalledBuild> {
   const settings = checkInstallOptions(options, 'installBuild');
   const { root, key, signal } = settings;
-  const pinned = await loadPins(settings.pins);
+  const pinned = await loadPins(settings.pins, settings.platform);
   const build = pinned.find((candidate) => candidate.key === key);
   if (!build) throw notPinned(key, pinned);
   const installer = new Installer(build, settings);

@@ -1,12 +1,15 @@
 import { formatCudaVersion } from '../text/quantities';
+import { type Code, codeFor } from './cuda-code';
 import type { Build } from './pins';
 
 /** What the order depends on. */
 export interface Machine {
   /** 0 where there is none. */
   cudaVersion: number;
-  /** One for each card: 8.9, or null where it is unknown. */
+  /** One for each card that `CUDA_VISIBLE_DEVICES` leaves: 8.9, or null where it is unknown. */
   computeCapabilities: (number | null)[];
+  /** Whether that variable hides any card. */
+  cardsHidden: boolean;
   /** Why the probe failed. */
   probeError: string | null;
   vulkanLoader: boolean;
@@ -14,7 +17,8 @@ export interface Machine {
 
 export type Obstacle =
   | { kind: 'probe-failed'; message: string }
-  | { kind: 'no-driver' | 'no-card' | 'no-loader' }
+  | { kind: 'no-driver' | 'no-card' | 'cards-hidden' | 'no-loader' }
+  | { kind: 'no-code'; has: number }
   | { kind: 'old-driver' | 'old-card'; needs: number; has: number }
   | { kind: 'unchecked'; accelerator: string };
 
@@ -24,25 +28,41 @@ export interface Ranked {
   obstacle: Obstacle | null;
 }
 
+const TIERS = new Map(Object.entries({ cuda: 0, vulkan: 1, cpu: 3 }));
+const OTHER_TIER = 2;
+
 /** The oldest card that a CUDA toolkit compiles for. The driver's version does not tell. */
 function oldestCard({ requiresCuda }: Build): number {
   if (requiresCuda >= 13000) return 7.5;
   return requiresCuda >= 12000 ? 5 : 0;
 }
 
-function cardsTooOld(build: Build, machine: Machine): number[] {
-  return machine.computeCapabilities.filter((has): has is number => has !== null && has < oldestCard(build));
+/** Where the pin or the card does not say, the build is taken to need all of `requires_cuda`, as PTX does. */
+function codeOn(card: number | null, build: Build): Code {
+  if (card === null) return 'ptx';
+  if (build.architectures) return codeFor(card, build.architectures);
+  return card < oldestCard(build) ? 'none' : 'ptx';
+}
+
+/** Why a CUDA build cannot run on one card, or null. */
+export function cardObstacle(build: Build, card: number | null, cudaVersion: number): Obstacle | null {
+  const code = codeOn(card, build);
+  if (code === 'none' && card !== null) {
+    const needs = oldestCard(build);
+    return card < needs ? { kind: 'old-card', needs, has: card } : { kind: 'no-code', has: card };
+  }
+  const needs = code === 'machine' ? build.machineCodeRequiresCuda : build.requiresCuda;
+  return cudaVersion < needs ? { kind: 'old-driver', needs, has: cudaVersion } : null;
 }
 
 function cudaObstacle(build: Build, machine: Machine): Obstacle | null {
-  const { cudaVersion, computeCapabilities, probeError } = machine;
+  const { cudaVersion, computeCapabilities, cardsHidden, probeError } = machine;
   if (probeError !== null) return { kind: 'probe-failed', message: probeError };
   if (cudaVersion === 0) return { kind: 'no-driver' };
-  if (computeCapabilities.length === 0) return { kind: 'no-card' };
-  if (cudaVersion < build.requiresCuda) return { kind: 'old-driver', needs: build.requiresCuda, has: cudaVersion };
-  const tooOld = cardsTooOld(build, machine);
-  if (tooOld.length < computeCapabilities.length) return null;
-  return { kind: 'old-card', needs: oldestCard(build), has: Math.max(...tooOld) };
+  if (computeCapabilities.length === 0) return { kind: cardsHidden ? 'cards-hidden' : 'no-card' };
+  const newestFirst = computeCapabilities.toSorted((a, b) => (b ?? 0) - (a ?? 0));
+  const obstacles = newestFirst.map((card) => cardObstacle(build, card, cudaVersion));
+  return obstacles.includes(null) ? null : (obstacles[0] ?? null);
 }
 
 function obstacleTo(build: Build, machine: Machine): Obstacle | null {
@@ -54,17 +74,21 @@ function obstacleTo(build: Build, machine: Machine): Obstacle | null {
 
 /** All of one platform's builds, best first, each with what rules it out on this machine. */
 export function rankBuilds(builds: readonly Build[], machine: Machine): Ranked[] {
+  const { computeCapabilities: cards, cudaVersion } = machine;
   const ranked = builds.map((build) => ({ build, obstacle: obstacleTo(build, machine) }));
-  const tier = ({ build, obstacle }: Ranked) => {
-    // A build that suits only some of the cards crashes when llama.cpp spreads a model over all of them.
-    if (build.accelerator === 'cuda') return !obstacle && cardsTooOld(build, machine).length > 0 ? 1 : 0;
-    if (build.accelerator === 'vulkan') return 2;
-    return build.accelerator === 'cpu' ? 4 : 3;
-  };
+  const tier = ({ build }: Ranked) => TIERS.get(build.accelerator) ?? OTHER_TIER;
+  const countCards = ({ build, obstacle }: Ranked, test: (card: number | null) => unknown) =>
+    build.accelerator === 'cuda' && !obstacle ? cards.filter(test).length : 0;
+  // llama.cpp spreads a model over all cards, and crashes on one that the build cannot run on.
+  const unusable = (entry: Ranked) => countCards(entry, (card) => cardObstacle(entry.build, card, cudaVersion));
+  // PTX is compiled at the first start, and lacks the instructions that are new in the card.
+  const onPtx = (entry: Ranked) => countCards(entry, (card) => codeOn(card, entry.build) === 'ptx');
   // Keys descend, which leaves the platform's plain key last.
   return ranked.sort(
     (a, b) =>
       tier(a) - tier(b) ||
+      unusable(a) - unusable(b) ||
+      onPtx(a) - onPtx(b) ||
       b.build.requiresCuda - a.build.requiresCuda ||
       b.build.key.localeCompare(a.build.key, 'en', { numeric: true }),
   );
@@ -80,6 +104,10 @@ export function describeObstacle(obstacle: Obstacle): string {
       return 'no CUDA driver answered (see "vramkit doctor")';
     case 'no-card':
       return 'the CUDA driver shows no card';
+    case 'cards-hidden':
+      return 'CUDA_VISIBLE_DEVICES leaves no card';
+    case 'no-code':
+      return `has no code for a card of compute capability ${obstacle.has.toFixed(1)}`;
     case 'old-driver':
       return `needs ${cuda(obstacle.needs)}; the driver has ${cuda(obstacle.has)}`;
     case 'old-card':

@@ -1,10 +1,11 @@
 import { createReadStream } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
-import * as v from 'valibot';
 import { codeOf, messageOf, VramkitError } from '../errors';
+import * as check from '../options/check';
 import { decodeText } from '../text/decode';
 import { printable, shorten } from '../text/printable';
 import { MiB } from '../text/quantities';
+import { ARCHITECTURE } from './cuda-code';
 import { KEY, platformOf } from './keys';
 
 export interface Archive {
@@ -18,105 +19,108 @@ export interface Archive {
 /** A pin, checked and with its defaults filled in. */
 export interface Build {
   key: string;
+  /** Null for a key that names no architecture, and is not of the platform that was asked for. */
+  platform: string | null;
   tag: string | null;
   /** `cpu`, `cuda`, `vulkan`, or one that cannot be checked. */
   accelerator: string;
   /** 0 for any. */
   requiresCuda: number;
+  /** As in CMAKE_CUDA_ARCHITECTURES, or null where the pin does not say. */
+  architectures: string[] | null;
+  /** Takes the place of `requiresCuda` for a card that the build has machine code for. */
+  machineCodeRequiresCuda: number;
   archives: Archive[];
 }
 
 export const PINS_VERSION = 1;
 const LARGEST_FILE_BYTES = MiB;
 
-const matching = (test: (text: string) => boolean, expected: string) =>
-  v.pipe(v.string(expected), v.check(test, expected));
 const atLeast = (min: number, expected: string) =>
-  v.pipe(v.number(expected), v.safeInteger(expected), v.minValue(min, expected));
-const anObject = v.custom<Record<string, unknown>>(
-  (value) => typeof value === 'object' && value !== null && !Array.isArray(value),
-  'an object',
-);
+  check.orNull(check.satisfying<number>(expected, (value) => Number.isSafeInteger(value) && (value as number) >= min));
+const listOf = <T>(noun: string, item: check.Check<T>) =>
+  check.orNull((value, field) => {
+    const list = check.arrayOf(item)(value, field);
+    if (list.length === 0) throw check.invalid(field, `at least one ${noun}`, value);
+    return list;
+  });
+const label = check.orNull(check.text);
+const cudaVersion = atLeast(1000, 'a CUDA version as a whole number, such as 12040 for 12.4');
 
-const label = v.nullish(v.string('text'));
-const ArchiveSchema = v.object(
-  {
-    asset: label,
-    url: matching((text) => URL.canParse(text), 'a URL'),
-    sha256: matching((text) => /^[\da-f]{64}$/i.test(text), '64 hexadecimal digits'),
-    bytes: v.nullish(atLeast(1, 'a whole number of bytes above 0')),
-  },
-  'an object',
-);
-const BuildSchema = v.pipe(
-  anObject,
-  v.looseObject({
-    tag: label,
-    accelerator: v.nullish(matching((text) => /^[\w.-]{0,63}\w$/.test(text), 'a name such as cuda or vulkan')),
-    requires_cuda: v.nullish(atLeast(1000, 'a CUDA version as a whole number, such as 12040 for 12.4')),
-    archives: v.nullish(v.pipe(v.array(ArchiveSchema, 'a list'), v.nonEmpty('at least one archive'))),
-  }),
-);
-const FileSchema = v.pipe(
-  anObject,
-  v.object({
-    // Named apart from `version`, which people use for their own notes.
-    format_version: v.nullish(v.literal(PINS_VERSION, `${PINS_VERSION}, the format that this vramkit reads`)),
-    builds: anObject,
-  }),
-);
+const checkArchive = check.stored({
+  asset: label,
+  url: check.url,
+  sha256: check.matching('64 hexadecimal digits', /^[\da-f]{64}$/i),
+  bytes: atLeast(1, 'a whole number of bytes above 0'),
+});
+const checkPin = check.stored({
+  tag: label,
+  accelerator: check.orNull(check.matching('a name such as cuda or vulkan', /^[\w.-]{0,63}\w$/)),
+  requires_cuda: cudaVersion,
+  cuda_architectures: listOf('architecture', check.matching('text such as "86-real" or "80-virtual"', ARCHITECTURE)),
+  machine_code_requires_cuda: cudaVersion,
+  archives: listOf('archive', checkArchive),
+  url: (value) => value,
+});
+const checkFile = check.stored({
+  // Named apart from `version`, which people use for their own notes.
+  format_version: check.orNull(
+    check.satisfying(`${PINS_VERSION}, the format that this vramkit reads`, (value) => value === PINS_VERSION),
+  ),
+  builds: check.record,
+});
 
-class WrongField extends Error {
-  constructor(field: string, problem: string) {
-    super(`${shorten(field, 120) || 'the top level'}: ${problem}`);
-  }
+type Pin = ReturnType<typeof checkPin>;
+
+const wrong = (field: string, problem: string) => new Error(`${shorten(field, 120)}: ${problem}`);
+
+function acceleratorOf(key: string, platform: string | null, pin: Pin): string {
+  const suffix = (platform === null ? key : key.slice(platform.length + 1)).toLowerCase();
+  const cudaField = (['requires_cuda', 'cuda_architectures'] as const).find((name) => pin[name]);
+  const accelerator = pin.accelerator?.toLowerCase() ?? (cudaField ? 'cuda' : (/^[a-z]+/.exec(suffix)?.[0] ?? suffix));
+  if (suffix) return accelerator;
+  if (accelerator !== 'cuda' && accelerator !== 'vulkan') return 'cpu';
+  const field = `builds.${key}.${pin.accelerator ? 'accelerator' : cudaField}`;
+  throw wrong(field, `${key} is the CPU build's key: call this one ${key}-${accelerator}`);
 }
 
-function parse<T>(schema: v.GenericSchema<unknown, T>, value: unknown, path: string): T {
-  const result = v.safeParse(schema, value, { abortEarly: true });
-  if (result.success) return result.output;
-  const [issue] = result.issues;
-  const steps = (issue.path ?? []).map(({ key }) => (typeof key === 'number' ? `[${key}]` : `.${key}`));
-  const field = `${path}${steps.join('')}`.replace(/^\./, '');
-  if (issue.input === undefined) throw new WrongField(field, 'is missing');
-  const received = typeof issue.input === 'string' ? `"${shorten(issue.input, 80)}"` : issue.received;
-  throw new WrongField(field, `expected ${issue.message}, received ${received}`);
-}
-
-function toBuild(key: string, value: unknown): Build {
+function toBuild(key: string, value: unknown, namedPlatform: string | undefined): Build {
   const field = `builds.${key}`;
   if (!KEY.test(key)) {
-    throw new WrongField(field, 'expected a key of linux-, win- or macos-, then x64 or arm64, then any -suffix');
+    throw wrong(
+      field,
+      'expected a key such as linux-x64-cuda-12.8: up to 80 letters, digits, - and _, with a dot only in a version',
+    );
   }
-  const pin = parse(BuildSchema, value, field);
+  const pin = checkPin(value, field);
   if (pin.archives && pin.url && !pin.archives.some(({ url }) => url === pin.url)) {
-    throw new WrongField(`${field}.url`, 'stands beside "archives": move it into that list');
+    throw wrong(`${field}.url`, 'stands beside "archives": move it into that list');
   }
-  const suffix = key.slice(platformOf(key).length + 1).toLowerCase();
-  const implied = pin.requires_cuda ? 'cuda' : (/^[a-z]+/.exec(suffix)?.[0] ?? suffix);
-  const accelerator = pin.accelerator?.toLowerCase() ?? implied;
-  if (!suffix && (accelerator === 'cuda' || accelerator === 'vulkan')) {
-    const culprit = pin.accelerator ? 'accelerator' : 'requires_cuda';
-    throw new WrongField(`${field}.${culprit}`, `${key} is the CPU build's key: call this one ${key}-${accelerator}`);
+  if (pin.machine_code_requires_cuda && !(pin.cuda_architectures && pin.requires_cuda)) {
+    throw wrong(`${field}.machine_code_requires_cuda`, 'needs "cuda_architectures" and "requires_cuda" beside it');
   }
+  const platform = platformOf(key, namedPlatform) ?? null;
   return {
     key,
-    tag: pin.tag ?? null,
-    accelerator: suffix ? accelerator : 'cpu',
+    platform,
+    tag: pin.tag,
+    accelerator: acceleratorOf(key, platform, pin),
     requiresCuda: pin.requires_cuda ?? 0,
-    archives: (pin.archives ?? [parse(ArchiveSchema, pin, field)]).map(({ asset, url, sha256, bytes }) => ({
+    architectures: pin.cuda_architectures,
+    machineCodeRequiresCuda: pin.machine_code_requires_cuda ?? pin.requires_cuda ?? 0,
+    archives: (pin.archives ?? [checkArchive(value, field)]).map(({ asset, url, sha256, bytes }) => ({
       asset: printable(asset || new URL(url).pathname.replace(/^.*\//, '') || key),
       url,
       sha256: sha256.toLowerCase(),
-      bytes: bytes ?? null,
+      bytes,
     })),
   };
 }
 
-function toBuilds(document: unknown): Build[] {
-  const { builds } = parse(FileSchema, document, '');
+function toBuilds(document: unknown, namedPlatform: string | undefined): Build[] {
+  const { builds } = checkFile(document, '');
   const keys = Object.keys(builds).sort();
-  return keys.map((key) => toBuild(key, builds[key]));
+  return keys.map((key) => toBuild(key, builds[key], namedPlatform));
 }
 
 async function readJson(path: string | URL): Promise<unknown> {
@@ -130,10 +134,10 @@ async function readJson(path: string | URL): Promise<unknown> {
 }
 
 /** Every build in a pins file, or in what one holds. Rejects with `INVALID_PINS`, naming the field. */
-export async function loadPins(pins: unknown): Promise<Build[]> {
+export async function loadPins(pins: unknown, platform?: string): Promise<Build[]> {
   const isPath = typeof pins === 'string' || pins instanceof URL;
   try {
-    return toBuilds(isPath ? await readJson(pins) : pins);
+    return toBuilds(isPath ? await readJson(pins) : pins, platform);
   } catch (cause) {
     const source = isPath ? `pins file ${shorten(String(pins), 200)}` : 'pins';
     const problem = codeOf(cause) === 'ENOENT' ? 'there is none; "vramkit builds pin" writes one' : messageOf(cause);

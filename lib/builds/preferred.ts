@@ -1,5 +1,5 @@
-import { VramkitError } from '../errors';
-import { hostPlatform, platformOf } from './keys';
+import { emitWarning, VramkitError } from '../errors';
+import { hostPlatform } from './keys';
 import { type MeasuredMachine, measureMachine } from './machine';
 import { checkPreferredOptions } from './options';
 import { type Ranked, rankBuilds } from './order';
@@ -16,11 +16,12 @@ export interface Survey {
 
 /** Reads the pins, measures the machine, and ranks the platform's builds for it. */
 export async function survey(options: ReturnType<typeof checkPreferredOptions>): Promise<Survey> {
-  const { pins, platform = hostPlatform(), signal } = options;
+  const { pins, platform = hostPlatform(), signal, onWarning = emitWarning } = options;
   signal?.throwIfAborted();
-  const pinned = await loadPins(pins);
-  const builds = pinned.filter(({ key }) => platformOf(key) === platform);
+  const pinned = await loadPins(pins, platform);
+  const builds = pinned.filter((build) => build.platform === platform);
   const machine = await measureMachine(builds, options);
+  for (const warning of machine.warnings) onWarning(warning);
   return { platform, pinned, machine, ranked: rankBuilds(builds, machine) };
 }
 

@@ -18,6 +18,10 @@ export interface BuildPin extends Partial<ArchivePin> {
   accelerator?: string;
   /** The oldest CUDA that the driver may report: 12040 is 12.4. Default: any. */
   requires_cuda?: number;
+  /** What it was compiled for, as in CMAKE_CUDA_ARCHITECTURES: `86-real` is machine code, and `80-virtual` is PTX. */
+  cuda_architectures?: readonly string[];
+  /** Takes the place of `requires_cuda` for a card that the build has machine code for. */
+  machine_code_requires_cuda?: number;
   archives?: readonly ArchivePin[];
 }
 
@@ -57,11 +61,13 @@ export interface BestBuild extends InstalledBuild {
 export interface PreferredOptions {
   /** The path of a pins file, or what it holds. */
   pins: string | URL | Pins;
-  /** Such as `linux-x64`. Default: this machine's. */
+  /** Such as `linux-x64`, or a platform key of your own. Default: this machine's. */
   platform?: string;
   /** Default: this machine's driver. */
   probe?: Probe;
   signal?: AbortSignal;
+  /** Hears of each step down, and of each doubt about the choice. Default: `process.emitWarning`. */
+  onWarning?: (warning: Warning) => void;
 }
 
 export interface FindOptions {
@@ -93,6 +99,4 @@ export interface EnsureOptions extends PreferredOptions, Omit<InstallOptions, 'k
   launchTimeoutMs?: number;
   /** Download again the builds that failed to start. Default: false. */
   retryFailed?: boolean;
-  /** Hears of each step down. Default: `process.emitWarning`. */
-  onWarning?: (warning: Warning) => void;
 }

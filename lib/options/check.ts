@@ -1,5 +1,5 @@
-// Checks for arguments and options. They are on every call's path and load with the package, which is why they are a
-// few plain functions and not a schema library.
+// Checks for arguments, options and stored records. They are on every call's path and load with the package, which is
+// why they are a few plain functions and not a schema library.
 import { VramkitError } from '../errors';
 import { nearest, resembles } from '../text/nearest';
 import { printable, shorten } from '../text/printable';
@@ -56,9 +56,18 @@ export const orInfinity =
   (value, field) =>
     value === Infinity ? value : check(value, field);
 
+/** Also lets `null` and `undefined` through, as `null`. */
+export const orNull =
+  <T>(check: Check<T>): Check<T | null> =>
+  (value, field) =>
+    value === null || value === undefined ? null : check(value, field);
+
 export const boolean = satisfying<boolean>('true or false', (value) => typeof value === 'boolean');
 export const text = satisfying<string>('text', (value) => typeof value === 'string');
 export const name = satisfying<string>('text that is not empty', (value) => typeof value === 'string' && value !== '');
+export const matching = (expected: string, pattern: RegExp) =>
+  satisfying<string>(expected, (value) => typeof value === 'string' && pattern.test(value));
+export const url = satisfying<string>('a URL', (value) => typeof value === 'string' && URL.canParse(value));
 export const signal = satisfying<AbortSignal>('an AbortSignal', (value) => {
   const candidate = value as Partial<AbortSignal> | null;
   return typeof candidate?.aborted === 'boolean' && typeof candidate.addEventListener === 'function';
@@ -79,6 +88,25 @@ export const arrayOf =
     if (!Array.isArray(value)) throw invalid(field, 'an array', value);
     return Array.from(value, (entry, index) => item(entry, `${field}[${index}]`));
   };
+
+/**
+ * An object that was read from a file or a server. Unknown fields are dropped, and a known one is required unless its
+ * check is `orNull`. For the top level, `field` is empty.
+ */
+export function stored<S extends Shape>(shape: S): Check<{ [K in keyof S]: ReturnType<S[K]> }> {
+  return (value, field) => {
+    const given = record(value, field || 'the top level');
+    const entries = Object.entries(shape).map(([key, check]) => {
+      const path = field ? `${field}.${key}` : key;
+      try {
+        return [key, check(given[key], path)];
+      } catch (error) {
+        throw given[key] === undefined ? new VramkitError('INVALID_OPTION', `${path}: is missing`) : error;
+      }
+    });
+    return Object.fromEntries(entries);
+  };
+}
 
 function hintFor(typed: string, known: string[]): string {
   const best = nearest(typed, known) ?? '';

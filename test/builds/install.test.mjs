@@ -66,6 +66,20 @@ test("an older installer's files move into the CPU key's folder, and count until
   holds('llama-server');
 });
 
+test("a platform key of the user's own installs, and takes an older installer's files", async () => {
+  const { install, github, root } = await oneBuild(ARCHIVE);
+  mkdirSync(join(root, 'runtime'), { recursive: true });
+  writeFileSync(join(root, 'runtime/llama-server'), 'older');
+  const pins = { builds: { 'test-x64-cuda': github.asset('own.bin', NEWER) } };
+  for (const { key, executable } of [
+    await install({ pins, key: 'test-x64-cuda' }),
+    await findInstalled({ root, key: 'test-x64' }),
+  ]) {
+    expect(executable).toBe(join(root, 'runtime', key, 'llama-server'));
+  }
+  expect(readdirSync(join(root, 'runtime')).sort()).toEqual(['test-x64', 'test-x64-cuda', 'test-x64-cuda.json']);
+});
+
 test('a key that is not pinned, a key that is a path, and a root that is a file are refused', async () => {
   const { refuses, install, root } = await oneBuild(ARCHIVE);
   await refuses('BUILD_UNAVAILABLE', 'no build is pinned for win-x64. The pins have: linux-x64', { key: 'win-x64' });

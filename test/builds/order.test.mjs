@@ -49,6 +49,20 @@ test("a CUDA build with no requires_cuda takes any driver, and other platforms' 
   expect(await preferredBuilds({ pins: PAIR, platform: 'macos-x64' })).toEqual([]);
 });
 
+test.for(['test-x64', 'windows-amd64', 'linux-x86_64', 'linux-x64-musl', 'jetson', 'my-lab-box'])(
+  'a pins file may have the platform %s',
+  async (own) => {
+    const pins = pinsOf({
+      [own]: {},
+      [`${own}-cuda`]: {},
+      [`${own}-cuda-13`]: { requires_cuda: 13000 },
+      'win-x64': {},
+    });
+    expect(await preferredBuilds({ pins, platform: own, probe: probeOf(12040) })).toEqual([`${own}-cuda`, own]);
+    expect(await preferredBuilds({ pins, platform })).toEqual(['win-x64']);
+  },
+);
+
 test('a probe that fails means no CUDA', async () => {
   const probe = { snapshot: () => Promise.reject(new Error('stuck')) };
   expect(await preferredBuilds({ pins: PAIR, platform, probe })).toEqual(['win-x64']);

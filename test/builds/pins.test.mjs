@@ -31,8 +31,14 @@ test.for([
   ['with unknown fields', TEXT.replace('{', '{"version": "7",').replaceAll('"url"', '"note": [1], "url"')],
   ['with null for what is left out', TEXT.replace('"accelerator"', '"tag": null, "accelerator"')],
 ])('a file saved %s gives the same builds', async ([, content]) => {
-  const cpu = { key: 'win-x64', tag: 'b1', accelerator: 'cpu', requiresCuda: 0 };
-  const cuda = { key: 'win-x64-cuda', tag: null, accelerator: 'cuda', requiresCuda: 12040 };
+  const needing = (cuda) => ({
+    platform: 'win-x64',
+    requiresCuda: cuda,
+    architectures: null,
+    machineCodeRequiresCuda: cuda,
+  });
+  const cpu = { key: 'win-x64', tag: 'b1', accelerator: 'cpu', ...needing(0) };
+  const cuda = { key: 'win-x64-cuda', tag: null, accelerator: 'cuda', ...needing(12040) };
   expect(await loadPins(saved(content))).toEqual([
     { ...cpu, archives: [{ asset: 'cpu.zip', bytes: 7, ...ARCHIVE }] },
     { ...cuda, archives: [{ asset: 'é.zip', bytes: null, ...ARCHIVE }] },
@@ -51,7 +57,11 @@ test.for([
   [cuda({ ...ARCHIVE, accelerator: 'cuda.' }), 'builds.win-x64-cuda.accelerator: expected a name'],
   [{ builds: { 'win-x64': 'x' } }, 'builds.win-x64: expected an object'],
   [{ builds: { 'win-x64-../../x': ARCHIVE } }, 'builds.win-x64-../../x: expected a key'],
-  [{ builds: { 'linux-x86_64': ARCHIVE } }, 'builds.linux-x86_64: expected a key'],
+  [{ builds: { 'test-x64.json': ARCHIVE } }, 'builds.test-x64.json: expected a key'],
+  [{ builds: { '..': ARCHIVE } }, 'expected a key'],
+  [cuda({ ...ARCHIVE, cuda_architectures: ['8.6'] }), 'cuda_architectures[0]: expected text such as "86-real"'],
+  [cuda({ ...ARCHIVE, cuda_architectures: [] }), 'cuda_architectures: expected at least one architecture'],
+  [cuda({ ...ARCHIVE, machine_code_requires_cuda: 12000 }), 'machine_code_requires_cuda: needs "cuda_architectures"'],
   [cpu({ url: undefined }), 'builds.win-x64.url: is missing'],
   [cpu({ url: 'cpu.zip' }), 'builds.win-x64.url: expected a URL, received "cpu.zip"'],
   [cpu({ sha256: 'abc' }), 'builds.win-x64.sha256: expected 64 hexadecimal digits'],

@@ -1,6 +1,3 @@
-import * as http from 'node:http';
-import * as https from 'node:https';
-import type { Readable } from 'node:stream';
 import { VramkitError } from '../../errors';
 import type { Fetch } from '../types';
 
@@ -28,48 +25,29 @@ const through =
     };
   };
 
-const direct: Transport = (url, headers, signal) =>
-  new Promise((resolve, reject) => {
-    const client = new URL(url).protocol === 'https:' ? https : http;
-    const request = client.get(url, { headers, signal, agent: false }, (reply) => {
-      resolve(toReply(reply.statusCode ?? 0, reply.headers, reply));
-    });
-    request.on('error', reject);
-  });
-
-/** undici is loaded only for a proxy: compiling its HTTP parser adds tens of megabytes to the peak of an install. */
-const proxied =
-  (proxies: { httpProxy: string; httpsProxy: string }): Transport =>
-  async (url, headers, signal) => {
-    const { EnvHttpProxyAgent, request } = await import('undici');
-    let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
-    try {
-      // The caller notices stalls, by its own limit.
-      dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, ...proxies });
-    } catch {
-      // The cause is left out, as it would show the proxy's password.
-      throw new VramkitError('BUILD_UNAVAILABLE', 'HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128');
-    }
-    signal.addEventListener('abort', () => void dispatcher.destroy());
-    const reply = await request(url, { headers, signal, dispatcher });
-    return toReply(reply.statusCode, reply.headers, reply.body);
-  };
-
-function toReply(status: number, headers: NodeJS.Dict<string | string[]>, body: Readable): RawReply {
-  // A body that nobody reads, such as a redirect's, still reports the abort.
-  body.on('error', () => {});
-  return { status, header: (name) => headers[name]?.toString() ?? null, body };
-}
-
 /** As for curl, `proxy:3128` means http. */
 function proxyIn(variable: string): string {
   const value = process.env[variable] || process.env[variable.toUpperCase()] || '';
   return value === '' || value.includes('://') ? value : `http://${value}`;
 }
 
-/** The caller's own `fetch` if there is one, or else what the proxy variables ask for. */
-export function transportFor(fetch: Fetch | undefined): Transport {
-  if (fetch) return through(fetch);
+const throughUndici: Transport = async (url, headers, signal) => {
+  const { EnvHttpProxyAgent, request } = await import('undici');
   const proxies = { httpProxy: proxyIn('http_proxy'), httpsProxy: proxyIn('https_proxy') };
-  return proxies.httpProxy || proxies.httpsProxy ? proxied(proxies) : direct;
-}
+  let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
+  try {
+    // The caller notices stalls, by its own limit.
+    dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, ...proxies });
+  } catch {
+    // The cause is left out, as it would show the proxy's password.
+    throw new VramkitError('BUILD_UNAVAILABLE', 'HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128');
+  }
+  signal.addEventListener('abort', () => void dispatcher.destroy());
+  const reply = await request(url, { headers, signal, dispatcher });
+  // A body that nobody reads, such as a redirect's, still reports the abort.
+  reply.body.on('error', () => {});
+  return { status: reply.statusCode, header: (name) => reply.headers[name]?.toString() ?? null, body: reply.body };
+};
+
+/** The caller's own `fetch` if there is one. */
+export const transportFor = (fetch: Fetch | undefined): Transport => (fetch ? through(fetch) : throughUndici);

@@ -1,6 +1,5 @@
-import * as v from 'valibot';
 import { VramkitError } from '../../errors';
-import { invalid } from '../../options/check';
+import * as check from '../../options/check';
 import { printable, shorten } from '../../text/printable';
 import { formatDuration, MiB } from '../../text/quantities';
 import { get, type Network, type Reply, refusal, retryAfterMs } from '../net/get';
@@ -13,20 +12,20 @@ const LARGEST_ANSWER_BYTES = 8 * MiB;
 
 const TAG = /^\w[\w.-]{0,99}$/;
 
-const ReleaseSchema = v.object({
-  tag_name: v.pipe(v.string(), v.regex(TAG)),
-  assets: v.array(
-    v.object({
-      name: v.string(),
-      browser_download_url: v.pipe(v.string(), v.url()),
-      size: v.pipe(v.number(), v.safeInteger()),
-      digest: v.nullish(v.string()),
-      state: v.optional(v.string(), 'uploaded'),
+const checkRelease = check.stored({
+  tag_name: check.matching('a tag', TAG),
+  assets: check.arrayOf(
+    check.stored({
+      name: check.text,
+      browser_download_url: check.url,
+      size: check.integer(),
+      digest: check.orNull(check.text),
+      state: (value, field) => check.text(value ?? 'uploaded', field),
     }),
   ),
 });
 
-export type Release = v.InferOutput<typeof ReleaseSchema>;
+export type Release = ReturnType<typeof checkRelease>;
 export type Asset = Release['assets'][number];
 
 export interface Api extends Network {
@@ -79,7 +78,7 @@ async function fetchRelease(tag: string | undefined, api: Api): Promise<Release>
     }),
   );
   try {
-    return v.parse(ReleaseSchema, JSON.parse(text));
+    return checkRelease(JSON.parse(text), '');
   } catch (cause) {
     throw failure(`the answer for the ${what} is not a release; a proxy may have replaced it`, cause);
   }
@@ -87,7 +86,7 @@ async function fetchRelease(tag: string | undefined, api: Api): Promise<Release>
 
 /** A release (by default the latest) or, where that only points to the release with the binaries, that one. */
 export async function findRelease(tag: string | undefined, api: Api): Promise<Release> {
-  if (tag !== undefined && !TAG.test(tag)) throw invalid('tag', 'a tag such as b11669', tag);
+  if (tag !== undefined && !TAG.test(tag)) throw check.invalid('tag', 'a tag such as b11669', tag);
   const release = await fetchRelease(tag === 'latest' ? undefined : tag, api);
   const url = release.assets.find(({ name }) => name === POINTER)?.browser_download_url;
   if (!url) return release;

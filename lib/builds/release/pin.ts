@@ -8,6 +8,7 @@ import { PINS_VERSION } from '../pins';
 import { onDiskAt } from '../store/disk-error';
 import type { ArchivePin, BuildPin, BuildProgress } from '../types';
 import { type Api, type Asset, findRelease } from './api';
+import { cudaFields } from './cuda-targets';
 import { planBuilds } from './plan';
 
 export interface PinOptions extends Api {
@@ -49,7 +50,7 @@ async function writePins(work: string, options: PinOptions): Promise<Pinned> {
   const tag = release.tag_name;
   const plan = planBuilds(release);
   const { platforms } = options;
-  const wanted = ({ key }: { key: string }) => platforms?.includes(platformOf(key)) ?? true;
+  const wanted = ({ key }: { key: string }) => platforms?.some((platform) => platform === platformOf(key)) ?? true;
   const planned = plan.builds.filter(wanted);
   const lacking = platforms?.find((platform) => !planned.some(({ key }) => platformOf(key) === platform));
   if (lacking || planned.length === 0) {
@@ -65,7 +66,8 @@ async function writePins(work: string, options: PinOptions): Promise<Pinned> {
   for (const { key, accelerator, requiresCuda, assets } of planned) {
     const archives: ArchivePin[] = [];
     for (const asset of assets) archives.push(await pinAsset(key, asset, work, options));
-    builds[key] = { tag, accelerator, requires_cuda: requiresCuda, ...(archives[1] ? { archives } : archives[0]) };
+    const cuda = requiresCuda === undefined ? {} : cudaFields(tag, requiresCuda);
+    builds[key] = { tag, accelerator, ...cuda, ...(archives[1] ? { archives } : archives[0]) };
   }
   const draft = join(work, 'pins.json');
   await writeFile(draft, `${JSON.stringify({ format_version: PINS_VERSION, builds }, null, 2)}\n`);

@@ -5,19 +5,26 @@ import { KEY, platformOf } from '../keys';
 import { withClaim } from './claim';
 import { executableIn, Slot } from './slot';
 
+interface Place {
+  root: string;
+  executable?: string;
+  platform?: string;
+  signal?: AbortSignal;
+}
+
 /** Moves a build that an older installer left directly in `<root>/runtime/` into the folder of the platform's CPU key. */
-export async function gatherLooseFiles(
-  key: string,
-  { root, executable, signal }: { root: string; executable?: string; signal?: AbortSignal },
-): Promise<void> {
-  const slot = new Slot(root, platformOf(key));
+export async function gatherLooseFiles(key: string, { root, executable, platform, signal }: Place): Promise<void> {
+  const cpuKey = platformOf(key, platform);
+  if (cpuKey === undefined || !KEY.test(key)) return;
+  const slot = new Slot(root, cpuKey);
   const { runtime, folder } = slot;
-  const isDue = () => KEY.test(key) && executableIn(runtime, executable) && !existsSync(folder);
+  const isDue = () => executableIn(runtime, executable) && !existsSync(folder);
   if (!isDue()) return;
+  const isRecord = (name: string) => name.endsWith('.json') && platformOf(name.slice(0, -5), platform) !== undefined;
   await withClaim(runtime, slot.key, { signal }, async (work) => {
     if (!isDue()) return;
     const names = (await readdir(runtime, { withFileTypes: true }))
-      .filter((entry) => !entry.isDirectory() && !KEY.test(entry.name.replace(/\.json$/, '')))
+      .filter((entry) => !entry.isDirectory() && !isRecord(entry.name))
       .map(({ name }) => name);
     // Copied, then removed: a kill half-way through moving them would leave two halves.
     const staged = join(work, 'build');

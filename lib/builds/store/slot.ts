@@ -2,22 +2,28 @@ import { existsSync, statSync } from 'node:fs';
 import { readFile, rename, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
-import * as v from 'valibot';
 import { codeOf } from '../../errors';
+import * as check from '../../options/check';
 import { decodeText } from '../../text/decode';
 import type { Build } from '../pins';
 
-const RecordSchema = v.object({
-  version: v.literal(1),
-  tag: v.nullable(v.string()),
+export interface BuildRecord {
+  version: 1;
+  tag: string | null;
   /** The digests of the pin that this record is about. */
-  sha256: v.array(v.string()),
+  sha256: string[];
   /** The files were found in place, not downloaded: the pin is the one in force at that time. */
-  adopted: v.optional(v.boolean()),
-  failure: v.optional(v.object({ driver: v.string(), reason: v.string() })),
-});
+  adopted?: boolean | null;
+  failure?: { driver: string; reason: string } | null;
+}
 
-export type BuildRecord = v.InferOutput<typeof RecordSchema>;
+const checkRecord: check.Check<BuildRecord> = check.stored({
+  version: check.satisfying<1>('1', (value) => value === 1),
+  tag: check.orNull(check.text),
+  sha256: check.arrayOf(check.text),
+  adopted: check.orNull(check.boolean),
+  failure: check.orNull(check.stored({ driver: check.text, reason: check.text })),
+});
 
 export function recordOf({ tag, archives }: Build): BuildRecord {
   return { version: 1, tag, sha256: archives.map(({ sha256 }) => sha256).sort() };
@@ -60,7 +66,7 @@ export class Slot {
   /** The record, if it is about this pin. One that is damaged, or of another version, is about none. */
   async recordFor(build: Build): Promise<BuildRecord | undefined> {
     try {
-      const record = v.parse(RecordSchema, JSON.parse(decodeText(await readFile(this.recordFile))));
+      const record = checkRecord(JSON.parse(decodeText(await readFile(this.recordFile))), '');
       return record.sha256.join() === recordOf(build).sha256.join() ? record : undefined;
     } catch {
       return undefined;

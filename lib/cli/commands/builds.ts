@@ -83,7 +83,7 @@ function printListing({ platform, simulated, builds }: Listing): void {
 
 async function list(flags: PlaceFlags & { json?: boolean }): Promise<void> {
   const { listBuilds } = await import('../../builds/listing');
-  const listing = await listBuilds(placeOf(flags));
+  const listing = await listBuilds({ ...placeOf(flags), onWarning: ({ message }) => remark(message) });
   if (flags.json) printJson(listing);
   else printListing(listing);
 }
