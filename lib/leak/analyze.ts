@@ -1,8 +1,8 @@
 import * as check from '../options/check';
 import { judgeTraces } from './judge';
 import { LIMIT_CHECKS, limitsOf } from './limits';
-import { emptyRecording, type Sample } from './recording';
-import { Trace } from './trace';
+import { emptyRecording } from './recording';
+import { type Sample, Trace } from './trace';
 import type { LeakLimits, LeakReport, LeakSample } from './types';
 
 export interface AnalyzeLeakOptions extends LeakLimits {

@@ -3,6 +3,7 @@ import { VramkitError } from '../errors';
 import * as check from '../options/check';
 import { LONGEST_TIMER_MS } from '../options/duration';
 import { checkProbe } from '../probe/check-probe';
+import { bytesIn } from './files/log/columns';
 import { LIMIT_CHECKS } from './limits';
 import type { LeakTestOptions } from './options';
 
@@ -62,6 +63,8 @@ export const CHECKS = {
     (value) => isIndex(value) || (typeof value === 'string' && value !== ''),
   ),
   from: check.name,
+  columns: check.satisfying('the names of columns', (value) => typeof value === 'string' || isWords(value)),
+  unit: check.satisfying('B, KiB, MiB or GiB', (value) => typeof value === 'string' && bytesIn(value) !== undefined),
   durationMs: milliseconds(1),
   rpm: check.number(0.01, 600_000),
   pollMs: milliseconds(1),
@@ -92,6 +95,8 @@ const NEEDS: Partial<Record<Name, Name[]>> = {
   audioDir: ['preset'],
   audioDurationMs: ['preset'],
   wholeCard: ['pid', 'command'],
+  columns: ['from'],
+  unit: ['from'],
 };
 
 const EXCLUDES: Partial<Record<Name, Name[]>> = {

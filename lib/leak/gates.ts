@@ -15,7 +15,7 @@ function gateOf(name: Gate['name'], limit: number, unit: Gate['unit']) {
 
 export function peakGate(peakBytes: number | null, totalBytes: number | null, limit: number): Gate {
   const gate = gateOf('peak', limit, '%');
-  if (peakBytes === null) return gate('inconclusive', 'no samples');
+  if (peakBytes === null) return gate('inconclusive', 'no memory figures');
   if (totalBytes === null) return gate('skipped', 'the size of the card is not known');
   const percent = (100 * peakBytes) / totalBytes;
   return gate(percent < limit ? 'pass' : 'fail', `${formatBytes(peakBytes)} of ${formatBytes(totalBytes)}`, percent);

@@ -2,7 +2,7 @@
 import { formatDuration, plural } from '../text/quantities';
 import { restartsIn } from './absence';
 import { oomGate, peakGate, recoveryGate } from './gates';
-import type { Recording } from './recording';
+import { type Recording, traceOf } from './recording';
 import { slopeGate } from './slope-gate';
 import { Trace } from './trace';
 import type { CardReport, Gate, LeakReport, RequestReport } from './types';
@@ -10,7 +10,7 @@ import type { CardReport, Gate, LeakReport, RequestReport } from './types';
 const SEVERITY = { skipped: 0, pass: 1, inconclusive: 2, fail: 3 };
 
 export function judge(recording: Recording): LeakReport {
-  const traces = recording.series.map(({ label, samples }) => ({ label, trace: Trace.of(samples, (one) => one) }));
+  const traces = recording.series.map((series) => ({ label: series.label, trace: traceOf(series) }));
   return judgeTraces(traces, recording);
 }
 

@@ -53,8 +53,12 @@ export interface LeakTestOptions extends LeakLimits {
   wholeCard?: boolean;
   /** Judge only the card with this index or UUID. Default: each card on its own. */
   device?: number | string;
-  /** Judge a file, and run nothing: one that `record` wrote, or an nvidia-smi CSV log. */
+  /** Judge a file, and run nothing: one that `record` wrote, or a log of GPU memory. */
   from?: string;
+  /** The names of that log's columns, in order, in place of its header: a list, or one text with commas. */
+  columns?: string[] | string;
+  /** The unit of that log's figures where they name none: `B`, `KiB`, `MiB` or `GiB`. Default: MiB, if that makes sense. */
+  unit?: string;
 
   /** How long the load lasts, warm-up included. Default: 1200000. */
   durationMs?: number;

@@ -1,5 +1,6 @@
 import { VramkitError } from '../errors';
 import type { Limits } from './limits';
+import { type Column, Trace } from './trace';
 import type { RequestReport } from './types';
 
 /** What tells one card from another. A log may give none of it. */
@@ -8,17 +9,16 @@ export interface CardId {
   uuid: string | null;
 }
 
-export interface Sample {
-  atMs: number;
-  usedBytes: number;
-  totalBytes: number | null;
-}
-
 /** The readings of one card, in order of time. */
 export interface Series extends CardId {
   label: string;
-  samples: Sample[];
+  atMs: Column;
+  usedBytes: Column;
+  totalBytes: number | null;
 }
+
+export const traceOf = ({ atMs, usedBytes, totalBytes }: Series) =>
+  new Trace(atMs.values, usedBytes.values, totalBytes);
 
 /** All that was measured, from whatever source, with times counted from the start. A verdict needs nothing else. */
 export interface Recording {

@@ -26,7 +26,7 @@ export async function collect(given: LeakTestOptions, spell: Spell): Promise<Rec
 }
 
 async function replay(path: string, options: LeakTestOptions, spell: Spell): Promise<Recording> {
-  const recording = await readRecording(path);
+  const recording = await readRecording(path, options, spell);
   options.signal?.throwIfAborted();
   return {
     ...recording,

@@ -26,6 +26,7 @@ export function slopeGate(
     return { name: 'slope', status, value, limit, unit: 'MiB/min', message };
   };
   const unknown = (message: string) => ({ gate: gate('inconclusive', null, message), trend: null, rSquared: null });
+  if (trace.length === 0) return unknown('no memory figures');
 
   const [fromMs, toMs] = [trace.atMs[0] ?? 0, loadEndMs ?? trace.atMs.at(-1) ?? 0];
   // Growth is judged within one life of the server: the longest, less its own warm-up.

@@ -1,4 +1,41 @@
-import type { Sample } from './recording';
+import { quantile } from './slope/line';
+
+export interface Sample {
+  atMs: number;
+  usedBytes: number;
+  totalBytes: number | null;
+}
+
+/** A list of numbers that grows outside the JavaScript heap. */
+export class Column {
+  length: number;
+
+  constructor(private store: Float64Array = new Float64Array(0)) {
+    this.length = store.length;
+  }
+
+  push(value: number): void {
+    if (this.length === this.store.length) {
+      const larger = new Float64Array(8 + 2 * this.length);
+      larger.set(this.store);
+      this.store = larger;
+    }
+    this.store[this.length++] = value;
+  }
+
+  get values(): Float64Array {
+    return this.store.subarray(0, this.length);
+  }
+}
+
+/** The usual time between readings around the one at `index`: that of the slower side, where the pace changes there. */
+export function paceAround(atMs: Float64Array, index: number): number {
+  const paces = [atMs.subarray(Math.max(0, index - 64), index), atMs.subarray(index, index + 64)].map((side, after) => {
+    const steps = side.map((ms, at) => ms - (side[at - 1] ?? ms)).filter((step) => step > 0);
+    return quantile(after ? steps.subarray(0, 5) : steps.subarray(-5), 0.49) || 0;
+  });
+  return Math.max(...paces);
+}
 
 /** One card's readings in order of time. In columns: with an object for each, a long trace is mostly garbage collection. */
 export class Trace {

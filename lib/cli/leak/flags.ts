@@ -31,7 +31,9 @@ const FLAGS: Record<string, [flag: string, option: Name | null, help: string, re
   'What to watch:': [
     ['--url <url>', 'url', 'put this address under load'],
     ['--pid <pid>', 'pid', 'judge only this process and its descendants', numeric],
-    ['--from <file>', 'from', 'judge a --record file or an nvidia-smi CSV log'],
+    ['--from <file>', 'from', 'judge a --record file or a log of GPU memory'],
+    ['--columns <names>', 'columns', "the log's columns in order: timestamp,-,memory.used"],
+    ['--unit <unit>', 'unit', 'of its figures that name none: B, KiB, MiB or GiB'],
     ['--device <id>', 'device', 'judge only the card with this index or UUID'],
     ['--whole-card', 'wholeCard', 'with --pid or a command, judge whole cards'],
   ],

@@ -21,7 +21,7 @@ svg text { fill: var(--faint); font-size: 12px; }
 rect { fill: var(--band); } rect.load { fill: none; }
 .grid { stroke: var(--rule); }
 .limit { stroke: var(--fail); stroke-dasharray: 2 4; }
-.memory { fill: none; stroke: var(--memory); stroke-width: 1.5; stroke-linejoin: round; }
+.memory { fill: none; stroke: var(--memory); stroke-width: 1.5; stroke-linejoin: round; stroke-linecap: round; }
 .trend { stroke: var(--trend); stroke-width: 3; stroke-dasharray: 9 6; }
 figcaption { font-size: 13px; text-align: center; }
 figcaption i { display: inline-block; width: 24px; margin: 0 6px 3px 16px; border-top: 2px solid var(--memory); }

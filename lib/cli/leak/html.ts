@@ -1,4 +1,4 @@
-import type { Recording } from '../../leak/recording';
+import { type Recording, type Series, traceOf } from '../../leak/recording';
 import type { Gate, LeakReport } from '../../leak/types';
 import { STYLE } from './html-style';
 import { type Markup, markup } from './markup';
@@ -26,7 +26,7 @@ export function htmlPage(report: LeakReport, { series }: Recording): string {
   const cards = report.cards.map(
     (card, index) => markup`
 <h2>${card.label}</h2>
-<figure>${svgChart(series[index]?.samples ?? [], card, report)}
+<figure>${svgChart(traceOf(series[index] as Series), card, report)}
 <figcaption><i></i>memory in use${card.trend && markup`<i class="trend"></i>the trend that was judged`}</figcaption></figure>
 ${factList(cardFacts(card))}
 ${gateTable(card.gates)}`,

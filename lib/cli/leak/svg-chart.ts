@@ -1,8 +1,8 @@
-import type { Sample } from '../../leak/recording';
+import type { Trace } from '../../leak/trace';
 import type { CardReport, LeakReport } from '../../leak/types';
 import { formatBytes, formatDuration, MiB } from '../../text/quantities';
 import { type Markup, markup } from './markup';
-import { extremes, phasesOf, rangeOf } from './plot';
+import { phasesOf, rangeOf, stretchesOf } from './plot';
 
 const [WIDTH, HEIGHT] = [900, 320];
 const [LEFT, RIGHT, TOP, BOTTOM] = [72, 880, 24, 292];
@@ -19,16 +19,16 @@ function ticks(from: number, to: number, steps: number[]): number[] {
 }
 
 /** Memory over time, on its phases, with the trend that was judged and the limit of `peak` where it is in view. */
-export function svgChart(samples: readonly Sample[], card: CardReport, report: LeakReport): Markup {
+export function svgChart(trace: Trace, card: CardReport, report: LeakReport): Markup {
   const { trend, totalBytes, gates } = card;
-  const [least, most] = rangeOf(samples, card, report.durationMs);
+  const [least, most] = rangeOf(trace, card, report.durationMs);
   const [low, high] = [Math.max(0, least - (most - least) / 12), most + (most - least) / 12];
   const x = (atMs: number) => LEFT + (atMs / (report.durationMs || 1)) * (RIGHT - LEFT);
   const y = (bytes: number) => BOTTOM - ((bytes - low) / (high - low)) * (BOTTOM - TOP);
   const level = (kind: string, bytes: number) =>
     markup`<line class="${kind}" x1="${LEFT}" x2="${RIGHT}" y1="${y(bytes)}" y2="${y(bytes)}"/>`;
 
-  const phases = phasesOf(samples, report).map(({ name, fromMs, toMs }) => {
+  const phases = phasesOf(trace, report).map(({ name, fromMs, toMs }) => {
     const [from, to] = [x(fromMs), x(toMs)];
     // The outer phases are narrow, so their names may reach inwards.
     const [at, anchor] = { 'warm-up': [from, 'start'], load: [(from + to) / 2, 'middle'], rest: [to, 'end'] }[name];
@@ -49,15 +49,16 @@ export function svgChart(samples: readonly Sample[], card: CardReport, report: L
     limitBytes > low &&
     limitBytes < high &&
     markup`${level('limit', limitBytes)}<text x="${LEFT + 6}" y="${y(limitBytes) - 6}">${limit}% of the card</text>`;
-  const points = extremes(samples, report.durationMs, RIGHT - LEFT)
-    .flat()
-    .map(({ atMs, usedBytes }) => markup`${x(atMs)},${y(usedBytes)} `);
+  const lines = stretchesOf(trace, report.durationMs, RIGHT - LEFT).map((marks) => {
+    const points = marks.map(({ atMs, usedBytes }) => markup`${x(atMs)},${y(usedBytes)} `);
+    return markup`<polyline class="memory" points="${points}"/>`;
+  });
   const judged =
     trend &&
     markup`<line class="trend" x1="${x(trend.fromMs)}" y1="${y(trend.fromBytes)}" x2="${x(trend.toMs)}" y2="${y(trend.toBytes)}"/>`;
 
   return markup`<svg viewBox="0 0 ${WIDTH} ${HEIGHT}" role="img" aria-label="Memory over time: ${card.label}">
 ${[phases, sizes, times, ceiling]}
-<polyline class="memory" points="${points}"/>${judged}
+${lines}${judged}
 </svg>`;
 }

@@ -1,4 +1,4 @@
-import type { Recording } from '../../leak/recording';
+import { type Recording, type Series, traceOf } from '../../leak/recording';
 import type { Gate, LeakReport } from '../../leak/types';
 import { printable } from '../../text/printable';
 import type { Paint } from '../terminal';
@@ -11,7 +11,7 @@ const COLOURS = { pass: 'green', fail: 'red', inconclusive: 'yellow', skipped: '
 export function textReport(report: LeakReport, { series }: Recording, paint: Paint, width: number): string {
   const cards = report.cards.map((card, index) => [
     paint('bold', printable(card.label)),
-    ...textChart(series[index]?.samples ?? [], card, report, width),
+    ...textChart(traceOf(series[index] as Series), card, report, width),
     `  ${cardFacts(card)
       .map((fact) => fact.join(' '))
       .join(' · ')}`,

@@ -3,7 +3,9 @@
 import * as v from 'valibot';
 import { messageOf } from '../../errors';
 import { emptyRecording, type Recording } from '../recording';
+import { Column } from '../trace';
 import { badLine } from './bad-line';
+import type { FileReader } from './lines';
 
 const amount = v.pipe(v.number(), v.finite(), v.minValue(0));
 const limit = v.pipe(amount, v.gtValue(0));
@@ -65,42 +67,48 @@ export function applyEntry(recording: Recording, entry: Entry): void {
   recording.ooms = entry.ooms;
   recording.requests = entry.requests ?? null;
   for (const { label, index, uuid, usedBytes, totalBytes } of entry.cards) {
-    const sample = { atMs: entry.atMs, usedBytes, totalBytes };
-    const series = recording.series.find((known) => (known.uuid ?? known.label) === (uuid ?? label));
-    if (series) series.samples.push(sample);
-    else recording.series.push({ label, index, uuid, samples: [sample] });
+    let series = recording.series.find((known) => (known.uuid ?? known.label) === (uuid ?? label));
+    if (!series) {
+      series = { label, index, uuid, atMs: new Column(), usedBytes: new Column(), totalBytes };
+      recording.series.push(series);
+    }
+    series.atMs.push(entry.atMs);
+    series.usedBytes.push(usedBytes);
+    series.totalBytes = Math.max(series.totalBytes ?? 0, totalBytes ?? 0) || null;
   }
 }
 
-/** `lines` end with an empty one unless the file was cut in mid-line. */
-export function parseJournal(lines: readonly string[]): Recording {
+export function journalReader(): FileReader {
   let recording: Recording | undefined;
   let [lastMs, ended] = [0, false];
-  for (const [index, line] of lines.entries()) {
-    if (line.trim() === '') continue;
-    const number = index + 1;
-    let json: unknown;
-    try {
-      json = JSON.parse(line);
-    } catch (error) {
-      if (recording && number === lines.length) break;
-      throw badLine(number, `not one JSON object, as --record writes on each line (${messageOf(error)})`);
-    }
-    if (!recording) {
-      recording = beginRecording(parsed(Header, json, number));
-      continue;
-    }
-    const entry = parsed(Entry, json, number);
-    if (entry.type === 'sample') {
-      if (entry.atMs < lastMs) throw badLine(number, 'time goes backwards');
-      lastMs = entry.atMs;
-    }
-    ended ||= entry.type === 'end';
-    applyEntry(recording, entry);
-  }
-  if (!recording) throw badLine(1, 'the file is empty');
-  if (!ended) recording.notes.push('The recording stops short: the run was killed, or is still going.');
-  return recording;
+  return {
+    read(text, line, unfinished) {
+      if (text.trim() === '') return;
+      let json: unknown;
+      try {
+        json = JSON.parse(text);
+      } catch (error) {
+        if (recording && unfinished) return;
+        throw badLine(line, `not one JSON object, as --record writes on each line (${messageOf(error)})`);
+      }
+      if (!recording) {
+        recording = beginRecording(parsed(Header, json, line));
+        return;
+      }
+      const entry = parsed(Entry, json, line);
+      if (entry.type === 'sample') {
+        if (entry.atMs < lastMs) throw badLine(line, 'time goes backwards');
+        lastMs = entry.atMs;
+      }
+      ended ||= entry.type === 'end';
+      applyEntry(recording, entry);
+    },
+    finish() {
+      if (!recording) throw badLine(1, 'the file is empty');
+      if (!ended) recording.notes.push('The recording stops short: the run was killed, or is still going.');
+      return recording;
+    },
+  };
 }
 
 function parsed<S extends v.GenericSchema>(schema: S, json: unknown, line: number): v.InferOutput<S> {

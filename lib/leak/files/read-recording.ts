@@ -1,29 +1,26 @@
-import { createReadStream } from 'node:fs';
 import { messageOf, VramkitError } from '../../errors';
-import { decodeText } from '../../text/decode';
-import { formatBytes, MiB } from '../../text/quantities';
+import type { Spell } from '../check-options';
+import type { LeakTestOptions } from '../options';
 import type { Recording } from '../recording';
-import { parseJournal } from './journal';
-import { parseSmiLog } from './smi-log';
+import { journalReader } from './journal';
+import { readLines } from './lines';
+import { namedColumns } from './log/columns';
+import { logReader } from './log/reader';
 
-const LARGEST_FILE_BYTES = 128 * MiB;
-
-/** Reads a `--record` file or an nvidia-smi log, telling them apart by their content. */
-export async function readRecording(path: string): Promise<Recording> {
+/** Reads a `--record` file or a log, telling them apart by their content. */
+export async function readRecording(path: string, options: LeakTestOptions, spell: Spell): Promise<Recording> {
+  const { columns, unit, warmupMs, signal } = options;
+  const names = columns === undefined ? undefined : namedColumns(columns, spell('columns'));
+  const choose = (head: string[]) => {
+    const first = head.find((text) => text.trim() !== '') ?? '';
+    if (first.startsWith('PK\x03\x04')) throw new Error('a workbook or an archive. Save it as CSV');
+    return /^\s*\{/.test(first) ? journalReader() : logReader(head, { names, unit, warmupMs, spell });
+  };
   try {
-    // A stream, because a pipe has no size to ask for.
-    const bytes = Buffer.concat(
-      await createReadStream(path, { end: LARGEST_FILE_BYTES, highWaterMark: MiB }).toArray(),
-    );
-    if (bytes.length > LARGEST_FILE_BYTES) {
-      throw new Error(`larger than ${formatBytes(LARGEST_FILE_BYTES)}. Log fewer fields, or less often`);
-    }
-    if (bytes.toString('latin1', 0, 4) === 'PK\x03\x04') throw new Error('a workbook or an archive. Save it as CSV');
-    const text = decodeText(bytes);
-    const lines = text.split(/\r\n|\r|\n/);
-    const recording = /^\s*\{/.test(text) ? parseJournal(lines) : parseSmiLog(lines);
+    const recording = await readLines(path, choose, signal);
     return { ...recording, target: recording.target ?? path };
   } catch (cause) {
+    signal?.throwIfAborted();
     throw new VramkitError('INVALID_RECORDING', `${path}: ${messageOf(cause)}`, { cause });
   }
 }

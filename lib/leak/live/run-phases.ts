@@ -125,7 +125,7 @@ export class Run {
   #remarkOnStillness(): void {
     const { recorder, plan } = this.setting;
     const { series } = recorder.recording;
-    const levels = series.map(({ samples }) => new Set(samples.map(({ usedBytes }) => usedBytes)));
+    const levels = series.map(({ usedBytes }) => new Set(usedBytes.values));
     if (levels.length === 0 || levels.some(({ size }) => size > 1)) return;
     // A server that uses a GPU always holds something there. A function may have freed all between two readings.
     if (plan.service && levels.every((level) => level.has(0))) {

@@ -2,7 +2,7 @@ import { truncateSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
 import { runLeakTest } from '../../../dist/leak/index.js';
 import { saved, smiLog } from '../support/logs.mjs';
-import { statuses } from '../support/rig.mjs';
+import { leak, statuses } from '../support/rig.mjs';
 
 const MiB = 1024 ** 2;
 const judge = (content, options) => runLeakTest({ from: saved(content), ...options });
@@ -34,6 +34,7 @@ describe('an nvidia-smi log', () => {
       'under a title, with empty rows': `GPU log,,,\n,,,\n${LOG},,,\n`,
       'with its header repeated': withLine(101, `${rows[99]}\n${header}`),
       'newest first': [header, ...rows.toReversed()].join('\n'),
+      'newest first, without an index': [header, ...rows.toReversed()].join('\n').replace(/, (index|0|1),/g, ','),
       'cut in mid-figure': `${LOG}2026/02/01 00:10:10.120, 0, 6000 MiB, 24`,
       'with the day first': stamps('$3.$2.$1 $4:$5:$6'),
       'with the month first': stamps('$2/$3/$1 $4:$5:$6'),
@@ -72,11 +73,12 @@ describe('an nvidia-smi log', () => {
     ['line 1: no header', ''],
     ['line 1: no header', rows.join('\n')],
     ['line 1: no readings', `${header}\n`],
-    ['line 1: expected memory in MiB', LOG.replace('[MiB]', '[GiB]')],
+    ['line 2: memory.used [GiB] is "6000 MiB"', LOG.replace('[MiB]', '[GiB]')],
     ['line 10: memory.used [MiB] is "lots"', withLine(10, rows[8].replace('6000 MiB', 'lots'))],
     ['line 10: the timestamp "########"', withLine(10, '########, 0, 6000 MiB, 24564 MiB')],
-    ["line 10: 1 of the header's 4 cells", withLine(10, 'Unable to determine the device handle')],
+    ["line 10: 1 of the header's 4 cells", withLine(10, 'epoch 3 done')],
     ['line 10: time goes backwards', withLine(10, rows[0])],
+    ['line 244: longer than 1 MiB', LOG + 'x'.repeat(3 * MiB)],
     ['a workbook', 'PK\x03\x04'],
   ])('is refused: %s', async (words, content) => {
     await expect(judge(content)).rejects.toMatchObject(refused(words));
@@ -129,4 +131,14 @@ describe('a recording', () => {
   ])('is refused: %s', async (words, content) => {
     await expect(judge(content)).rejects.toMatchObject(refused(words));
   });
+});
+
+test('a log larger than the heap is read', async () => {
+  const rows = Array.from(
+    { length: 1e6 },
+    (_, n) => `${1.77e12 + n * 1000}, 0, ${4000 + (n % 500)} MiB, 24564 MiB\r\n`,
+  );
+  const from = saved(`timestamp, index, memory.used [MiB], memory.total [MiB]\r\n${rows.join('')}`);
+  const { status, report } = await leak(['--from', from], { NODE_OPTIONS: '--max-old-space-size=32' }).ended;
+  expect([status, report.cards[0].sampleCount]).toEqual([0, 1e6]);
 });

@@ -1,5 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { fileURLToPath } from 'node:url';
 import { scratch } from '../../support/scratch.mjs';
 
 /** Twenty minutes, across midnight and a month's end, as nvidia-smi logs them. Card 1 gains 120 MiB a minute. */
@@ -18,3 +19,6 @@ export function saved(content, name = 'gpu.csv') {
   writeFileSync(path, content);
   return path;
 }
+
+/** The path of a file in ../logs. The PyTorch recordings are of a real H200; the others have the shapes of published logs. */
+export const kept = (name) => fileURLToPath(new URL(`../logs/${name}`, import.meta.url));

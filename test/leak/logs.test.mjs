@@ -1,0 +1,63 @@
+// The files in logs/, through the command line.
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { expect, test } from 'vitest';
+import { vramkit } from '../support/children.mjs';
+import { scratch } from '../support/scratch.mjs';
+import { kept } from './support/logs.mjs';
+import { leak, statuses } from './support/rig.mjs';
+
+const from = (name, ...flags) => leak(['--from', kept(name), ...flags]).ended;
+const COLUMNS = 'timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw';
+
+test.each([
+  ['table-loop.txt', { 'GPU 0 (Card)': 180 }],
+  ['dmon.txt', { 'GPU 0': 180 }],
+  ['compute-apps.csv', { 'process 4242': 180 }],
+  ['own-header-mb.csv', { 'GPU 0': 180 }],
+  ['error-line.csv', { 'GPU 0': 180 }],
+  ['index-gpu-1s.csv', { 'GPU 0': 180, 'GPU 1': 0 }],
+  ['gpu-id-subset.csv', { 'GPU 2': 0, 'GPU 5': 180 }],
+  ['pytorch-leaky.jsonl', { 'process 1138 on GPU 0 (NVIDIA H200)': 200 }],
+])('%s fails: %o', async (name, slopes) => {
+  const { status, report } = await from(name);
+  expect([status, statuses(report).slope]).toEqual([1, 'fail']);
+  expect(Object.fromEntries(report.cards.map((card) => [card.label, Math.round(card.slopeMiBPerMin)]))).toEqual(slopes);
+});
+
+test.each([
+  ['noheader.csv', '--columns', COLUMNS],
+  ['gib-unlabelled.csv', '--unit', 'GiB'],
+])('%s is refused, and fails at 180 with the %s that is offered', async (name, flag, value) => {
+  expect(await from(name)).toMatchObject({ status: 2, stderr: expect.stringContaining(flag) });
+  const { status, report } = await from(name, flag, value);
+  expect([status, Math.round(report.slopeMiBPerMin)]).toEqual([1, 180]);
+});
+
+test('clock-falls-back.csv is two hours, and passes', async () => {
+  expect(await from('clock-falls-back.csv')).toMatchObject({ status: 0, report: { durationMs: 7_190_000 } });
+});
+
+test('used-free-only.csv fails at a peak of 99%', async () => {
+  const { report } = await from('used-free-only.csv');
+  expect(report.gates[0]).toMatchObject({ name: 'peak', status: 'fail', value: expect.closeTo(99.2, 1) });
+});
+
+test('all-na.csv is inconclusive for want of figures, not of time', async () => {
+  const { status, report } = await from('all-na.csv');
+  expect([status, report.doubts]).toEqual([3, [expect.stringContaining('no memory figures')]]);
+  expect(JSON.stringify(report)).not.toContain('longer');
+});
+
+test('gap.csv is inconclusive, and both charts show the gap', async () => {
+  const html = join(scratch(), 'leak.html');
+  const { status, stdout } = await vramkit(['leak', '--from', kept('gap.csv'), '--html', html]).ended;
+  expect(status).toBe(3);
+  expect(stdout).toMatch(/3\.91 GiB ┤█+ {25,}▁+\n/);
+  expect(readFileSync(html, 'utf8').match(/<polyline class="memory"/g)).toHaveLength(2);
+});
+
+test('a slow pace is no gap', async () => {
+  const { stdout } = await vramkit(['leak', '--from', kept('late-start.csv')]).ended;
+  expect(stdout).toMatch(/ 0 MiB ┤[▁-█]+\n/);
+});
