@@ -31,6 +31,7 @@ const milliseconds = (min: number, max = LONGEST_TIMER_MS) =>
 
 export const CHECKS = {
   ...LIMIT_CHECKS,
+  maxFailedPercent: check.number(0, 100),
   load: check.callback(),
   url: check.name,
   method: check.satisfying('an HTTP method', (value) => typeof value === 'string' && /^[a-z-]+$/i.test(value)),

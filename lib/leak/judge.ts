@@ -1,7 +1,7 @@
 // From a recording to a verdict. Pure: a live run, a file and `analyzeLeak` all end here.
 import { formatDuration, plural } from '../text/quantities';
 import { restartsIn } from './absence';
-import { oomGate, peakGate, recoveryGate } from './gates';
+import { cacheOf, oomGate, peakGate, recoveryGate } from './gates';
 import { type Recording, traceOf } from './recording';
 import { slopeGate } from './slope-gate';
 import { Trace } from './trace';
@@ -9,34 +9,32 @@ import type { CardReport, Gate, LeakReport, RequestReport } from './types';
 
 const SEVERITY = { skipped: 0, pass: 1, inconclusive: 2, fail: 3 };
 
+interface Card {
+  label: string;
+  trace: Trace;
+  /** The most that was seen between the trace's readings. */
+  peakBytes?: number;
+}
+
 export function judge(recording: Recording): LeakReport {
-  const traces = recording.series.map((series) => ({ label: series.label, trace: traceOf(series) }));
-  return judgeTraces(traces, recording);
+  const cards = recording.series.map((one) => ({ label: one.label, trace: traceOf(one), peakBytes: one.peakBytes }));
+  return judgeTraces(cards, recording);
 }
 
 /** As `judge`, with these in place of the recording's series. */
-export function judgeTraces(traces: readonly { label: string; trace: Trace }[], recording: Recording): LeakReport {
+export function judgeTraces(traces: readonly Card[], recording: Recording): LeakReport {
   const { label, target, simulated, limits, loadEndMs, requests } = recording;
   const emptiedMs = recording.restartsMs.length > 0 ? [] : traces.flatMap(({ trace }) => restartsIn(trace));
   const restartsMs = [...recording.restartsMs, ...emptiedMs].sort((a, b) => a - b);
-  const cards = traces.map((card) => judgeCard(card.label, card.trace, { ...recording, restartsMs }));
-  const gates = worstGates(
-    cards.length > 0
-      ? cards
-      : [
-          judgeCard(
-            '',
-            Trace.of([], () => null),
-            recording,
-          ),
-        ],
-  );
+  const cards = traces.map((card) => judgeCard(card, { ...recording, restartsMs }));
+  const noCard = { label: '', trace: Trace.of([], () => null) };
+  const gates = worstGates(cards.length > 0 ? cards : [judgeCard(noCard, recording)]);
   const doubts = [
     ...recording.doubts,
     ...emptiedMs
       .slice(0, 1)
       .map((atMs) => `The card emptied after ${formatDuration(atMs)} and filled again: a restart.`),
-    ...requestDoubts(requests),
+    ...requestDoubts(requests, limits.maxFailedPercent),
   ];
   const statuses = gates.map(({ status }) => status);
   const unsure = doubts.length > 0 || statuses.includes('inconclusive');
@@ -64,11 +62,14 @@ export function judgeTraces(traces: readonly { label: string; trace: Trace }[], 
   };
 }
 
-function judgeCard(label: string, trace: Trace, recording: Recording): CardReport {
+function judgeCard({ label, trace, peakBytes: between }: Card, recording: Recording): CardReport {
   const { limits, loadEndMs, restartsMs, ooms } = recording;
-  const { peakBytes, totalBytes } = trace;
-  const { gate: slope, trend, rSquared } = slopeGate(trace, limits, loadEndMs, restartsMs);
-  const recovery = recoveryGate(trace, recording);
+  const { totalBytes } = trace;
+  const peakBytes = between === undefined ? trace.peakBytes : Math.max(between, trace.peakBytes ?? 0);
+  const finding = slopeGate(trace, limits, loadEndMs, restartsMs);
+  const { gate: slope, trend, rSquared } = finding;
+  const cacheBytes = cacheOf(trace, finding, loadEndMs);
+  const recovery = recoveryGate(trace, slope, cacheBytes, recording);
 
   let timeToFullMs: number | null = null;
   if (trend && totalBytes !== null && (slope.value ?? 0) > trend.marginMiBPerMin && trend.toBytes > trend.fromBytes) {
@@ -78,10 +79,11 @@ function judgeCard(label: string, trace: Trace, recording: Recording): CardRepor
   }
   return {
     label,
-    gates: [peakGate(peakBytes, totalBytes, limits.maxPeakPercent), slope, oomGate(ooms), recovery],
+    gates: [peakGate(peakBytes, trace, limits.maxPeakPercent), slope, oomGate(ooms), recovery],
     sampleCount: trace.length,
     totalBytes,
     baselineBytes: trace.at(0)?.usedBytes ?? null,
+    cacheBytes,
     peakBytes,
     finalBytes: trace.at(-1)?.usedBytes ?? null,
     slopeMiBPerMin: slope.value,
@@ -97,9 +99,10 @@ function worstGates(cards: readonly CardReport[]): Gate[] {
   return (cards[0]?.gates ?? []).map(({ name }) => all.find((gate) => gate.name === name) as Gate);
 }
 
-function requestDoubts(requests: RequestReport | null): string[] {
+function requestDoubts(requests: RequestReport | null, maxFailedPercent: number): string[] {
   if (!requests) return [];
   const { sent, passed, failed, failures } = requests;
-  if (failed > passed) return [`Most requests failed: ${failed} of ${sent}, chiefly with ${failures[0]?.cause}.`];
-  return passed === 0 ? ['No request was answered.'] : [];
+  if (100 * failed <= maxFailedPercent * (passed + failed)) return passed === 0 ? ['No request was answered.'] : [];
+  const share = failed > passed ? 'Most requests' : `More than ${maxFailedPercent}% of the requests`;
+  return [`${share} failed: ${failed} of ${sent}, chiefly with ${failures[0]?.cause}.`];
 }

@@ -19,6 +19,9 @@ export interface LeakProgress {
 
 /** One of `load`, `url`, `preset`, `pid`, `command` and `from` is needed. */
 export interface LeakTestOptions extends LeakLimits {
+  /** A run in which more than this share of the requests failed cannot pass. Default: 1. */
+  maxFailedPercent?: number;
+
   /** The load, as a function. */
   load?: Load;
   /** The load, as an HTTP request. Any answer from 200 to 299 passes. */
@@ -64,7 +67,7 @@ export interface LeakTestOptions extends LeakLimits {
   durationMs?: number;
   /** Requests a minute. Default: 60. */
   rpm?: number;
-  /** The time between readings. Default: 10000. */
+  /** The time between the readings that are kept. The peak is watched apart from them. Default: 10000. */
   pollMs?: number;
   /** The rest between the last answer and the last reading. Default: 30000. */
   cooldownMs?: number;

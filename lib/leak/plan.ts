@@ -56,7 +56,7 @@ export function idleOptions(options: LeakTestOptions, names: string[], reason: s
 function plannedNotes(options: LeakTestOptions, spell: Spell): string[] {
   const { durationMs, pollMs } = { ...DEFAULTS, ...options };
   const { warmupMs } = limitsOf(options);
-  const pacing = ['rpm', 'cooldownMs', 'maxInFlight', 'requestTimeoutMs'];
+  const pacing = ['rpm', 'cooldownMs', 'maxInFlight', 'requestTimeoutMs', 'maxFailedPercent'];
   const notes = options.url || options.load ? [] : idleOptions(options, pacing, 'the test makes no load', spell);
   if ((durationMs - warmupMs) / pollMs + 1 < FEWEST_SAMPLES) {
     const needed = formatDuration(warmupMs + FEWEST_SAMPLES * pollMs);

@@ -15,6 +15,8 @@ export interface Series extends CardId {
   atMs: Column;
   usedBytes: Column;
   totalBytes: number | null;
+  /** The most that a live run saw between the readings. */
+  peakBytes?: number;
 }
 
 export const traceOf = ({ atMs, usedBytes, totalBytes }: Series) =>

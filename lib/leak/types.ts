@@ -14,7 +14,10 @@ export interface LeakLimits {
   maxPeakPercent?: number;
   /** The growth that is still going on when the load ends. Default: 50. */
   maxSlopeMiBPerMin?: number;
-  /** The last reading's excess over the baseline, as a share of the baseline or of 1 GiB if that is more. Default: 20. */
+  /**
+   * The last reading's excess over the level at which memory settled under load, as a share of that level or of 1 GiB if
+   * that is more. Default: 20. When it is given, the excess is over the first reading, so a cache counts.
+   */
   maxRecoveryPercent?: number;
   /** The time from the first sample that is left out of the slope. Default: 30000. */
   warmupMs?: number;
@@ -51,6 +54,9 @@ export interface CardReport {
   totalBytes: number | null;
   /** The first reading. */
   baselineBytes: number | null;
+  /** What memory rose by under load before it levelled off. Null unless it did, and the end of the load is known. */
+  cacheBytes: number | null;
+  /** The highest reading. A live run also looks between those that it keeps. */
   peakBytes: number | null;
   /** The last reading. */
   finalBytes: number | null;

@@ -54,9 +54,28 @@ test.each([
   [5000, 6000, 'fail'],
   [0, 200, 'pass'],
   [0, 300, 'fail'],
-])('recovery from a baseline of %d to %d MiB: %s', (baseline, final, status) => {
+])('with a limit of its own, recovery from a baseline of %d to %d MiB: %s', (baseline, final, status) => {
   const samples = sample((minute) => (minute === 0 ? baseline : minute > 19 ? final : 7000));
-  expect(gateOf(analyzeLeak(samples, { loadEndMs: 19 * 60_000 }), 'recovery').status).toBe(status);
+  const report = analyzeLeak(samples, { loadEndMs: 19 * 60_000, maxRecoveryPercent: 20 });
+  expect(gateOf(report, 'recovery').status).toBe(status);
+});
+
+test.each([
+  ['a cache that stays', 'pass', 3000, (minute) => 1000 * Math.min(minute, 3)],
+  ['a cache that is let go', 'pass', 3000, (minute) => (minute > 0 && minute <= 19 ? 3000 : 0)],
+  ['bursts', 'pass', 0, (minute) => (minute <= 19 && Math.round(minute * 6) % 4 > 1 ? 3000 : 0)],
+  ['a cache, and more during the rest', 'fail', 3000, (minute) => (minute > 19 ? 4500 : minute > 0 ? 3000 : 0)],
+  ['growth within the limit of the slope', 'fail', 0, (minute) => 40 * minute],
+  ['a leak', 'fail', null, (minute) => 100 * minute],
+  ['growth too near the limit to tell', 'inconclusive', null, (minute) => 50 * minute],
+])('by default, recovery after %s: %s', (_, status, cacheMiB, shape) => {
+  const report = analyzeLeak(
+    sample((minute) => 2000 + shape(minute)),
+    { loadEndMs: 19 * 60_000 },
+  );
+  const [{ baselineBytes, cacheBytes }] = report.cards;
+  expect([gateOf(report, 'recovery').status, baselineBytes]).toEqual([status, 2000 * MiB]);
+  expect(cacheBytes && cacheBytes / MiB).toEqual(cacheMiB && expect.closeTo(cacheMiB, -2));
 });
 
 test('recovery needs a sample after the load', () => {

@@ -4,9 +4,10 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
-import { kept } from './support/logs.mjs';
+import { kept, saved } from './support/logs.mjs';
 import { leak, statuses } from './support/rig.mjs';
 
+const MiB = 1024 ** 2;
 const from = (name, ...flags) => leak(['--from', kept(name), ...flags]).ended;
 const COLUMNS = 'timestamp,utilization.gpu,utilization.memory,memory.used,memory.total,temperature.gpu,power.draw';
 
@@ -32,6 +33,24 @@ test.each([
   expect(await from(name)).toMatchObject({ status: 2, stderr: expect.stringContaining(flag) });
   const { status, report } = await from(name, flag, value);
   expect([status, Math.round(report.slopeMiBPerMin)]).toEqual([1, 180]);
+});
+
+test.each([
+  ['pytorch-sound.jsonl', 282],
+  ['pytorch-varied.jsonl', 1642],
+])('%s passes, with a cache of %d MiB', async (name, cacheMiB) => {
+  const cards = [{ baselineBytes: 784 * MiB, cacheBytes: cacheMiB * MiB }];
+  expect(await from(name)).toMatchObject({ status: 0, report: { cards } });
+  expect(statuses((await from(name, '--max-recovery', '20')).report).recovery).toBe('fail');
+});
+
+test.each([
+  ['a limit of its own', '"maxRecoveryPercent":20', '"maxRecoveryPercent":25'],
+  ['the preset', '18101/x', '18101/v2/transcribe'],
+])('a recording of version 1 with %s asks for the return to the first reading', async (_, before, after) => {
+  const file = saved(readFileSync(kept('pytorch-sound.jsonl'), 'utf8').replace(before, after));
+  const { report } = await leak(['--from', file]).ended;
+  expect(report.gates[3]).toMatchObject({ name: 'recovery', status: 'fail', value: expect.closeTo(27.5, 1) });
 });
 
 test('clock-falls-back.csv is two hours, and passes', async () => {

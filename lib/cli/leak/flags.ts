@@ -60,7 +60,8 @@ const FLAGS: Record<string, [flag: string, option: Name | null, help: string, re
   'Gates:': [
     ['--max-peak <percent>', 'maxPeakPercent', 'share of the card', percent],
     ['--max-slope <mib>', 'maxSlopeMiBPerMin', 'growth in MiB a minute', numeric],
-    ['--max-recovery <percent>', 'maxRecoveryPercent', 'kept after the rest', percent],
+    ['--max-recovery <percent>', 'maxRecoveryPercent', 'kept after the rest; if given, a cache counts', percent],
+    ['--max-failed <percent>', 'maxFailedPercent', 'requests that may fail', percent],
     ['--metrics-url <url>', 'metricsUrl', "the server's Prometheus page: a URL or path"],
     ['--oom-metric <name>', 'oomMetric', 'its counter of out-of-memory errors'],
   ],

@@ -31,6 +31,7 @@ export function reasonOf({ verdict, gates, doubts }: LeakReport): string {
 export function cardFacts(card: CardReport): Fact[] {
   const facts: Fact[] = [
     ['baseline', formatBytes(card.baselineBytes)],
+    ...(card.cacheBytes ? [['cache', formatBytes(card.cacheBytes)] as Fact] : []),
     ['peak', formatBytes(card.peakBytes)],
     ['final', formatBytes(card.finalBytes)],
     ['readings', String(card.sampleCount)],

@@ -2,7 +2,8 @@
 // own recording from the same entries, so the file gives the verdict that the run gave.
 import * as v from 'valibot';
 import { messageOf } from '../../errors';
-import { emptyRecording, type Recording } from '../recording';
+import { DEFAULT_LIMITS } from '../limits';
+import { emptyRecording, type Recording, type Series } from '../recording';
 import { Column } from '../trace';
 import { badLine } from './bad-line';
 import type { FileReader } from './lines';
@@ -10,15 +11,30 @@ import type { FileReader } from './lines';
 const amount = v.pipe(v.number(), v.finite(), v.minValue(0));
 const limit = v.pipe(amount, v.gtValue(0));
 
-const Header = v.object({
+const common = {
   format: v.literal('vramkit-leak'),
-  version: v.literal(1, (issue) => `this vramkit reads version 1, not ${issue.received}; upgrade it`),
   startedAt: v.string(),
   label: v.nullable(v.string()),
   target: v.nullable(v.string()),
   simulated: v.boolean(),
-  limits: v.object({ maxPeakPercent: limit, maxSlopeMiBPerMin: limit, maxRecoveryPercent: limit, warmupMs: amount }),
+};
+const limits = { maxPeakPercent: limit, maxSlopeMiBPerMin: limit, maxRecoveryPercent: limit, warmupMs: amount };
+
+const Header = v.object({
+  ...common,
+  version: v.literal(2, (issue) => `this vramkit reads versions 1 and 2, not ${issue.received}; upgrade it`),
+  limits: v.object({ ...limits, maxFailedPercent: amount, recoveryFrom: v.picklist(['level', 'baseline']) }),
 });
+
+/** Version 1 does not say what `recovery` is measured from. A limit of the user's own, or the preset's route, shows it. */
+const HeaderV1 = v.pipe(
+  v.object({ ...common, version: v.literal(1), limits: v.object(limits) }),
+  v.transform((header): Header => {
+    const asked = header.limits.maxRecoveryPercent !== 20 || /\/v2\/transcribe(\?|$)/.test(header.target ?? '');
+    const recoveryFrom = asked ? 'baseline' : 'level';
+    return { ...header, version: 2, limits: { ...DEFAULT_LIMITS, ...header.limits, recoveryFrom } };
+  }),
+);
 
 const Reading = v.object({
   label: v.string(),
@@ -45,6 +61,8 @@ const Entry = v.variant('type', [
     ooms: v.nullish(amount),
     requests: v.optional(Requests),
   }),
+  // Readings from between the samples, each higher than any before it on its card.
+  v.object({ type: v.literal('peak'), atMs: amount, cards: v.array(Reading) }),
   v.object({ type: v.picklist(['load-end', 'rest-end', 'restart', 'end']), atMs: amount }),
   v.object({ type: v.picklist(['doubt', 'note']), message: v.string() }),
 ]);
@@ -63,19 +81,27 @@ export function applyEntry(recording: Recording, entry: Entry): void {
   if (entry.type === 'restart') recording.restartsMs.push(entry.atMs);
   if (entry.type === 'doubt') recording.doubts.push(entry.message);
   if (entry.type === 'note') recording.notes.push(entry.message);
+  if (entry.type === 'peak') {
+    for (const card of entry.cards) seriesFor(recording, card).peakBytes = card.usedBytes;
+  }
   if (entry.type !== 'sample') return;
   recording.ooms = entry.ooms;
   recording.requests = entry.requests ?? null;
-  for (const { label, index, uuid, usedBytes, totalBytes } of entry.cards) {
-    let series = recording.series.find((known) => (known.uuid ?? known.label) === (uuid ?? label));
-    if (!series) {
-      series = { label, index, uuid, atMs: new Column(), usedBytes: new Column(), totalBytes };
-      recording.series.push(series);
-    }
+  for (const card of entry.cards) {
+    const series = seriesFor(recording, card);
     series.atMs.push(entry.atMs);
-    series.usedBytes.push(usedBytes);
-    series.totalBytes = Math.max(series.totalBytes ?? 0, totalBytes ?? 0) || null;
+    series.usedBytes.push(card.usedBytes);
   }
+}
+
+function seriesFor(recording: Recording, { label, index, uuid, totalBytes }: Reading): Series {
+  let series = recording.series.find((known) => (known.uuid ?? known.label) === (uuid ?? label));
+  if (!series) {
+    series = { label, index, uuid, atMs: new Column(), usedBytes: new Column(), totalBytes };
+    recording.series.push(series);
+  }
+  series.totalBytes = Math.max(series.totalBytes ?? 0, totalBytes ?? 0) || null;
+  return series;
 }
 
 export function journalReader(): FileReader {
@@ -92,7 +118,9 @@ export function journalReader(): FileReader {
         throw badLine(line, `not one JSON object, as --record writes on each line (${messageOf(error)})`);
       }
       if (!recording) {
-        recording = beginRecording(parsed(Header, json, line));
+        recording = beginRecording(
+          parsed((json as { version?: unknown } | null)?.version === 1 ? HeaderV1 : Header, json, line),
+        );
         return;
       }
       const entry = parsed(Entry, json, line);

@@ -8,6 +8,8 @@ import { readMetrics } from './metrics-page';
 export interface Gauge {
   simulated: boolean;
   notes: string[];
+  /** The mean time between looks for the peak. Null when there is no card to fill. */
+  peakIntervalMs: number | null;
   read(signal: AbortSignal): Promise<Card[]>;
 }
 
@@ -27,6 +29,8 @@ export async function openGauge(plan: Plan, pidOf: () => number | undefined, sig
     return {
       simulated: first.simulated,
       notes: [...warnings, ...remote],
+      // Each look through nvidia-smi starts processes.
+      peakIntervalMs: first.source === 'nvidia-smi' ? 1000 : 25,
       async read(signal) {
         const [cards, pid] = [cardsOf(await probe.snapshot({ fresh: true, signal }), device), pidOf()];
         if (pid === undefined || wholeCard) return cards;
@@ -41,6 +45,7 @@ export async function openGauge(plan: Plan, pidOf: () => number | undefined, sig
   if (!metrics) throw unreadable("no metrics page was named whose figure for the server's RAM could stand in");
   return {
     simulated: false,
+    peakIntervalMs: null,
     notes: ["No GPU's memory can be read, so the server's RAM stands in. This says nothing about its VRAM."],
     async read(signal) {
       const { residentBytes } = await readMetrics(metrics, undefined, signal);

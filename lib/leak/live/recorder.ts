@@ -17,7 +17,7 @@ export class Recorder {
     const startedAt = new Date().toISOString();
     const header: Header = {
       format: 'vramkit-leak',
-      version: 1,
+      version: 2,
       startedAt,
       label: label ?? null,
       target,

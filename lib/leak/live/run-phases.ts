@@ -8,6 +8,7 @@ import { pauseUntil, repeat } from '../waiting';
 import { type Card, departure } from './cards';
 import type { Gauge } from './gauge';
 import { type Metrics, readMetrics } from './metrics-page';
+import { watchPeak } from './peak';
 import type { Recorder } from './recorder';
 import { ServerWatch } from './server-watch';
 import type { Subject } from './subject';
@@ -40,7 +41,7 @@ export class Run {
   }
 
   async perform(): Promise<void> {
-    const { plan, recorder, stop, baseline, metrics } = this.setting;
+    const { plan, gauge, recorder, stop, baseline, metrics } = this.setting;
     if (plan.oomMetric && metrics?.ooms === null) {
       recorder.say('note', `The metrics page has no ${plan.oomMetric} yet. Unless it appears, the run cannot pass.`);
     }
@@ -51,6 +52,7 @@ export class Run {
       this.#phases().finally(() => over.abort()),
       repeat(plan.pollMs, over.signal, () => this.#sample(over.signal)),
       repeat(plan.pollMs, over.signal, () => this.#scrape(over.signal)),
+      watchPeak(gauge, recorder, over.signal),
     ];
     await Promise.all(tasks).catch(async (error) => {
       stop.abort(error);
@@ -125,7 +127,9 @@ export class Run {
   #remarkOnStillness(): void {
     const { recorder, plan } = this.setting;
     const { series } = recorder.recording;
-    const levels = series.map(({ usedBytes }) => new Set(usedBytes.values));
+    const levels = series.map(({ usedBytes, peakBytes }) =>
+      new Set(usedBytes.values).add(peakBytes ?? usedBytes.values[0] ?? 0),
+    );
     if (levels.length === 0 || levels.some(({ size }) => size > 1)) return;
     // A server that uses a GPU always holds something there. A function may have freed all between two readings.
     if (plan.service && levels.every((level) => level.has(0))) {

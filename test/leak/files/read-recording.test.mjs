@@ -124,7 +124,7 @@ describe('a recording', () => {
   });
 
   test.each([
-    ['reads version 1, not 2', lines({ ...header, version: 2 })],
+    ['reads versions 1 and 2, not 3', lines({ ...header, version: 3 })],
     ['line 2: not one JSON object', `${lines(header)}{"type\n${lines(...entries)}`],
     ['line 2: not what --record writes (atMs', lines(header, { ...entries[0], atMs: 'soon' })],
     ['line 3: time goes backwards', lines(header, entries[1], entries[0])],
