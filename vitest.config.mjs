@@ -8,6 +8,8 @@ export default defineConfig({
     testTimeout: 120_000,
     hookTimeout: 120_000,
     expect: { poll: { timeout: 60_000, interval: 20 } },
+    // No test may write to the user's own history.
+    env: { VRAMKIT_HISTORY: 'off' },
     maxWorkers: '100%',
     projects: [
       { extends: true, test: { name: 'main', include: ['test/**/*.test.mjs'], exclude: [CHAOS] } },

@@ -1,4 +1,5 @@
 import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { stateFolder } from '../dist/state-folder.js';
 import { simulateGpus } from '../dist/testing/index.js';
@@ -7,15 +8,16 @@ import { simulateGpus } from '../dist/testing/index.js';
 export async function onSimulatedHost(cards, work) {
   const gpus = simulateGpus(cards);
   const ledger = mkdtempSync(join(dirname(stateFolder()), 'vramkit-bench-'));
+  const history = mkdtempSync(join(tmpdir(), 'vramkit-bench-'));
   const before = { ...process.env };
   delete process.env.CUDA_VISIBLE_DEVICES;
-  Object.assign(process.env, gpus.env, { VRAMKIT_STATE_DIR: ledger });
+  Object.assign(process.env, gpus.env, { VRAMKIT_STATE_DIR: ledger, VRAMKIT_HISTORY: join(history, 'history.jsonl') });
   try {
     return await work(gpus);
   } finally {
     for (const name of Object.keys(gpus.env)) delete process.env[name];
     Object.assign(process.env, before);
-    rmSync(ledger, { recursive: true, force: true });
+    for (const folder of [ledger, history]) rmSync(folder, { recursive: true, force: true });
     gpus.close();
   }
 }

@@ -10,7 +10,15 @@ const COLOURS = { 1: '#ffffff', 2: '#8b949e', 31: '#ff7b72', 32: '#56d364', 33: 
 const CELL = { width: 8.4, height: 18 };
 
 const gpus = simulateGpus('2x24G');
-const env = { ...process.env, ...gpus.env, TERM: 'xterm', NO_COLOR: '', NODE: process.execPath, CLI };
+const env = {
+  ...process.env,
+  ...gpus.env,
+  VRAMKIT_HISTORY: 'off',
+  TERM: 'xterm',
+  NO_COLOR: '',
+  NODE: process.execPath,
+  CLI,
+};
 
 /** A job that allocates `takes` and stays until we end. */
 async function startJob(label, vram, takes, ...flags) {

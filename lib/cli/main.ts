@@ -9,6 +9,7 @@ import { remark } from './terminal';
 const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
   ['status', () => import('./commands/status')],
   ['run', () => import('./commands/run')],
+  ['history', () => import('./commands/history')],
   ['doctor', () => import('./commands/doctor')],
   ['demo', () => import('./commands/demo')],
   ['estimate', () => import('./commands/estimate')],

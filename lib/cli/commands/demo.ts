@@ -28,7 +28,7 @@ async function demo(): Promise<void> {
   const gpus = simulateGpus('2x24G');
   process.once('exit', gpus.close).once('SIGINT', () => process.exit(130));
   for (const name of ['CUDA_VISIBLE_DEVICES', 'VRAMKIT_SOURCE']) delete process.env[name];
-  Object.assign(process.env, gpus.env);
+  Object.assign(process.env, gpus.env, { VRAMKIT_HISTORY: 'off' });
 
   print(`Two simulated 24 GiB cards, and ${SIZES_GIB.length} jobs of 2 to 20 GiB, each a real process.`);
   print('Like a model server, each takes a second to start before it allocates.');

@@ -49,6 +49,7 @@ export async function workshop() {
   writeFileSync(join(top, 'npmrc'), 'audit=false\nfund=false\nupdate-notifier=false\nnoproxy=127.0.0.1\n');
   const clean = {
     ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|VRAMKIT_)/i.test(name))),
+    VRAMKIT_HISTORY: 'off',
     npm_config_registry: `http://127.0.0.1:${registry.address().port}/`,
     npm_config_cache: join(top, 'cache'),
     npm_config_userconfig: join(top, 'npmrc'),

@@ -1,0 +1,7 @@
+// Each user's record of past jobs, and the sizes that are learnt from it.
+export { JobHistory } from './job-history';
+export { keyOf } from './key';
+export { historyPath } from './location';
+export { readHistory } from './read';
+export { checkKey, type JobRecord, type Outcome, VERSION } from './record';
+export { type LearntSize, retrySize } from './sizing';

@@ -1,0 +1,48 @@
+import { messageOf, type Warning } from '../errors';
+import { printable } from '../text/printable';
+import { appendRecord } from './append';
+import { historyPath } from './location';
+import { RecentRuns } from './recent-runs';
+import type { JobRecord } from './record';
+import { type LearntSize, learnSize } from './sizing';
+
+const REMEDY = 'Set VRAMKIT_HISTORY to a file that you can write, or to "off".';
+
+/** One key's part of the history. Trouble with the file is a warning, and never stops a job. */
+export class JobHistory {
+  readonly #key: string;
+  readonly #simulated: boolean;
+  readonly #warn: (warning: Warning) => void;
+  #recent: RecentRuns | undefined;
+
+  /** Runs on simulated cards and on real ones teach each other nothing. */
+  constructor(key: string, simulated: boolean, warn: (warning: Warning) => void) {
+    this.#key = key;
+    this.#simulated = simulated;
+    this.#warn = warn;
+  }
+
+  /** The size as of now. Cheap to call again. */
+  learn(): LearntSize | null {
+    const size = this.#withPath('read, so the job runs alone', (path) => {
+      this.#recent ??= new RecentRuns(path, this.#key, this.#simulated);
+      return learnSize(this.#recent.read());
+    });
+    return size ?? null;
+  }
+
+  save(record: JobRecord): void {
+    this.#withPath('written, so this run is not remembered', (path) => appendRecord(path, record));
+  }
+
+  #withPath<T>(failure: string, act: (path: string) => T): T | undefined {
+    try {
+      const path = historyPath();
+      return path === null ? undefined : act(path);
+    } catch (error) {
+      const message = printable(`the history cannot be ${failure}: ${messageOf(error)}. ${REMEDY}`);
+      this.#warn({ code: 'HISTORY_UNAVAILABLE', message });
+      return undefined;
+    }
+  }
+}

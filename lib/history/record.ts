@@ -1,0 +1,90 @@
+// The history is JSON, one record a line, and only ever appended to.
+import { arrayOf, boolean, type Check, integer, name, number, record, satisfying, text } from '../options/check';
+
+/** A later version may add fields. One that changes a meaning takes a new number, and this one passes it over. */
+export const VERSION = 1;
+export const LONGEST_KEY = 200;
+
+/**
+ * `out-of-reservation`: it failed after its limit refused it or after outgrowing its size, or it was ended for that.
+ * `interrupted`: someone told it to stop.
+ */
+export type Outcome = 'succeeded' | 'failed' | 'interrupted' | 'out-of-reservation';
+
+/** One run of a job. It never holds arguments or the environment. */
+export interface JobRecord {
+  version: typeof VERSION;
+  key: string;
+  label: string | null;
+  endedAtMs: number;
+  simulated: boolean;
+  /** As the ledger knows them: by UUID, failing that by PCI bus id or index. */
+  cards: string[];
+  /** Reserved on each card. 0 for a job with no size. */
+  vramBytes: number;
+  /** Whether it was held to `vramBytes`. */
+  limited: boolean;
+  /** The most that it held on any one card. */
+  peakBytes: number | null;
+  peakSource: string | null;
+  /** What it would have held, had its limit not refused it. */
+  wantedBytes: number | null;
+  waitedMs: number;
+  ranMs: number;
+  /** The exit status, or 128 plus the number of its signal. */
+  status: number;
+  outcome: Outcome;
+  /** Which try this was, from 1. */
+  attempts: number;
+}
+
+export const checkKey = satisfying<string>(
+  `text of 1 to ${LONGEST_KEY} characters`,
+  (value) => typeof value === 'string' && value !== '' && value.length <= LONGEST_KEY,
+);
+
+const amount = number(0, Number.MAX_SAFE_INTEGER);
+const orNull =
+  (check: Check<unknown>): Check<unknown> =>
+  (value, field) =>
+    value === null || check(value, field);
+
+const FIELDS: Record<keyof JobRecord, Check<unknown>> = {
+  version: integer(VERSION, VERSION),
+  key: checkKey,
+  label: orNull(text),
+  endedAtMs: number(0, 8.64e15),
+  simulated: boolean,
+  cards: arrayOf(text),
+  vramBytes: amount,
+  limited: boolean,
+  peakBytes: orNull(amount),
+  peakSource: orNull(name),
+  wantedBytes: orNull(amount),
+  waitedMs: amount,
+  ranMs: amount,
+  status: integer(),
+  outcome: name,
+  attempts: integer(1),
+};
+const CHECKS = Object.entries(FIELDS);
+
+/** Quotes within text are escaped, so this stands only at the start of a record. */
+const START = '{"version":';
+
+export const formatRecord = ({ version, key, ...rest }: JobRecord): string =>
+  `${JSON.stringify({ version, key, ...rest })}\n`;
+
+/** How every record with this key begins. */
+export const markOf = (key: string): string => `${START}${VERSION},"key":${JSON.stringify(key)}`;
+
+/** Null for a line that is damaged, or of another version. What a killed writer left ahead of a record is skipped. */
+export function parseRecord(line: string): JobRecord | null {
+  try {
+    const parsed = record(JSON.parse(line.slice(Math.max(0, line.lastIndexOf(START)))), 'record');
+    for (const [field, check] of CHECKS) check(parsed[field], field);
+    return parsed as unknown as JobRecord;
+  } catch {
+    return null;
+  }
+}
