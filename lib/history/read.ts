@@ -31,7 +31,7 @@ export interface History {
 export function readHistory(path: string): History {
   const history: History = { records: [], unreadable: [] };
   for (const file of [olderPath(path), path]) {
-    const lines = withFile(file, (fd) => decodeText(readFileSync(fd)).split('\n')) ?? [];
+    const lines = withFile(file, (fd) => decodeText(readFileSync(fd)).split(/\r\n?|\n/)) ?? [];
     for (const [index, line] of lines.entries()) {
       if (line.trim() === '') continue;
       const record = parseRecord(line);
