@@ -18,18 +18,18 @@ jobs:
       # The ledger's tests make namespaces and mounts of their own.
       options: --privileged --init
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
           # test/release builds the released version from the history.
           fetch-depth: 0
-      - uses: mamba-org/setup-micromamba@v2
+      - uses: mamba-org/setup-micromamba@v3
         with:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - run: bash .ci/run
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: prebuilds
           path: prebuilds
@@ -40,21 +40,21 @@ jobs:
     runs-on: windows-2022
     timeout-minutes: 20
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-node@v4
+      - uses: actions/setup-node@v6
         with:
           node-version: 22
       - run: npm ci --ignore-scripts
       - name: Test the addon as MSVC builds it
-        run: npm test -- test/platforms/windows test/cli/doctor test/capacity test/options test/text
+        run: npm test -- test/cli/doctor test/capacity test/options test/text && npm run test:slow -- test/platforms/windows
         shell: bash
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: prebuilds
           path: prebuilds
       - name: Test the prebuild
-        run: npx vitest run test/platforms/windows
+        run: npx vitest run --config test/slow.config.mjs test/platforms/windows
         env:
           PREBUILDS_ONLY: "1"

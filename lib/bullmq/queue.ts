@@ -1,5 +1,5 @@
 import { EventEmitter } from 'node:events';
-import { type JobType, Queue, type QueueOptions } from 'bullmq';
+import type { JobType, Queue, QueueOptions } from 'bullmq';
 import { VramkitError, type Warning } from '../errors';
 import { checkCwd, contentionWarning, preflight } from '../match/admission';
 import type { Margins } from '../match/types';
@@ -19,6 +19,12 @@ import { errorReporter, sparingWarner } from './warnings';
 
 const STATES: JobType[] = ['waiting', 'active', 'delayed', 'completed', 'failed'];
 const checkStates = check.arrayOf(check.oneOf([...STATES, 'prioritized', 'waiting-children']));
+
+// Every job here has a priority, and BullMQ gives `lifo` no effect on those.
+const LIFO_IGNORED = {
+  code: 'LIFO_IGNORED',
+  message: 'lifo has no effect in a fleet, where jobs run by priority and then by age. Give the job a higher priority.',
+};
 
 /** Adds jobs that go only to a `GpuWorker` of the same name that can hold them. */
 export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ error: [error: Error] }> {
@@ -121,6 +127,8 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
     const warning = contentionWarning(needs, workers, this.#margins);
     if (warning) this.#warn(warning);
 
+    if (rest.lifo) this.#warn(LIFO_IGNORED);
+
     const register = () => enrol(this.#link, needs, roundedNeeds(needs, workers, this.#margins));
     const startedAt = Date.now();
     const { id, isNew } = await register();
@@ -159,7 +167,7 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
   #queueOf(classId: string): Queue {
     let queue = this.#queues.get(classId);
     if (!queue || queue.closing) {
-      queue = new Queue(this.#link.queueName(classId), this.#bullOptions, this.#link.backendFactory);
+      queue = this.#link.openQueue(classId, this.#bullOptions);
       this.#queues.set(classId, queue.on('error', this.#report));
     }
     return queue;

@@ -147,8 +147,11 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
   }
 
   #openLane(classId: string, needs: ClassNeeds): Lane {
-    const lane = new Lane(this.#link, classId, needs, this.#bullOptions).on('error', this.#report);
-    for (const event of JOB_EVENTS) lane.on(event, (...args: unknown[]) => (this as EventEmitter).emit(event, ...args));
+    const lane = new Lane(this.#link, classId, needs, this.#bullOptions);
+    lane.worker.on('error', this.#report);
+    for (const event of JOB_EVENTS) {
+      lane.worker.on(event, (...args: unknown[]) => (this as EventEmitter).emit(event, ...args));
+    }
     return lane;
   }
 

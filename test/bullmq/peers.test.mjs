@@ -43,12 +43,18 @@ test('without bullmq all else works, and the subpath says what to install', asyn
   expect(await imported.ended).toMatchObject({ status: 1, stderr: expect.stringContaining(ADVICE) });
 });
 
-test('a bullmq that is too old is named', async () => {
+test.for([
+  ['4.18.2', ADVICE],
+  ['5.57.0', 'Run `npm install bullmq@5` for the latest 5.'],
+  ['7.0.0', ADVICE],
+])('bullmq %s is refused when the subpath is loaded', async ([version, advice]) => {
   const { modules, options } = project();
   mkdirSync(join(modules, 'bullmq'));
-  writeFileSync(join(modules, 'bullmq/index.js'), 'exports.Queue = class {};');
+  writeFileSync(join(modules, 'bullmq/index.js'), '');
+  writeFileSync(join(modules, 'bullmq/package.json'), JSON.stringify({ version }));
   const { stdout } = await node(attempt(`require('vramkit/bullmq')`), options).ended;
-  expect(stdout).toContain('MISSING_DEPENDENCY vramkit/bullmq needs bullmq 6.9 or later');
+  expect(stdout).toMatch(/^MISSING_DEPENDENCY vramkit.bullmq needs bullmq 6, or 5.58 or a later 5/);
+  expect(stdout).toContain(`is ${version}. ${advice}`);
 });
 
 test('without ioredis the constructor says what to install', async () => {

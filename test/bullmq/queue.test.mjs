@@ -86,6 +86,27 @@ test('ids, custom ids and events span all classes', async (context) => {
   expect(await results).toEqual([1, 2, 3, 3]);
 });
 
+test('QueueEvents hears of each removed job, once', async (context) => {
+  const { queue, connection } = await fleet(context);
+  const events = new QueueEvents(NAME, { connection, lastEventId: '0' });
+  context.onTestFinished(() => events.close());
+  const heard = [];
+  events.on('removed', ({ jobId, prev }) => heard.push(`${jobId} ${prev}`));
+  const first = await queue.add('a', {}, { vram: '1G' });
+  const second = await queue.add('b', {}, { vram: '1G', delay: 1e7 });
+  await first.remove();
+  await (await queue.queues())[0].remove(second.id);
+  await expect.poll(() => heard).toEqual(['1 prioritized', '2 delayed']);
+});
+
+test('lifo is said to have no effect', async (context) => {
+  const { queue, warnings } = await fleet(context);
+  await queue.add('a', {}, { lifo: false });
+  expect(warnings).toEqual([]);
+  await queue.add('b', {}, { lifo: true });
+  expect(warnings).toEqual([refusal('LIFO_IGNORED', 'Give the job a higher priority')]);
+});
+
 test('needs that are spelt differently share a class', async (context) => {
   const { queue } = await fleet(context);
   await queue.add('a', {}, { vram: '8G', requires: { tags: ['a', 'b'], arch: 'amd64' } });

@@ -75,7 +75,7 @@ test('a queue and a worker that never reached Redis can be closed', async (conte
     const both = [new GpuQueue('jobs', options), new GpuWorker('jobs', () => {}, options)];
     both[1].waitUntilReady().catch((error) => console.log(error.code));
     for (const one of both) one.on('error', () => one.close());`;
-  const { status, stdout } = await node(source, { env: cards('8G').env }).ended;
-  expect([status, stdout]).toEqual([0, 'POOL_CLOSED\n']);
+  const { status, stdout, stderr } = await node(source, { env: cards('8G').env }).ended;
+  expect([status, stdout], stderr).toEqual([0, 'POOL_CLOSED\n']);
   errors.length = 0;
 });

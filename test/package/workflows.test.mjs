@@ -22,6 +22,21 @@ test("so do the manual's", async (context) => {
   for (const text of examples) await expectClean(context, ['-'], text);
 });
 
+// The first major version of each that declares `runs.using: node24`.
+const ON_NODE_24 = {
+  'actions/checkout': 5,
+  'actions/setup-node': 5,
+  'actions/upload-artifact': 6,
+  'actions/download-artifact': 7,
+  'mamba-org/setup-micromamba': 3,
+};
+
+test('no action is one that was built for Node 20', () => {
+  const used = [...[...ours.map(read), ...examples].join('').matchAll(/uses: (\S+)@v(\d+)/g)];
+  expect(used.length).toBeGreaterThan(10);
+  expect(used.filter(([, action, major]) => !(major >= ON_NODE_24[action])).map(([line]) => line)).toEqual([]);
+});
+
 test('a self-hosted runner is used only on events that a fork cannot cause', () => {
   const selfHosted = [...ours.map(read), ...examples].filter((text) => text.includes('self-hosted'));
   expect(selfHosted).toContain(read('.github/workflows/gpu.yml'));

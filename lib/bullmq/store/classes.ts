@@ -23,7 +23,7 @@ const ENROL = script(`
   local function dropUnused()
     for _, id in ipairs(redis.call('ZRANGEBYSCORE', used, 0, time - ${UNUSED_MS})) do
       local queue, jobs = ARGV[1] .. id .. ':', 0
-      for _, state in ipairs({ 'completed', 'failed', 'prioritized', 'wait', 'active', 'delayed', 'waiting-children' }) do
+      for _, state in ipairs({ 'completed', 'failed', 'prioritized', 'wait', 'paused', 'active', 'delayed', 'waiting-children' }) do
         if jobs == 0 then jobs = redis.call('EXISTS', queue .. state) end
       end
       if jobs == 0 then

@@ -1,3 +1,4 @@
+import { newestEventId } from '../store/events';
 import type { Link } from '../store/link';
 import { classMarker, wakeWorkers, workerMarker } from '../store/markers';
 
@@ -11,6 +12,8 @@ export class Bell {
   readonly #workerId: string;
   readonly #onRing: () => void;
   readonly #onError: (error: unknown) => void;
+  #clientTakesSeveralKeys: boolean | undefined;
+  #lastEventId: string | undefined;
   #blocked: { classIds: string[]; interrupted: boolean } | undefined;
 
   constructor(link: Link, workerId: string, onRing: () => void, onError: (error: unknown) => void) {
@@ -32,16 +35,38 @@ export class Bell {
 
   async #block(classIds: string[]): Promise<void> {
     this.#blocked = { classIds, interrupted: false };
-    const keys = classIds.map((id) => classMarker(this.#link, id));
     try {
-      const key = await this.#link.popAny([workerMarker(this.#link, this.#workerId), ...keys], BLOCK_S);
-      const classId = classIds[keys.indexOf(key ?? '')];
-      if (classId) this.rung.add(classId);
+      if (this.#clientTakesSeveralKeys === undefined) this.#clientTakesSeveralKeys = await this.#trySeveralKeys();
+      else if (this.#clientTakesSeveralKeys) await this.#awaitMarker(classIds);
+      else await this.#awaitEvent();
       this.#onRing();
     } catch (error) {
       this.#onError(error);
     } finally {
       this.#blocked = undefined;
     }
+  }
+
+  /** ioredis and node-redis block on several keys. BullMQ's wrappers for Valkey Glide and Bun take only one. */
+  async #trySeveralKeys(): Promise<boolean> {
+    const own = workerMarker(this.#link, this.#workerId);
+    await wakeWorkers(this.#link, [this.#workerId]);
+    if ((await this.#link.popAny([own, own], 1).catch(() => undefined)) === own) return true;
+    // If the connection was at fault, this fails too, and the question stays open.
+    await this.#link.popAny(own, 1);
+    return false;
+  }
+
+  async #awaitMarker(classIds: string[]): Promise<void> {
+    const keys = classIds.map((id) => classMarker(this.#link, id));
+    const key = await this.#link.popAny([workerMarker(this.#link, this.#workerId), ...keys], BLOCK_S);
+    const classId = classIds[keys.indexOf(key ?? '')];
+    if (classId) this.rung.add(classId);
+  }
+
+  /** All classes write to one stream of events, so one key is enough. But each event wakes every idle worker. */
+  async #awaitEvent(): Promise<void> {
+    if (this.#lastEventId !== undefined) await this.#link.awaitEventAfter(this.#lastEventId, BLOCK_S);
+    this.#lastEventId = await newestEventId(this.#link);
   }
 }

@@ -1,52 +1,40 @@
 import { randomUUID } from 'node:crypto';
-import { type Job, Worker, type WorkerOptions } from 'bullmq';
+import type { Job, WorkerOptions } from 'bullmq';
 import { type Demand, readJob } from '../../match/input';
 import type { ClassNeeds } from '../job-class';
 import type { Link } from '../store/link';
+import type { ManualWorker } from '../versions/adapter';
 
-// BullMQ's codes for "no such job" and "not in that state".
-const PROMOTED_ALREADY = [-1, -3];
+// By their words, as the older versions of BullMQ give these errors no code.
+const PROMOTED_ALREADY = /^Missing key for job|is not in the delayed state/;
 
-/**
- * BullMQ's worker for one class, without its loop: we say when to fetch. Its lock renewal and its stalled check belong
- * to that loop, so they are started here.
- */
-export class Lane extends Worker {
+/** Fetches and runs the jobs of one class, when it is told to. */
+export class Lane {
   readonly classId: string;
   readonly demand: Demand;
-  readonly #work = new Map<Job, () => Promise<unknown>>();
+  readonly worker: ManualWorker;
 
   constructor(link: Link, classId: string, needs: ClassNeeds, options: WorkerOptions) {
-    super(link.queueName(classId), null, { ...options, autorun: false }, link.backendFactory);
     this.classId = classId;
     this.demand = readJob(needs);
-    if (!options.skipLockRenewal) this.lockManager.start();
-    this.startStalledCheckTimer().catch((error) => this.emit('error', error));
+    this.worker = link.openWorker(classId, options);
+    // BullMQ starts this in the loop that we do not run.
+    this.worker.startStalledCheckTimer().catch((error) => this.worker.emit('error', error));
   }
 
   fetch(): Promise<Job | undefined> {
-    return this.getNextJob(randomUUID(), { block: false });
-  }
-
-  /** Has BullMQ run `work` as the job's processor, and record the outcome. It may fail the job without calling it. */
-  async process(job: Job, work: () => Promise<unknown>): Promise<void> {
-    this.#work.set(job, work);
-    await this.processJob(job, job.token as string, () => false).finally(() => this.#work.delete(job));
+    return this.worker.getNextJob(randomUUID(), { block: false });
   }
 
   /** BullMQ moves a delayed job up only within a fetch, and by then we would have chosen without it. */
   async promote(jobId: string): Promise<void> {
-    await this.backend.promote(jobId).catch((error) => {
-      if (!PROMOTED_ALREADY.includes(error.code)) throw error;
+    await this.worker.promote(jobId).catch((error) => {
+      if (!PROMOTED_ALREADY.test(error.message)) throw error;
     });
   }
 
   /** For how long a rate limit holds its jobs back; 0 if none does. */
   async limitedForMs(): Promise<number> {
-    return Math.max(0, await this.backend.getRateLimitTtl(this.opts.limiter?.max));
-  }
-
-  protected override callProcessJob(job: Job): Promise<unknown> {
-    return (this.#work.get(job) as () => Promise<unknown>)();
+    return Math.max(0, await this.worker.rateLimitTtl());
   }
 }

@@ -61,7 +61,7 @@ export class Lanes {
 
   async close(): Promise<void> {
     this.#frozen = true;
-    await Promise.all([...this.#lanes.values()].map((lane) => lane.close(true)));
+    await Promise.all([...this.#lanes.values()].map((lane) => lane.worker.close(true)));
   }
 
   async #catchUp(revision: string): Promise<void> {
@@ -73,7 +73,9 @@ export class Lanes {
     for (const [id, lane] of this.#lanes) {
       if (classes.some((known) => known.id === id)) continue;
       this.#lanes.delete(id);
-      await lane.close(true);
+      await lane.worker.close(true);
     }
+    // BullMQ 5 holds a fetch until its worker is ready, which would start jobs out of order.
+    await Promise.allSettled([...this.#lanes.values()].map(({ worker }) => worker.waitUntilReady()));
   }
 }

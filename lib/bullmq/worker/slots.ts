@@ -67,7 +67,7 @@ export class Slots {
     this.#holds.add(hold);
     this.#settings.onChange();
     try {
-      await lane.process(job, () => this.#attempt(job, hold));
+      await lane.worker.process(job, () => this.#attempt(job, hold));
     } finally {
       if (!hold.parked) this.#vacate(hold);
     }

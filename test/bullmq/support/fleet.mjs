@@ -13,9 +13,9 @@ export const NAME = 'jobs';
 export const NO_POLL = { drainDelay: 3600 };
 
 /** A Redis and a queue on it, with what it takes to add simulated hosts. An error that no test takes fails the test. */
-export async function fleet(context, { persist, ...queueOptions } = {}) {
+export async function fleet(context, { persist, cluster, ...queueOptions } = {}) {
   needProgram(context, 'redis-server', "Debian's redis-server package");
-  const redis = await startRedis({ persist });
+  const redis = await startRedis({ persist, cluster });
   const connection = { ...redis.connection, retryStrategy: () => 50, maxRetriesPerRequest: null };
   const errors = [];
   const warnings = [];

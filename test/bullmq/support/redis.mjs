@@ -17,11 +17,13 @@ async function freePort() {
 }
 
 /** A redis-server of our own on loopback. With `persist`, it writes each change to disk before it answers. */
-export async function startRedis({ persist = false } = {}) {
+export async function startRedis({ persist = false, cluster = false } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'vramkit-redis-'));
   const port = await freePort();
   const args = ['--bind', HOST, '--port', String(port), '--dir', folder, '--save', ''];
   if (persist) args.push('--appendonly', 'yes', '--appendfsync', 'always');
+  if (cluster)
+    args.push('--cluster-enabled', 'yes', '--cluster-announce-ip', HOST, '--cluster-port', `${await freePort()}`);
   let server;
 
   const start = () =>
