@@ -1,4 +1,4 @@
-# The same two libraries as binding.gyp, for cmake-js: `npm run build:cmake`.
+# The same libraries as binding.gyp, for cmake-js: `npm run build:cmake`.
 cmake_minimum_required(VERSION 3.15)
 project(vramkit LANGUAGES CXX)
 
@@ -33,6 +33,18 @@ file(GLOB simulator_sources native/simulator/*.cc)
 add_library(vramkit_simulator SHARED ${simulator_sources})
 target_compile_definitions(vramkit_simulator PRIVATE VRAMKIT_SIMULATOR)
 target_link_libraries(vramkit_simulator PRIVATE Threads::Threads)
+
+if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  file(GLOB count_sources native/limit/*.cc)
+  target_sources(vramkit_simulator PRIVATE ${count_sources})
+
+  # Preloaded into every process of a limited job, so it uses nothing of the C++ runtime.
+  file(GLOB preload_sources native/limit/preload/*.cc)
+  add_library(vramkit_limit SHARED ${count_sources} ${preload_sources})
+  target_compile_options(vramkit_limit PRIVATE -fno-exceptions -fno-rtti -fvisibility-inlines-hidden)
+  target_link_options(vramkit_limit PRIVATE -Wl,--as-needed)
+  target_link_libraries(vramkit_limit PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
+endif()
 
 # On Windows cmake-js makes Node's import library from a list of its symbols.
 if(MSVC AND CMAKE_JS_NODELIB_DEF AND CMAKE_JS_NODELIB_TARGET)

@@ -2,8 +2,10 @@
   # `npm run prebuilds` sets this when it builds for Windows on Linux.
   "variables": { "target_os%": "<(OS)" },
   "target_defaults": {
-    "cflags_cc!": ["-fno-exceptions"],
-    "cflags_cc": ["-std=c++17", "-fexceptions", "-fvisibility=hidden"],
+    "cflags_cc": ["-std=c++17", "-fvisibility=hidden"],
+    "target_conditions": [
+      ["_target_name!='vramkit_limit'", { "cflags_cc!": ["-fno-exceptions"], "cflags_cc": ["-fexceptions"] }]
+    ],
     "msvs_settings": { "VCCLCompilerTool": { "ExceptionHandling": 1 } },
     "xcode_settings": { "GCC_ENABLE_CPP_EXCEPTIONS": "YES" },
     "defines!": ["_HAS_EXCEPTIONS=0"],
@@ -17,6 +19,8 @@
     {
       "target_name": "vramkit",
       "sources": [
+        "native/counts.cc",
+        "native/cuda_trial.cc",
         "native/driver.cc",
         "native/file_locks.cc",
         "native/nvml_probe.cc",
@@ -38,9 +42,37 @@
       # Not a .node file: node-gyp-build loads the first of those that it finds.
       "target_name": "vramkit_simulator",
       "win_delay_load_hook": "false",
-      "sources": ["native/simulator/machine.cc", "native/simulator/nvml_functions.cc", "native/simulator/system.cc"],
+      "sources": [
+        "native/simulator/allocate.cc",
+        "native/simulator/machine.cc",
+        "native/simulator/nvml_functions.cc",
+        "native/simulator/selection.cc",
+        "native/simulator/system.cc"
+      ],
+      "conditions": [["target_os=='linux'", { "sources": ["native/limit/card_limit.cc", "native/limit/share.cc"] }]],
       "defines": ["VRAMKIT_SIMULATOR"],
       "target_conditions": [["'<(target_os)'=='win'", { "product_extension": "dll" }, { "product_extension": "so" }]]
     }
+  ],
+  "conditions": [
+    ["target_os=='linux'", {
+      "targets": [
+        {
+          # Preloaded into every process of a limited job, so it uses nothing of the C++ runtime.
+          "target_name": "vramkit_limit",
+          "target_conditions": [["1==1", { "product_extension": "so" }]],  # later than node-gyp's "node"
+          "sources": [
+            "native/limit/card_limit.cc",
+            "native/limit/share.cc",
+            "native/limit/preload/driver_calls.cc",
+            "native/limit/preload/holdings.cc",
+            "native/limit/preload/ioctl.cc",
+            "native/limit/preload/objects.cc"
+          ],
+          "cflags_cc": ["-fno-exceptions", "-fvisibility-inlines-hidden"],
+          "ldflags": ["-Wl,--as-needed"]
+        }
+      ]
+    }]
   ]
 }

@@ -10,6 +10,7 @@ export type ErrorCode =
   | 'POOL_CLOSED'
   | 'LEASE_RELEASED'
   | 'LEDGER_UNAVAILABLE'
+  | 'LIMIT_UNAVAILABLE'
   | 'SPAWN_FAILED'
   | 'OUT_OF_MEMORY'
   | 'INVALID_PINS'

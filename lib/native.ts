@@ -8,6 +8,11 @@ type DriverHandle = number & { readonly brand: unique symbol };
 /** As native/reading.h describes it. */
 export type RawReading = [numbers: Float64Array, texts: string];
 
+/** lib/limit/count.ts says what these mean. */
+export interface RawCount extends Record<'limitBytes' | 'refusals' | 'refusedBytes' | 'usedAtRefusalBytes', number> {
+  cards: Record<'instance' | 'usedBytes' | 'chargedBytes' | 'peakBytes' | 'peakChargedBytes', number>[];
+}
+
 export interface Addon {
   /** Uses the first of `candidates` that starts. `machine` is the simulator's file, or empty. */
   openDriver(candidates: string[], machine: string): DriverHandle;
@@ -15,13 +20,19 @@ export interface Addon {
   read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (reading: RawReading) => void): number;
   /** Takes a request out of the driver's queue, unless its turn has come. */
   withdraw(driver: DriverHandle, ticket: number): void;
-  /** Null when the time runs out. */
+  /** Null when the time runs out. With Infinity, the driver is called on this thread. */
   readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): RawReading | null;
   /** An `Outcome` of native/simulator/interface.h. */
   allocateSimulated(library: string, machine: string, device: number, bytes: number): number;
   /** False when someone else holds the lock. Never blocks. */
   tryLock(fd: number, exclusive: boolean): boolean;
   unlock(fd: number): void;
+  /** Linux only. -1 is no limit. An empty file becomes a job's count. */
+  setCountLimit?(fd: number, bytes: number): void;
+  /** Linux only. Null if the file is no count of this format. */
+  readCount?(fd: number): RawCount | null;
+  /** Linux only. CUDA's code for an allocation on the first visible device, which is never freed. */
+  allocateWithCuda?(bytes: number): number;
   /** Windows only: every process, with its parent. */
   listParents?(): [pid: number, parent: number][];
   /** Windows only: all that this process starts from now on ends when it does. */

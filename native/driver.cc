@@ -1,6 +1,7 @@
 #include "driver.h"
 
 #include <thread>
+#include <utility>
 
 #include "simulator/interface.h"
 
@@ -50,10 +51,14 @@ Driver& Driver::At(unsigned number) {
 Driver::Driver(std::vector<std::string> candidates, std::string machine)
     : candidates_(std::move(candidates)), machine_(std::move(machine)) {}
 
-int64_t Driver::Submit(std::shared_ptr<Request> request) {
-  std::unique_lock lock(mutex_);
+void Driver::EnsureServing() {
   if (!serving_) std::thread(&Driver::Serve, this).detach();
   serving_ = true;
+}
+
+int64_t Driver::Submit(std::shared_ptr<Request> request) {
+  std::unique_lock lock(mutex_);
+  EnsureServing();
   const int64_t ticket = ++last_ticket_;
   requests_.emplace(ticket, std::move(request));
   lock.unlock();
@@ -77,24 +82,50 @@ std::optional<Reading> Driver::Await(Wanted wanted, std::chrono::milliseconds ti
   return std::move(request->reading);
 }
 
+Reading Driver::ReadHere(Wanted wanted) {
+  Reading reading = ReadInTurn(wanted);
+  // The driver's thread is still what lets go of NVML.
+  std::lock_guard lock(mutex_);
+  read_here_ = true;
+  EnsureServing();
+  return reading;
+}
+
 void Driver::Serve() {
   for (;;) {
     if (const auto request = NextRequest()) {
-      request->Answer(Read(request->wanted));
+      request->Answer(ReadInTurn(request->wanted));
       continue;
     }
-    session_.reset();
+    {
+      std::lock_guard turn(session_mutex_);
+      SelectMachine();
+      session_.reset();
+    }
     std::lock_guard lock(mutex_);
-    serving_ = !requests_.empty();
+    serving_ = !requests_.empty() || read_here_;
     if (!serving_) return;
   }
 }
 
-// Null once the thread has been idle for kIdleTime.
+// Null once nobody has read for kIdleTime, or up to twice that after ReadHere.
 std::shared_ptr<Request> Driver::NextRequest() {
   std::unique_lock lock(mutex_);
-  if (!submitted_.wait_for(lock, kIdleTime, [&] { return !requests_.empty(); })) return nullptr;
+  while (!submitted_.wait_for(lock, kIdleTime, [&] { return !requests_.empty(); })) {
+    if (!std::exchange(read_here_, false)) return nullptr;
+  }
   return std::move(requests_.extract(requests_.begin()).mapped());
+}
+
+// The simulator keeps its choice of machine for each thread.
+void Driver::SelectMachine() {
+  if (session_ && select_machine_) select_machine_(machine_.c_str());
+}
+
+Reading Driver::ReadInTurn(Wanted wanted) {
+  std::lock_guard turn(session_mutex_);
+  SelectMachine();
+  return Read(wanted);
 }
 
 Reading Driver::Read(Wanted wanted) {
@@ -106,7 +137,7 @@ Reading Driver::Read(Wanted wanted) {
   out.EndList();
   if (!out.Flag(session_ != nullptr)) return out;
   out.Text(library_file_);
-  out.Flag(simulated_);
+  out.Flag(select_machine_ != nullptr);
   if (session_->Write(wanted, out)) return out;
   // Every card failed. A new start finds them again, or tells what became of the driver.
   session_.reset();
@@ -131,9 +162,8 @@ void Driver::TryToStart(const std::string& path, Reading& out) {
   library_file_ = library->FileOf("nvmlInit_v2");
   if (library_file_.find("/stubs/") != std::string::npos) return fail("", library_file_, nvml::kSuccess);
 
-  auto* select = library->Find<decltype(vramkitSelectMachine)>("vramkitSelectMachine");
-  simulated_ = select != nullptr;
-  if (select) select(machine_.c_str());
+  select_machine_ = library->Find<decltype(vramkitSelectMachine)>("vramkitSelectMachine");
+  if (select_machine_) select_machine_(machine_.c_str());
 
   auto session = std::make_unique<Session>(std::move(library));
   const nvml::Status status = session->Start();

@@ -1,4 +1,4 @@
-// The one thread that talks to an NVML library.
+// One NVML library, and the thread that talks to it for all who may not block.
 //
 // A driver call can block for ever, so the thread is never joined and a Driver is never destroyed. Callers on any
 // thread share it, and may stop waiting at any time.
@@ -42,12 +42,18 @@ class Driver {
   // Blocks for a reading; nothing if the time runs out first.
   std::optional<Reading> Await(Wanted wanted, std::chrono::milliseconds timeout);
 
+  // Reads on the calling thread, which saves the hop to the driver's and cannot be given up.
+  Reading ReadHere(Wanted wanted);
+
  private:
   Driver(std::vector<std::string> candidates, std::string machine);
 
+  void EnsureServing();
   void Serve();
   std::shared_ptr<Request> NextRequest();
+  Reading ReadInTurn(Wanted wanted);
   Reading Read(Wanted wanted);
+  void SelectMachine();
   void TryToStart(const std::string& path, Reading& out);
 
   const std::vector<std::string> candidates_;
@@ -58,11 +64,13 @@ class Driver {
   std::map<int64_t, std::shared_ptr<Request>> requests_;  // by ticket, and so in order
   int64_t last_ticket_ = 0;
   bool serving_ = false;
+  bool read_here_ = false;  // since the driver's thread last looked
 
-  // Only the driver's thread touches these.
+  // Held across the driver's calls. It guards what follows.
+  std::mutex session_mutex_;
   std::unique_ptr<Session> session_;
   std::string library_file_;
-  bool simulated_ = false;
+  void (*select_machine_)(const char*) = nullptr;  // only the simulator has it
 };
 
 }  // namespace vramkit

@@ -1,8 +1,11 @@
 // The addon's entry, and NVML as JavaScript sees it. lib/native.ts has the types.
 #include <napi.h>
 
+#include <cmath>
 #include <cstring>
 
+#include "counts.h"
+#include "cuda_trial.h"
 #include "driver.h"
 #include "file_locks.h"
 #include "simulator/interface.h"
@@ -124,8 +127,10 @@ void Withdraw(const Napi::CallbackInfo& info) { DriverIn(info).Withdraw(info[1].
 
 // readSync(driver, processes, telemetry, timeoutMs)
 Napi::Value ReadSync(const Napi::CallbackInfo& info) {
-  const std::chrono::milliseconds timeout(info[3].As<Napi::Number>().Int64Value());
-  const auto reading = DriverIn(info).Await(WantedIn(info), timeout);
+  const double timeout_ms = info[3].As<Napi::Number>();
+  const auto reading = std::isinf(timeout_ms)
+                           ? DriverIn(info).ReadHere(WantedIn(info))
+                           : DriverIn(info).Await(WantedIn(info), std::chrono::milliseconds(static_cast<int64_t>(timeout_ms)));
   if (!reading) return info.Env().Null();
   const napi_value value = ToJavaScript(info.Env(), *reading);
   if (!value) throw Napi::Error::New(info.Env());
@@ -163,6 +168,11 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["allocateSimulated"] = Napi::Function::New<AllocateSimulated>(env);
   exports["tryLock"] = Napi::Function::New<TryLock>(env);
   exports["unlock"] = Napi::Function::New<Unlock>(env);
+#ifdef __linux__
+  exports["setCountLimit"] = Napi::Function::New<SetCountLimit>(env);
+  exports["readCount"] = Napi::Function::New<ReadCount>(env);
+  exports["allocateWithCuda"] = Napi::Function::New<AllocateWithCuda>(env);
+#endif
 #ifdef _WIN32
   exports["listParents"] = Napi::Function::New<ListParents>(env);
   exports["endChildrenWithUs"] = Napi::Function::New<EndChildrenWithUs>(env);

@@ -10,6 +10,7 @@ const LAYERS = [
   ['bullmq', 'metrics'],
   ['match', 'builds', 'leak', 'pool', 'testing'],
   ['capacity', 'leases'],
+  ['limit'],
   ['history', 'probe'],
   ['native', 'start-command', 'state-folder'],
   ['options'],
@@ -62,7 +63,7 @@ test.for(PURE)('%s reaches no file, process, socket or driver', (entry) => {
 test('every file is reached from an entry point', () => {
   const { exports } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
   const subpaths = Object.values(exports).flatMap((entry) => /dist\/(.*)\.js/.exec(entry.default ?? '')?.[1] ?? []);
-  const reached = new Set([...subpaths, 'cli/main', 'cli/demo/job']);
+  const reached = new Set([...subpaths, 'cli/main', 'cli/demo/job', 'cli/doctor/limit-job']);
   for (const file of reached)
     if (files.includes(file)) for (const target of importsOf(file, { types: true })) reached.add(target);
   expect(files.filter((file) => !reached.has(file))).toEqual([]);

@@ -1,4 +1,4 @@
-// What a snapshot costs beside its peers, all on the same simulated machine: 8 cards, 32 processes.
+// What a snapshot costs beside its peers, all on the same simulated machine.
 // NVML_PYTHON names a Python that has nvidia-ml-py (conda-forge); the default is python3.
 import { deepStrictEqual } from 'node:assert';
 import { spawn } from 'node:child_process';
@@ -20,7 +20,7 @@ const ROUNDS = 21;
 const RUNS = 1000;
 
 // The calls that the addon makes for each card, with handles and names kept as the addon keeps them.
-// It prints one reading, and then the median time of a round for each line that it is sent.
+// It prints one reading, and then the median time of as many readings as each line that it is sent says.
 const PYTHON = `
 import ctypes, json, statistics, sys, time, pynvml
 pynvml.nvmlLib = ctypes.CDLL(sys.argv[1])
@@ -45,7 +45,7 @@ def timed():
     return (time.perf_counter() - start) * 1000
 
 print(json.dumps([read(card) for card in cards]), flush=True)
-for line in sys.stdin: print(statistics.median(timed() for _ in range(${RUNS})), flush=True)
+for line in sys.stdin: print(statistics.median(timed() for _ in range(int(line))), flush=True)
 `;
 
 const micros = (ms) => `${(ms * 1000).toFixed(0)} µs`;
@@ -61,17 +61,18 @@ async function inTurns(...sides) {
   return times.map(median);
 }
 
-function syncMs() {
+function syncMs(runs, options) {
   return median(
-    Array.from({ length: RUNS }, () => {
+    Array.from({ length: runs }, () => {
       const start = performance.now();
-      snapshotSync();
+      snapshotSync(options);
       return performance.now() - start;
     }),
   );
 }
 
-async function besidePython(gpus, children) {
+/** The median time of a snapshot with each of these options, and then nvidia-ml-py's. */
+async function besidePython(gpus, children, runs, eachOptions) {
   const args = ['-c', PYTHON, native().simulator, gpus.env.VRAMKIT_SIMULATE_FILE];
   const python = spawn(process.env.NVML_PYTHON ?? 'python3', args, { stdio: ['pipe', 'pipe', 'inherit'] });
   children.push(python);
@@ -83,12 +84,10 @@ async function besidePython(gpus, children) {
     return JSON.parse(value);
   };
   deepStrictEqual(await answer(), essence(snapshotSync()));
-  const [ours, theirs] = await inTurns(syncMs, () => {
-    python.stdin.write('\n');
+  return inTurns(...eachOptions.map((options) => () => syncMs(runs, options)), () => {
+    python.stdin.write(`${runs}\n`);
     return answer();
   });
-  const work = `snapshotSync(), ${CARDS} cards, ${PROCESSES} processes: ${micros(ours)}`;
-  return row({ work, beside: `nvidia-ml-py, the same calls: ${micros(theirs)}`, value: ours / theirs, atMost: 0.33 });
 }
 
 // The stand-in is a small native program, so these rows count little but the starting of processes.
@@ -133,21 +132,22 @@ function callsPerCard() {
   return row({ work, beside: `one for each card: ${100 * CARDS}`, value: calls / 100 / CARDS, atMost: 1.2 });
 }
 
-export default async function measure() {
-  const gpus = simulateGpus(`${CARDS}x24G`);
+/** Runs `work` with simulated cards in the environment, and processes that hold memory on them in turn. */
+async function withMachine(cards, processes, faults, work) {
+  const gpus = simulateGpus(`${cards}x24G`, faults);
   const folder = mkdtempSync(join(tmpdir(), 'vramkit-bench-'));
   const before = { ...process.env };
   const children = [];
   Object.assign(process.env, gpus.env, { PATH: folder + delimiter + before.PATH });
   try {
     const cwd = fileURLToPath(new URL('../..', import.meta.url));
-    while (children.length < PROCESSES) {
-      const hold = `require('vramkit/testing').allocate('1G', { device: ${children.length % CARDS} })`;
+    while (children.length < processes) {
+      const hold = `require('vramkit/testing').allocate('1G', { device: ${children.length % cards} })`;
       children.push(spawn(process.execPath, ['-e', `${hold}; console.log(); process.stdin.resume()`], { cwd }));
       await once(children.at(-1).stdout, 'readable');
     }
-    deepStrictEqual(snapshotSync().devices.flatMap(({ processes }) => processes).length, PROCESSES);
-    return [await besidePython(gpus, children), ...(await besidePrograms(folder)), callsPerCard()];
+    deepStrictEqual(snapshotSync().devices.flatMap((card) => card.processes).length, processes);
+    return await work(gpus, children, folder);
   } finally {
     for (const child of children) child.kill();
     for (const name of Object.keys(gpus.env)) delete process.env[name];
@@ -155,4 +155,34 @@ export default async function measure() {
     gpus.close();
     rmSync(folder, { recursive: true });
   }
+}
+
+export default async function measure() {
+  const rows = await withMachine(CARDS, PROCESSES, {}, async (gpus, children, folder) => {
+    const [ours, theirs] = await besidePython(gpus, children, RUNS, [undefined]);
+    const work = `snapshotSync(), ${CARDS} cards, ${PROCESSES} processes, calls that cost nothing: ${micros(ours)}`;
+    const first = row({
+      work,
+      beside: `nvidia-ml-py, the same calls: ${micros(theirs)}`,
+      value: ours / theirs,
+      atMost: 0.33,
+    });
+    return [first, ...(await besidePrograms(folder)), callsPerCard()];
+  });
+  for (const [cards, processes] of [
+    [1, 0],
+    [1, 3],
+    [CARDS, PROCESSES],
+  ]) {
+    const [usual, direct, theirs] = await withMachine(cards, processes, { realCallTimes: true }, (gpus, children) =>
+      besidePython(gpus, children, RUNS / 10, [undefined, { timeoutMs: Infinity }]),
+    );
+    const setting = `${cards} card${cards > 1 ? 's' : ''}, ${processes} processes, an H200's call times`;
+    const beside = `nvidia-ml-py: ${micros(theirs)}`;
+    rows.push(
+      row({ work: `snapshotSync(), ${setting}: ${micros(usual)}`, beside, value: usual / theirs }),
+      row({ work: `the same with \`timeoutMs: Infinity\`: ${micros(direct)}`, beside, value: direct / theirs }),
+    );
+  }
+  return rows;
 }

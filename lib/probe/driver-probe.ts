@@ -1,6 +1,6 @@
 // A probe over real sources: tries them in order, and says why it stepped down.
 import { VramkitError, type Warning } from '../errors';
-import { boolean, number, object, signal } from '../options/check';
+import { boolean, number, object, orInfinity, signal } from '../options/check';
 import { LONGEST_TIMER_MS } from '../options/duration';
 import type { SourcePlan } from './settings';
 import { SharedReading } from './shared-reading';
@@ -13,7 +13,7 @@ export const SNAPSHOT_OPTIONS = {
   processes: boolean,
   telemetry: boolean,
   fresh: boolean,
-  timeoutMs: number(1, LONGEST_TIMER_MS),
+  timeoutMs: orInfinity(number(1, LONGEST_TIMER_MS)),
   signal,
 };
 const checkOptions = object(SNAPSHOT_OPTIONS);

@@ -1,3 +1,4 @@
+import { LONGEST_TIMER_MS } from '../options/duration';
 import { probeTimeout } from './source';
 import type { Snapshot } from './types';
 
@@ -40,7 +41,9 @@ export class SharedReading {
       const caller: Caller = { resolve: leaving(resolve), reject: leaving(reject) };
       const abort = () => caller.reject(signal?.reason);
       // The immediate lets an answer in first, where it was the event loop that was late and not the driver.
-      const timer = setTimeout(() => setImmediate(() => caller.reject(probeTimeout(timeoutMs))), timeoutMs);
+      const timeOut = () => setImmediate(() => caller.reject(probeTimeout(timeoutMs)));
+      // With no time-out, a timer is still what keeps the process alive for the answer.
+      const timer = timeoutMs === Infinity ? setInterval(() => {}, LONGEST_TIMER_MS) : setTimeout(timeOut, timeoutMs);
       signal?.addEventListener('abort', abort);
       callers.add(caller);
       if (!running) void this.#serveQueued();

@@ -66,7 +66,10 @@ export interface SnapshotOptions {
   telemetry?: boolean;
   /** Never share a reading that began before this call. Default: false. */
   fresh?: boolean;
-  /** How long the driver may take before `PROBE_TIMEOUT`. Default: 10000. */
+  /**
+   * How long the driver may take before `PROBE_TIMEOUT`. Default: 10000. With `Infinity`, `snapshotSync` calls the
+   * driver directly, which is faster, and blocks for ever if the driver does.
+   */
   timeoutMs?: number;
   signal?: AbortSignal;
 }

@@ -15,6 +15,7 @@ export interface Allocation {
 // `Outcome` in native/simulator/interface.h.
 const NO_ROOM = 1;
 const UNUSABLE = 2;
+const OVER_LIMIT = 6;
 const WHY_NOT: Record<number, string> = {
   [UNUSABLE]: 'is lost, hidden or not there',
   3: 'takes one process (compute mode Exclusive_Process), and has it',
@@ -57,9 +58,10 @@ export function allocateOn(machine: string, visible: string | undefined, size: S
 
   const outcome = change(bytes);
   if (WHY_NOT[outcome]) throw new VramkitError('NO_DEVICES', `simulated device ${device} ${WHY_NOT[outcome]}`);
-  if (outcome === NO_ROOM) {
+  if (outcome === NO_ROOM || outcome === OVER_LIMIT) {
     const card = target && target.parent >= 0 ? `${target.parent}'s slice` : target?.index;
-    throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${card} has no room for ${formatBytes(bytes)}`);
+    const where = outcome === OVER_LIMIT ? " within this job's limit" : '';
+    throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${card} has no room for ${formatBytes(bytes)}${where}`);
   }
   return {
     free() {

@@ -1,4 +1,5 @@
 import { arrayOf, boolean, integer, object, oneOf } from '../options/check';
+import { LONGEST_TIMER_MS } from '../options/duration';
 import { FAULT_OFFSETS, offsetOf, writeWord } from '../probe/simulator/machine-file';
 
 /** What real drivers are known to do. */
@@ -23,12 +24,16 @@ export interface Faults {
   hostPids?: boolean;
   /** How long memory stays in use after its process has ended. */
   returnLagMs?: number;
+  /** How long a process's memory shows on the card before the process is listed (some 60 on an H200). */
+  listLagMs?: number;
+  /** Reading the memory and the processes takes as long as on an H200. */
+  realCallTimes?: boolean;
 }
 
 const DRIVER_STATUS = { working: 0, missing: 9, mismatched: 18 };
 
 export function playFaults(machine: string, cardCount: number, faults: Faults | undefined): void {
-  const { driver, lostCards, cardsNeedingReset, ...switches } = object({
+  const { driver, lostCards, cardsNeedingReset, listLagMs, realCallTimes, ...switches } = object({
     driver: oneOf(['working', 'missing', 'mismatched']),
     lostCards: arrayOf(integer(0, cardCount - 1)),
     cardsNeedingReset: arrayOf(integer(0, cardCount - 1)),
@@ -39,12 +44,16 @@ export function playFaults(machine: string, cardCount: number, faults: Faults | 
     hideProcesses: boolean,
     hostPids: boolean,
     returnLagMs: integer(0),
+    listLagMs: integer(0, LONGEST_TIMER_MS),
+    realCallTimes: boolean,
   })(faults, 'faults');
 
   if (driver) writeWord(machine, FAULT_OFFSETS.driverStatus, DRIVER_STATUS[driver]);
   for (let card = 0; card < cardCount; card++) {
     if (lostCards) writeWord(machine, offsetOf(card, 'lost'), Number(lostCards.includes(card)));
     if (cardsNeedingReset) writeWord(machine, offsetOf(card, 'needsReset'), Number(cardsNeedingReset.includes(card)));
+    if (listLagMs !== undefined) writeWord(machine, offsetOf(card, 'listLagMs'), listLagMs);
+    if (realCallTimes !== undefined) writeWord(machine, offsetOf(card, 'realCallTimes'), Number(realCallTimes));
   }
   for (const [name, value] of Object.entries(switches)) {
     writeWord(machine, FAULT_OFFSETS[name as keyof typeof switches], Number(value));

@@ -15,6 +15,8 @@ export interface SimulatedCard {
   memory: Size;
   /** What the driver keeps for itself. Default: 0. */
   reserved?: Size;
+  /** What each process takes with its first allocation and keeps, as a CUDA context does (518M on an H200). Default: 0. */
+  context?: Size;
   name?: string;
   /** Turns MIG on, with up to 7 slices of these sizes. */
   mig?: Size[];
@@ -46,6 +48,7 @@ const checkCard = object(
   {
     memory: parseSize,
     reserved: parseSize,
+    context: parseSize,
     name,
     mig: arrayOf(parseSize),
     unified: boolean,
@@ -55,7 +58,7 @@ const checkCard = object(
 );
 
 function toPlan(value: unknown, field: string): CardPlan {
-  const { memory, reserved = 0, mig = [], ...rest } = checkCard(value, field);
+  const { memory, reserved = 0, context, mig = [], ...rest } = checkCard(value, field);
   if (reserved >= memory) throw invalid(`${field}.memory`, 'more than the reserve', memory);
   if (mig.length > MOST_SLICES) throw invalid(`${field}.mig`, `at most ${MOST_SLICES} slices`, mig.length);
   if (mig.includes(0) || mig.reduce((sum, bytes) => sum + bytes, reserved) > memory) {
@@ -65,7 +68,7 @@ function toPlan(value: unknown, field: string): CardPlan {
       mig.map((bytes) => formatBytes(bytes)).join(', '),
     );
   }
-  return { totalBytes: memory, reservedBytes: reserved, sliceBytes: mig, ...rest };
+  return { totalBytes: memory, reservedBytes: reserved, sliceBytes: mig, contextBytes: context, ...rest };
 }
 
 function remove(folder: string): void {

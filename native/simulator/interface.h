@@ -13,12 +13,13 @@
 
 namespace vramkit::simulator {
 // lib/testing/allocate.ts has the words for each.
-enum Outcome : int { kDone, kNoRoom, kUnusable, kTaken, kProhibited, kNeedsReset };
+enum Outcome : int { kDone, kNoRoom, kUnusable, kTaken, kProhibited, kNeedsReset, kOverLimit };
 }  // namespace vramkit::simulator
 
 extern "C" {
 
-// Names the machine file that NVML's functions answer from, on the calling thread.
+// Names the machine file that NVML's functions answer from, on the calling thread. Threads that name the same file
+// share one started NVML, and must take turns.
 SIMULATOR_EXPORT void vramkitSelectMachine(const char* path);
 
 // Changes what this process holds on a device by `bytes`, which may be negative. Returns an Outcome.

@@ -40,14 +40,20 @@ struct Device {
   // Version 0.1.0 shares these files, and has zeros from here on: each must mean "as usual".
   Word compute_mode;  // NVML's number
   Word needs_reset;
-  Word unused[4];
+  Word context_bytes;    // what each process takes with its first allocation
+  Word list_lag_ms;      // between a process's first allocation and its being listed
+  Word real_call_times;  // calls take as long as on a real card
+  Word unused;
 };
 
 // One process's memory on one device. It is alive while that process holds the file lock of the same number.
 struct Block {
   Word bytes;     // 0: the block is unused
   Word ended_at;  // 0 while alive
-  Word device, pid, pid_namespace;
+  Word device;
+  std::atomic<uint32_t> pid;
+  std::atomic<uint32_t> listed_at;  // the low bits of a time; 0: at once
+  Word pid_namespace;
 };
 
 struct Layout {

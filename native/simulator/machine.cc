@@ -2,11 +2,6 @@
 
 #include <algorithm>
 #include <chrono>
-#include <map>
-#include <mutex>
-
-#include "../nvml_abi.h"
-#include "interface.h"
 
 namespace vramkit::simulator {
 
@@ -43,6 +38,12 @@ void Machine::Reap() {
   }
 }
 
+bool Machine::IsListed(const Block& block) const {
+  const uint32_t listed_at = block.listed_at;
+  return block.bytes != 0 && block.ended_at == 0 &&
+         (listed_at == 0 || static_cast<int32_t>(static_cast<uint32_t>(NowMs()) - listed_at) >= 0);
+}
+
 bool Machine::IsOn(const Block& block, int device) const {
   const uint64_t on = block.device;
   return on < kMostDevices && (static_cast<int>(on) == device || layout().devices[on].parent == device);
@@ -76,7 +77,9 @@ Block* Machine::Claim(int device) {
     block.bytes = 0;
     block.ended_at = 0;
     block.device = device;
-    block.pid = OwnPid();
+    block.pid = static_cast<uint32_t>(OwnPid());
+    const int64_t lag_ms = CardOf(device).list_lag_ms;
+    block.listed_at = lag_ms ? static_cast<uint32_t>(NowMs() + lag_ms) | 1 : 0;
     block.pid_namespace = OwnPidNamespace();
     int64_t in_use = layout().blocks_in_use;
     while (in_use <= number && !layout().blocks_in_use.compare_exchange_weak(in_use, number + 1)) continue;
@@ -86,47 +89,3 @@ Block* Machine::Claim(int device) {
 }
 
 }  // namespace vramkit::simulator
-
-int vramkitAllocate(const char* path, int device, int64_t bytes) {
-  using namespace vramkit::simulator;
-  struct Holding {
-    std::unique_ptr<Machine> owner;
-    Block* block = nullptr;
-  };
-  static auto& mutex = *new std::mutex;
-  static auto& holdings = *new std::map<std::pair<std::string, int>, Holding>;
-  std::lock_guard lock(mutex);
-
-  Holding& holding = holdings[{path, device}];
-  if (bytes <= 0) {
-    if (holding.block && (holding.block->bytes += bytes) == 0) holding = {};
-    return kDone;
-  }
-
-  const auto machine = Machine::Open(path);
-  if (!machine || device < 0 || device >= machine->DeviceCount()) return kUnusable;
-  const Device &target = machine->layout().devices[device], &card = machine->CardOf(device);
-  if (card.lost) return kUnusable;
-  if (card.needs_reset) return kNeedsReset;
-  if (card.compute_mode == nvml::kProhibited) return kProhibited;
-  machine->Reap();
-  const auto room = [&] { return target.total_bytes - target.reserved_bytes - machine->UsedBytes(device); };
-  const bool needs_it_alone = card.compute_mode == nvml::kExclusiveProcess && !holding.block;
-  if (needs_it_alone && machine->HasOtherProcess(device, nullptr)) return kTaken;
-  if (room() < bytes) return kNoRoom;
-
-  if (!holding.block || holding.owner->Removed()) {
-    auto owner = Machine::Open(path);
-    Block* block = owner ? owner->Claim(device) : nullptr;
-    if (!block) return kUnusable;
-    // What was taken on a machine that has been removed will be given back to this one.
-    if (holding.block) block->bytes = holding.block->bytes.load();
-    holding = {std::move(owner), block};
-  }
-  // Take, then look again: of two processes that race for the last of the memory, at least one sees the other.
-  holding.block->bytes += bytes;
-  const bool taken = needs_it_alone && holding.owner->HasOtherProcess(device, holding.block);
-  if (!taken && room() >= 0) return kDone;
-  if ((holding.block->bytes -= bytes) == 0) holding = {};
-  return taken ? kTaken : kNoRoom;
-}

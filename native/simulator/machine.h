@@ -21,6 +21,8 @@ class Machine {
 
   // Ends the blocks whose processes have died. Not for an instance that owns a block: it would end its own.
   void Reap();
+  // Whether the driver shows its process.
+  bool IsListed(const Block& block) const;
   // Also true for a block on one of the device's slices.
   bool IsOn(const Block& block, int device) const;
   // On a device and its slices, with what has not returned yet.

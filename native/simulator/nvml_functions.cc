@@ -4,11 +4,11 @@
 #include <cstdio>
 #include <cstring>
 #include <thread>
-#include <utility>
 
 #include "../nvml_abi.h"
+#include "call_times.h"
 #include "interface.h"
-#include "machine.h"
+#include "selection.h"
 
 extern "C" {
 #define X(symbol, ...) SIMULATOR_EXPORT nvml::Status symbol(__VA_ARGS__);
@@ -25,15 +25,10 @@ namespace {
 constexpr unsigned kMostSlices = 7;
 constexpr unsigned kForeignPids = 5'000'000;  // above any real pid
 
-// Plain data: a thread_local with a destructor would run code of ours at thread exit, perhaps after an unload.
-thread_local char selected_path[4096];
-thread_local sim::Machine* machine;
-thread_local int64_t pid_namespace;
-thread_local std::chrono::steady_clock::time_point reaped_at;
-
-sim::Faults& Faults() { return machine->layout().faults; }
-sim::Counters& Counters() { return machine->layout().counters; }
-sim::Device& DeviceAt(int index) { return machine->layout().devices[index]; }
+sim::Machine& Machine() { return *sim::Selected().machine; }
+sim::Faults& Faults() { return Machine().layout().faults; }
+sim::Counters& Counters() { return Machine().layout().counters; }
+sim::Device& DeviceAt(int index) { return Machine().layout().devices[index]; }
 Device HandleOf(int index) { return reinterpret_cast<Device>(static_cast<intptr_t>(index) + 1); }
 
 enum class Age { kAlwaysThere, kRecent };
@@ -41,7 +36,7 @@ enum class Age { kAlwaysThere, kRecent };
 // Every call passes through here: it is counted, and meets the faults.
 template <typename Body>
 Status Call(Body body, Age age = Age::kAlwaysThere) {
-  if (!machine) return kUninitialized;
+  if (!sim::Selected().machine) return kUninitialized;
   if (age == Age::kRecent && Faults().old_symbols) return kFunctionNotFound;
   Counters().calls++;
   if (const int64_t delay = Faults().delay_ms) std::this_thread::sleep_for(delay * 1ms);
@@ -55,7 +50,7 @@ Status DeviceCall(Device handle, Body body, Age age = Age::kAlwaysThere) {
   return Call(
       [&] {
         const intptr_t index = reinterpret_cast<intptr_t>(handle) - 1;
-        if (index < 0 || index >= machine->DeviceCount()) return kInvalidArgument;
+        if (index < 0 || index >= Machine().DeviceCount()) return kInvalidArgument;
         return DeviceAt(static_cast<int>(index)).lost ? kGpuIsLost : body(static_cast<int>(index));
       },
       age);
@@ -72,31 +67,20 @@ Status GiveText(char* out, unsigned size, const char* text, size_t longest = kTe
   return kSuccess;
 }
 
-// A real driver also takes a moment to notice a death. The machine's file may be a new one too, since whoever clears
-// the state folder removes it.
-void NoticeChanges() {
-  const auto now = std::chrono::steady_clock::now();
-  if (now - reaped_at < 1ms) return;
-  reaped_at = now;
-  if (machine->Removed()) {
-    if (auto successor = sim::Machine::Open(selected_path)) delete std::exchange(machine, successor.release());
-  }
-  machine->Reap();
-}
-
 int CountWithParent(int parent) {
   int count = 0;
-  for (int index = 0; index < machine->DeviceCount(); index++) count += DeviceAt(index).parent == parent;
+  for (int index = 0; index < Machine().DeviceCount(); index++) count += DeviceAt(index).parent == parent;
   return count;
 }
 
 Status GiveMemory(int index, MemoryV2* memory) {
-  NoticeChanges();
+  sim::Selected().NoticeChanges();
   const sim::Device& device = DeviceAt(index);
+  sim::TakeRealTime(device, sim::kMemoryCallTime);
   if (device.unified) return kNotSupported;
   memory->total = device.total_bytes;
   memory->reserved = device.reserved_bytes;
-  memory->used = std::min<unsigned long long>(machine->UsedBytes(index), memory->total - memory->reserved);
+  memory->used = std::min<unsigned long long>(Machine().UsedBytes(index), memory->total - memory->reserved);
   memory->free = memory->total - memory->reserved - memory->used;
   return kSuccess;
 }
@@ -112,17 +96,18 @@ Status GivePci(int index, PciInfo* pci) {
 template <typename Process>
 Status ListProcesses(Device handle, unsigned* count, Process* list, Age age) {
   const auto body = [&](int index) {
-    NoticeChanges();
+    sim::Selected().NoticeChanges();
     unsigned found = 0;
-    for (int number = 0, blocks = Faults().hide_processes ? 0 : machine->BlockCount(); number < blocks; number++) {
-      const sim::Block& block = machine->layout().blocks[number];
+    for (int number = 0, blocks = Faults().hide_processes ? 0 : Machine().BlockCount(); number < blocks; number++) {
+      const sim::Block& block = Machine().layout().blocks[number];
       const unsigned long long bytes = block.bytes;
-      if (bytes == 0 || block.ended_at != 0 || !machine->IsOn(block, index) || ++found > *count) continue;
-      const bool foreign = Faults().host_pids || block.pid_namespace != pid_namespace;
+      if (bytes == 0 || !Machine().IsOn(block, index) || !Machine().IsListed(block) || ++found > *count) continue;
+      const bool foreign = Faults().host_pids || block.pid_namespace != sim::Selected().pid_namespace;
       Process& process = list[found - 1] = {};
-      process.pid = foreign ? kForeignPids + number : static_cast<unsigned>(block.pid);
+      process.pid = foreign ? kForeignPids + number : block.pid.load();
       process.used = Faults().unknown_sizes ? kUnknownSize : bytes;
     }
+    sim::TakeRealTime(DeviceAt(index), sim::kListCallTime + found * sim::kListedProcessTime);
     const bool fits = found <= *count;
     *count = found;
     return fits ? kSuccess : kInsufficientSize;
@@ -131,27 +116,27 @@ Status ListProcesses(Device handle, unsigned* count, Process* list, Age age) {
 }
 
 Status ListNobody(Device handle, unsigned* count, Age age) {
-  return DeviceCall(handle, [&](int) { return Give(count, 0u); }, age);
+  const auto body = [&](int index) {
+    sim::TakeRealTime(DeviceAt(index), sim::kListCallTime);
+    return Give(count, 0u);
+  };
+  return DeviceCall(handle, body, age);
 }
 
 }  // namespace
 
-void vramkitSelectMachine(const char* path) { std::snprintf(selected_path, sizeof selected_path, "%s", path); }
-
 Status nvmlInit_v2() {
-  if (!machine) machine = sim::Machine::Open(selected_path).release();
-  if (!machine) return kDriverNotLoaded;
-  pid_namespace = sim::OwnPidNamespace();
+  if (!sim::Selected().Open()) return kDriverNotLoaded;
   Counters().starts++;
   const Status status = Call([] { return kSuccess; });
-  if (status != kSuccess) delete std::exchange(machine, nullptr);
+  if (status != kSuccess) sim::Selected().machine.reset();
   return status;
 }
 
 Status nvmlShutdown() {
-  if (!machine) return kUninitialized;
+  if (!sim::Selected().machine) return kUninitialized;
   Counters().shutdowns++;
-  delete std::exchange(machine, nullptr);
+  sim::Selected().machine.reset();
   return kSuccess;
 }
 
@@ -259,7 +244,7 @@ Status nvmlDeviceGetMaxMigDeviceCount(Device handle, unsigned* count) {
 
 Status nvmlDeviceGetMigDeviceHandleByIndex(Device handle, unsigned position, Device* slice) {
   return DeviceCall(handle, [&](int parent) {
-    for (int index = 0; index < machine->DeviceCount(); index++) {
+    for (int index = 0; index < Machine().DeviceCount(); index++) {
       if (DeviceAt(index).parent == parent && position-- == 0) return Give(slice, HandleOf(index));
     }
     return kNotFound;
@@ -290,7 +275,7 @@ Status nvmlDeviceGetFieldValues(Device handle, int count, FieldValue* fields) {
 }
 
 Status nvmlDeviceGetUtilizationRates(Device handle, Utilization* utilization) {
-  return DeviceCall(handle, [&](int index) { return Give(utilization, {machine->UsedBytes(index) ? 100u : 0u, 0}); });
+  return DeviceCall(handle, [&](int index) { return Give(utilization, {Machine().UsedBytes(index) ? 100u : 0u, 0}); });
 }
 
 Status nvmlDeviceGetTemperature(Device handle, Sensor, unsigned* celsius) {

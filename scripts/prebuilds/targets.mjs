@@ -7,7 +7,7 @@ const linux = (processor) => ({
   compiler: `zig c++ -target ${processor}-linux-gnu.2.17`,
   needs: 'zig 0.15 (conda-forge has it)',
   // The libc tag keeps a musl system from loading a glibc build.
-  files: ['vramkit.glibc.node', 'vramkit_simulator.so'],
+  files: ['vramkit.glibc.node', 'vramkit_simulator.so', 'vramkit_limit.so'],
 });
 
 /** By folder name. */

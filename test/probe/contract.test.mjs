@@ -218,6 +218,13 @@ describe.for(
     expect(await read()).toEqual(healthy);
   });
 
+  test('with no time-out a slow driver is waited for', async () => {
+    const { gpus, read } = setUp('24G');
+    const usual = await read();
+    gpus.setFaults({ delayMs: 5 });
+    expect(await read({ timeoutMs: Infinity })).toEqual(usual);
+  });
+
   test('a stuck driver times out, and what it answers later is not served', async () => {
     const { gpus, read } = setUp('24G');
     await read();

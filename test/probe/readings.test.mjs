@@ -85,6 +85,19 @@ test('NVML is let go when idle, and taken up again unnoticed', async () => {
   expect(gpus.counters()).toMatchObject({ starts: 2, shutdowns: 1 });
 });
 
+test('with no time-out the driver is called directly, shares its start with other calls, and is let go too', async () => {
+  const [gpus, other] = [machine('24G'), machine('2x8G')];
+  const direct = ({ probe }) => probe.snapshotSync({ timeoutMs: Infinity });
+  gpus.allocate('1G');
+  expect(direct(gpus)).toEqual(await gpus.probe.snapshot({ timeoutMs: Infinity }));
+  expect(direct(other).devices).toHaveLength(2);
+  const overlapping = gpus.probe.snapshot();
+  expect(direct(gpus)).toEqual(await overlapping);
+  expect(gpus.counters()).toMatchObject({ starts: 1, shutdowns: 0 });
+  await expect.poll(() => [gpus, other].map((each) => each.counters().shutdowns)).toEqual([1, 1]);
+  expect(direct(gpus).devices[0].memory.usedBytes).toBe(GiB);
+});
+
 test('cudaVersion() is that of the driver', async () => {
   simulateHere(machine('24G'));
   expect(await cudaVersion()).toBe(13000);

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { printable } from '../../text/printable';
 import { wrap } from '../../text/wrap';
 import { type Examination, examine, type Finding } from '../doctor/examine';
+import { examineLimit } from '../doctor/limit';
 import { verify } from '../doctor/verify';
 import { renderVerification } from '../doctor/verify-report';
 import { type Paint, painter, print, printJson } from '../terminal';
@@ -15,14 +16,15 @@ export function define(command: Command): void {
     .option('--json', 'print the findings as JSON')
     .option('--verify', 'compare NVML with nvidia-smi, in a report that names no user or program')
     .addHelpText('after', '\nExit status: 0 if a GPU can be used, or with --verify if the two agree; else 1.')
-    .action((flags: { json?: boolean; verify?: boolean }) => {
-      const passed = (flags.verify ? printVerification : printExamination)(flags.json === true);
+    .action(async (flags: { json?: boolean; verify?: boolean }) => {
+      const passed = await (flags.verify ? printVerification : printExamination)(flags.json === true);
       process.exitCode = passed ? 0 : 1;
     });
 }
 
-function printExamination(json: boolean): boolean {
+async function printExamination(json: boolean): Promise<boolean> {
   const examination = examine();
+  if (examination.usable) examination.findings.push(await examineLimit());
   if (json) printJson(examination);
   else print(render(examination, painter(process.stdout)));
   return examination.usable;

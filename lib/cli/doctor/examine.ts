@@ -14,7 +14,7 @@ import { platformLimit, platformName } from './platform';
 const TIMEOUT_MS = 10_000;
 
 export interface Finding {
-  part: 'addon' | 'nvml' | 'nvidia-smi' | 'devices' | 'ledger';
+  part: 'addon' | 'nvml' | 'nvidia-smi' | 'devices' | 'ledger' | 'limit';
   status: 'ok' | 'warning' | 'failed';
   /** The file or folder that was tried. */
   path: string | null;

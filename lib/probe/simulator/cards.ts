@@ -10,6 +10,7 @@ export const COMPUTE_MODES = { default: 0, prohibited: 2, 'exclusive-process': 3
 export interface CardPlan {
   totalBytes: number;
   reservedBytes?: number;
+  contextBytes?: number;
   name?: string;
   unified?: boolean;
   sliceBytes?: number[];

@@ -41,7 +41,17 @@ export const COUNTER_OFFSETS = {
   processNameCalls: 14 * WORD,
 };
 
-const DEVICE_OFFSETS = { parent: 16, lost: 24, name: 40, uuid: 136, computeMode: 184, needsReset: 192 };
+const DEVICE_OFFSETS = {
+  parent: 16,
+  lost: 24,
+  name: 40,
+  uuid: 136,
+  computeMode: 184,
+  needsReset: 192,
+  contextBytes: 200,
+  listLagMs: 208,
+  realCallTimes: 216,
+};
 
 export const offsetOf = (device: number, field: keyof typeof DEVICE_OFFSETS) =>
   HEADER_BYTES + device * DEVICE_BYTES + DEVICE_OFFSETS[field];
@@ -56,10 +66,17 @@ export function devicesOf(cards: CardPlan[]) {
   );
   const all: (CardPlan & { parent?: number })[] = [...cards, ...slices];
   return all.map((device, position) => {
-    const { totalBytes, reservedBytes = 0, unified = false, parent = -1, computeMode = 'default' } = device;
+    const {
+      totalBytes,
+      reservedBytes = 0,
+      unified = false,
+      parent = -1,
+      computeMode = 'default',
+      contextBytes = 0,
+    } = device;
     const kind = parent < 0 ? 'GPU' : 'MIG';
     const uuid = `${kind}-${fingerprint(cards, position)}-0000-4000-8000-${String(position).padStart(12, '0')}`;
-    return { totalBytes, reservedBytes, unified, parent, computeMode, name: nameOf(device), uuid };
+    return { totalBytes, reservedBytes, unified, parent, computeMode, contextBytes, name: nameOf(device), uuid };
   });
 }
 
@@ -99,12 +116,13 @@ function encode(cards: CardPlan[]): Buffer {
   const devices = devicesOf(cards);
   const file = Buffer.alloc(FILE_BYTES);
   words(FORMAT_VERSION, devices.length).copy(file);
-  devices.forEach(({ totalBytes, reservedBytes, parent, unified, name, uuid, computeMode }, position) => {
+  devices.forEach(({ totalBytes, reservedBytes, parent, unified, name, uuid, computeMode, contextBytes }, position) => {
     const start = HEADER_BYTES + position * DEVICE_BYTES;
     words(totalBytes, reservedBytes, parent, 0, Number(unified)).copy(file, start);
     file.write(name, offsetOf(position, 'name'), NAME_BYTES - 1);
     file.write(uuid, offsetOf(position, 'uuid'), UUID_BYTES - 1);
     words(COMPUTE_MODES[computeMode]).copy(file, offsetOf(position, 'computeMode'));
+    words(contextBytes).copy(file, offsetOf(position, 'contextBytes'));
   });
   return file;
 }

@@ -76,7 +76,7 @@ export function runSmiSync(path: string, args: string[], timeoutMs: number): Out
     windowsHide: true,
     encoding: 'utf8',
     maxBuffer: MOST_OUTPUT,
-    timeout: timeoutMs,
+    timeout: timeoutMs === Infinity ? undefined : timeoutMs,
     killSignal: 'SIGKILL',
   });
   if (codeOf(error) === 'ETIMEDOUT') return null;

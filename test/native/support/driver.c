@@ -13,6 +13,9 @@ typedef unsigned long long u64;
 #ifndef CARDS
 #define CARDS 1
 #endif
+#ifndef VERSION
+#define VERSION "535.54.03"
+#endif
 #ifndef NAME
 #define NAME "Test card"
 #endif
@@ -59,7 +62,7 @@ int nvmlDeviceGetMemoryInfo(long device, u64* memory) {
 #ifndef BARE
 
 int nvmlShutdown(void) { return 0; }
-int nvmlSystemGetDriverVersion(char* text, unsigned size) { return snprintf(text, size, "535.54.03"), 0; }
+int nvmlSystemGetDriverVersion(char* text, unsigned size) { return snprintf(text, size, VERSION), 0; }
 int nvmlSystemGetCudaDriverVersion(int* version) { return *version = 12020, 0; }
 int nvmlDeviceGetUUID(long device, char* text, unsigned size) { return snprintf(text, size, "GPU-%ld", device), 0; }
 

@@ -11,18 +11,19 @@ const { simulateGpus } = require(join(root, 'dist/testing'));
 const { createProbe, snapshotSync } = require(root);
 
 const WORKER = `
-  const { parentPort, workerData: { root, blocking } } = require('node:worker_threads');
+  const { parentPort, workerData: { root, blocking, direct } } = require('node:worker_threads');
   const { snapshot, snapshotSync } = require(root);
   const { allocate } = require(root + '/dist/testing');
   const ask = (options) => snapshot({ fresh: true, ...options }).catch(() => {}).then(() => ask(options));
   for (const options of [{}, { telemetry: true }, { processes: false, timeoutMs: 1 }]) ask(options);
   allocate('1M').free();
   parentPort.postMessage('asking');
+  if (direct) setInterval(() => snapshotSync({ timeoutMs: Infinity }), 1);
   while (blocking) try { snapshotSync({ timeoutMs: 20 }); } catch {}`;
 
-async function endWorkersMidCall(count) {
+async function endWorkersMidCall(count, direct) {
   const endOne = async (_, number) => {
-    const worker = new Worker(WORKER, { eval: true, workerData: { root, blocking: number % 3 === 2 } });
+    const worker = new Worker(WORKER, { eval: true, workerData: { root, blocking: number % 3 === 2, direct } });
     await once(worker, 'message');
     await sleep(number * 3);
     await worker.terminate();
@@ -35,7 +36,7 @@ async function main() {
   Object.assign(process.env, gpus.env);
   for (const faults of [{ stuck: true }, { stuck: false, delayMs: 1 }, { delayMs: 0 }]) {
     gpus.setFaults(faults);
-    await endWorkersMidCall(6);
+    await endWorkersMidCall(6, !faults.stuck);
   }
 
   gpus.allocate('1G');

@@ -1,0 +1,5 @@
+// Holding a job to its size. native/limit is the other side.
+export { type CardCount, type Count, JobCount, readCount } from './count';
+export { limitEnvironment } from './environment';
+export { frameworkEnvironment } from './frameworks';
+export { limitObstacle, NEWEST_CHECKED_DRIVER } from './support';

@@ -1,0 +1,11 @@
+import { compile } from '../../probe/support/compile.mjs';
+
+const source = (name) => new URL(name, import.meta.url);
+
+export const kernelDriver = (flags = []) => compile(source('kernel-driver.c'), ['-shared', '-fPIC', ...flags]);
+
+/** The path of a program in this folder, whose ioctl goes to the stand-in for the kernel driver. */
+export const overKernelDriver = (name, flags = []) =>
+  compile(source(name), [kernelDriver(flags), '-pthread', '-ldl', ...flags]);
+
+export const callingLibrary = () => compile(source('caller.c'), ['-shared', '-fPIC', '-DLIBRARY']);
