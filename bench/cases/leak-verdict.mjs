@@ -1,6 +1,6 @@
 import { analyzeLeak } from '../../dist/leak/index.js';
 import { Line } from '../../dist/leak/slope/line.js';
-import { corpus, LEAKING, MiB, trace } from '../../test/leak/traces.mjs';
+import { corpus, LEAKING, MiB, trace, unevenTrace } from '../../test/leak/traces.mjs';
 import { median, row } from '../row.mjs';
 
 // Kept for scoring: tune the estimate on other seeds.
@@ -13,18 +13,21 @@ function leastSquares(samples) {
   return line.slope < 50 ? 'pass' : 'fail';
 }
 
-function score() {
-  let [count, ours, theirs] = [0, 0, 0];
-  for (const { expected, samples } of corpus(FIRST_SEED, 500)) {
+/** `counts` says which statuses are held against a trace that deserves another. */
+function score(kind, make, { counts = () => true, atMost }) {
+  let [count, ours, theirs, unsure] = [0, 0, 0, 0];
+  for (const { expected, samples } of corpus(FIRST_SEED, 500, make)) {
+    const { status } = analyzeLeak(samples).gates.find(({ name }) => name === 'slope');
     count += 1;
-    if (analyzeLeak(samples).gates.find(({ name }) => name === 'slope').status !== expected) ours += 1;
+    if (status === 'inconclusive') unsure += 1;
+    if (status !== expected && counts(status)) ours += 1;
     if (leastSquares(samples) !== expected) theirs += 1;
   }
   return row({
-    work: `leak test, % of ${count} traces with the wrong slope status: ${ours} traces`,
+    work: `leak test, % of ${count} ${kind} traces with the wrong slope status: ${ours} traces (${unsure} are inconclusive)`,
     beside: `one least-squares line: ${theirs} (${((100 * theirs) / count).toFixed(1)}%)`,
     value: (100 * ours) / count,
-    atMost: 2,
+    atMost,
   });
 }
 
@@ -54,5 +57,11 @@ function scaling() {
 }
 
 export default async function measure() {
-  return [score(), scaling()];
+  const thin = (shape, seed) => unevenTrace(shape, seed, { thin: true });
+  return [
+    score('even', trace, { atMost: 1 }),
+    score('uneven', unevenTrace, { atMost: 1 }),
+    score('thin', thin, { counts: (status) => status !== 'inconclusive' }),
+    scaling(),
+  ];
 }

@@ -1,10 +1,13 @@
 // A process that ends or restarts shows as a card that is all but empty. To the floor of a trace, that would look like
 // memory given back.
+import { MiB } from '../text/quantities';
 import { quantile } from './slope/line';
 import type { Trace } from './trace';
 
 /** A card counts as empty below this share of what is held when the process runs. */
 const EMPTY = 1 / 8;
+/** A process on a card holds more than this for its context alone, so a dip that stays above it is no restart. */
+const CONTEXT_BYTES = 256 * MiB;
 
 /** Without the empty stretches at either end, if the process has gone by the end and ran without a break until then. */
 export function whilePresent(trace: Trace): Trace {
@@ -19,15 +22,19 @@ export function whilePresent(trace: Trace): Trace {
 /** The moments at which a card emptied and later filled again. If that happens often, it is the load's own rhythm. */
 export function restartsIn({ atMs, usedBytes: levels }: Trace): number[] {
   const firstBytes = levels[0] ?? 0;
-  if (levels.every((level) => level >= EMPTY * firstBytes)) return [];
-  const threshold = EMPTY * Math.min(quantile(levels, 0.2), firstBytes);
-  const gaps: { atMs: number; length: number }[] = [];
+  if (levels.every((level) => level >= Math.min(CONTEXT_BYTES, EMPTY * firstBytes))) return [];
+  const threshold = Math.min(CONTEXT_BYTES, EMPTY * Math.min(quantile(levels, 0.2), firstBytes));
+  const gaps: { atMs: number; length: number; fromBytes: number }[] = [];
   let last = 0;
   levels.forEach((level, index) => {
     if (level < threshold) return;
-    if (index - last > 1) gaps.push({ atMs: atMs[last] as number, length: index - last - 1 });
+    if (index - last > 1)
+      gaps.push({ atMs: atMs[last] as number, length: index - last - 1, fromBytes: levels[last] as number });
     last = index;
   });
+  // Twice is a rhythm too, unless memory was at a height each time, as when it runs out.
+  const crashes = () => gaps.every(({ fromBytes }) => fromBytes > 1.1 * quantile(levels, 0.7));
+  if (gaps.length > 2 || (gaps.length === 2 && !crashes())) return [];
   // One empty reading alone is taken for a glitch.
-  return gaps.length > 2 ? [] : gaps.filter(({ length }) => length > 1).map(({ atMs }) => atMs);
+  return gaps.filter(({ length }) => length > 1).map(({ atMs }) => atMs);
 }

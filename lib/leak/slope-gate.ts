@@ -2,12 +2,11 @@ import { formatDuration, MiB, plural } from '../text/quantities';
 import { whilePresent } from './absence';
 import type { Limits } from './limits';
 import { estimateGrowth, type Growth } from './slope/growth';
-import { highest, Line, pairs } from './slope/line';
+import { highest, Line, MINUTE_MS, pairs } from './slope/line';
 import type { Trace } from './trace';
 import type { Gate, Trend } from './types';
 
 export const FEWEST_SAMPLES = 8;
-const MINUTE_MS = 60_000;
 
 export interface SlopeFinding {
   gate: Gate;
@@ -43,11 +42,8 @@ export function slopeGate(
     return unknown(`only ${found}; it takes ${FEWEST_SAMPLES}. Run for longer or sample more often`);
   }
 
-  const readings = {
-    minutes: judged.atMs.map((ms) => ms / MINUTE_MS),
-    mibs: judged.usedBytes.map((bytes) => bytes / MiB),
-  };
-  const growth = estimateGrowth(readings, limit);
+  const lifeMs = life.atMs[0] as number;
+  const growth = estimateGrowth(judged, trace.between(lifeMs - warmupMs, judged.atMs.at(-1) as number), limit);
   if (!Number.isFinite(growth.margin)) return unknown('memory rises and falls too slowly for a run of this length');
   const [status, message] = decide(growth, limit, lives.length > 1 ? null : blindShare(life, toMs, loadMs));
   const trend = {
@@ -57,7 +53,7 @@ export function slopeGate(
     toBytes: Math.round(growth.to.mib * MiB),
     marginMiBPerMin: growth.margin,
   };
-  return { gate: gate(status, growth.slope, message), trend, rSquared: Line.through(readings).rSquared };
+  return { gate: gate(status, growth.slope, message), trend, rSquared: Line.through(judged).rSquared };
 }
 
 /** The longest time without a sample, as a share of the load. */
@@ -72,11 +68,14 @@ function blindShare(trace: Trace, toMs: number, loadMs: number): number {
 
 /** `blind` is null when the server restarted. */
 function decide({ shape, slope, margin }: Growth, limit: number, blind: number | null): [Gate['status'], string] {
-  const give = `(±${margin.toFixed(1)})`;
+  const give = `(±${(Math.ceil(10 * margin) / 10).toFixed(1)})`;
   if (shape === 'given-back') {
     return ['inconclusive', 'rose for most of the run and then fell: a restart, the end of the load or a slow cycle'];
   }
   if (slope - margin >= limit) return ['fail', `still growing${shape === 'stairs' ? ', in steps' : ''} ${give}`];
+  if (slope + margin >= limit && shape === 'stairs') {
+    return ['inconclusive', `too few or too uneven steps to tell whether they go on ${give}. Run for longer`];
+  }
   if (slope + margin >= limit) return ['inconclusive', `too near the limit for this noise ${give}. Run for longer`];
   if (blind === null) return ['inconclusive', 'a restart may hide a leak'];
   if (blind > 1 / 3) return ['inconclusive', `no samples for ${Math.round(blind * 100)}% of the load`];

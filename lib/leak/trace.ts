@@ -16,7 +16,8 @@ export class Column {
 
   push(value: number): void {
     if (this.length === this.store.length) {
-      const larger = new Float64Array(8 + 2 * this.length);
+      // In large strides: pages that are not written take no memory, while each outgrown copy does until it is collected.
+      const larger = new Float64Array(8 * (this.length || 1));
       larger.set(this.store);
       this.store = larger;
     }

@@ -53,6 +53,10 @@ test.each([
   expect(report.gates[3]).toMatchObject({ name: 'recovery', status: 'fail', value: expect.closeTo(27.5, 1) });
 });
 
+test.each(['cycles-1min.csv', 'cycles-5min.csv', 'late-start.csv'])('%s passes', async (name) => {
+  expect((await from(name)).status).toBe(0);
+});
+
 test('clock-falls-back.csv is two hours, and passes', async () => {
   expect(await from('clock-falls-back.csv')).toMatchObject({ status: 0, report: { durationMs: 7_190_000 } });
 });

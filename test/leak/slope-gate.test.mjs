@@ -1,15 +1,21 @@
+import { readFileSync } from 'node:fs';
 import { expect, test } from 'vitest';
 import { analyzeLeak } from '../../dist/leak/index.js';
-import { corpus, LEAKING, MiB, random, SOUND, sample } from './traces.mjs';
+import { kept } from './support/logs.mjs';
+import { corpus, LEAKING, MiB, random, SOUND, sample, trace, unevenTrace } from './traces.mjs';
 
 const slopeOf = (samples, options) => analyzeLeak(samples, options).gates.find(({ name }) => name === 'slope');
 
-test('at most 2% of the seeded traces of each shape are misjudged, inconclusive counting as wrong', () => {
+test.each([
+  ['even', trace],
+  ['uneven', unevenTrace],
+])('at most 1%% of the %s traces are misjudged, inconclusive counting as wrong, and no shape stands out', (_, make) => {
   const wrong = Object.fromEntries(Object.keys({ ...SOUND, ...LEAKING }).map((name) => [name, []]));
-  for (const { name, seed, expected, samples } of corpus(412_000_000, 300)) {
+  for (const { name, seed, expected, samples } of corpus(412_000_000, 300, make)) {
     if (slopeOf(samples).status !== expected) wrong[name].push(seed);
   }
-  for (const [name, seeds] of Object.entries(wrong)) expect(seeds.length, `${name}: ${seeds}`).toBeLessThanOrEqual(6);
+  expect(Object.values(wrong).flat().length).toBeLessThanOrEqual(3 * Object.keys(wrong).length);
+  for (const [name, seeds] of Object.entries(wrong)) expect(seeds.length, `${name}: ${seeds}`).toBeLessThanOrEqual(15);
 });
 
 test.each([
@@ -77,4 +83,59 @@ test('a long gap in the samples does not pass', () => {
     status: 'inconclusive',
     message: 'no samples for 78% of the load',
   });
+});
+
+function samplesOf(name) {
+  const rows = readFileSync(kept(name), 'utf8').trim().split('\n').slice(1);
+  return rows
+    .map((row) => row.split(', '))
+    .map((cells) => ({ atMs: Date.parse(cells[0]), usedBytes: Number.parseInt(cells.at(-2), 10) * MiB }));
+}
+
+test('a job that repeats a cycle passes wherever its log is cut, and never fails however short', () => {
+  const samples = samplesOf('cycles-5min.csv');
+  const seen = { short: new Set(), long: new Set() };
+  for (let start = 0; start < 20; start++) {
+    for (let end = start + 1; end <= samples.length; end++) {
+      seen[end - start < 50 ? 'short' : 'long'].add(slopeOf(samples.slice(start, end)).status);
+    }
+  }
+  expect(seen).toEqual({ short: new Set(['inconclusive', 'pass']), long: new Set(['pass']) });
+});
+
+test.each([2, 3, 7, 20, 30])('a cycle of %d readings passes, and hides no leak', (period) => {
+  const cycle = (minute) => 3000 + ((Math.round(minute * 6) % period) / period) * 4000;
+  expect(slopeOf(sample(cycle)).status).toBe('pass');
+  expect(slopeOf(sample((minute) => cycle(minute) + 200 * minute)).status).toBe('fail');
+});
+
+test('a job that leaves the card twice is a cycle, but a server that fills it twice is not', () => {
+  const twice = (shape) => analyzeLeak(sample((minute) => (minute % 8 > 7 ? 0 : 6000 + shape(minute % 8))));
+  expect(twice(() => 0).verdict).toBe('pass');
+  expect(twice((minute) => 1000 * minute).verdict).toBe('fail');
+});
+
+test('a start-up that was read more often than the rest is no growth, wherever the log ends', () => {
+  const samples = samplesOf('late-start.csv');
+  for (let end = 1; end <= samples.length; end += 3) expect(slopeOf(samples.slice(0, end)).status).not.toBe('fail');
+});
+
+test.each([
+  [5, 12],
+  [10, 18],
+  [17, 19],
+])('two steps, at minutes %d and %d, are too few to tell', (first, second) => {
+  const report = analyzeLeak(sample((minute) => 3000 + (minute > first ? 1000 : 0) + (minute > second ? 1000 : 0)));
+  expect(report.verdict).toBe('inconclusive');
+  expect(report.cards[0].trend.marginMiBPerMin).toBeGreaterThan(report.slopeMiBPerMin / 2);
+});
+
+test('no figure is given as exact', () => {
+  expect(slopeOf(sample((minute) => 6000)).message).toBe('not growing (±0.1)');
+});
+
+test('a leak is measured across a night without readings', () => {
+  const samples = sample((minute) => 6000 + 60 * minute, { minutes: 600 });
+  const gate = slopeOf(samples.filter(({ atMs }) => atMs < 300_000 || atMs > 35_700_000));
+  expect(gate).toMatchObject({ status: 'fail', value: expect.closeTo(60) });
 });

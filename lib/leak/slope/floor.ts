@@ -34,7 +34,7 @@ export function findFloor(readings: readonly Point[], resolution: number): Floor
   // A trace that starts high and falls has not shown that a rise comes back.
   const cycles = excursions.filter(({ end, climb }) => end !== floor[0]?.minute || climb > 1.5 * tolerance);
   return {
-    points: withoutOpenExcursion(floor, cycles),
+    points: withoutOpenExcursion(floor, cycles, tolerance),
     noise,
     longestExcursion: highest(excursions, ({ minutes }) => minutes)?.points.slice(0, -1) ?? [],
   };
@@ -55,10 +55,12 @@ function noiseOf(points: readonly Point[]): number {
 /** One reading far below all around it would make everything before it look given back. */
 function withoutGlitches(points: readonly Point[], tolerance: number): Point[] {
   const reach = Math.max(6, Math.ceil(points.length / 8));
-  return points.filter((point, index) => {
+  const kept = points.filter((point, index) => {
     const around = points.slice(Math.max(0, index - reach), index + reach + 1);
     return index === 0 || around.some((other) => other !== point && other.mib <= point.mib + 2 * tolerance);
   });
+  // Dips that keep coming are a cycle's floor.
+  return points.length - kept.length > 2 ? [...points] : kept;
 }
 
 function neverUndercut(points: readonly Point[], tolerance: number): Point[] {
@@ -91,14 +93,16 @@ function climbOf(points: readonly Point[]): number {
 }
 
 /** The run may end in mid-burst. A last rise is no evidence while one as long and as high has been seen to come back. */
-function withoutOpenExcursion(floor: Point[], excursions: readonly Excursion[]): Point[] {
+function withoutOpenExcursion(floor: Point[], excursions: readonly Excursion[], tolerance: number): Point[] {
   const end = floor.at(-1)?.minute ?? 0;
   let trusted = end;
   for (const { minutes, climb } of excursions) {
     const lastReturn = excursions.findLast((other) => other.minutes >= minutes / 2)?.end ?? end;
-    const from = Math.max(lastReturn, end - 1.5 * minutes);
+    // What looks like a return may be a dip inside a cycle that is still open.
+    const from = Math.min(end - minutes, Math.max(lastReturn, end - 1.5 * minutes));
     const rise = climbOf(floor.filter(({ minute }) => minute >= from));
     if (rise <= 2 * climb) trusted = Math.min(trusted, from);
   }
-  return floor.filter(({ minute }) => minute <= trusted);
+  const level = floor.findLast(({ minute }) => minute <= trusted)?.mib ?? -Infinity;
+  return floor.filter(({ minute, mib }) => minute <= trusted || mib <= level + tolerance / 2);
 }

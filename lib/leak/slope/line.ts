@@ -1,14 +1,28 @@
+import { MiB } from '../../text/quantities';
+
 /** One reading. Everything in this folder works in minutes and MiB, the units of the limit. */
 export interface Point {
   minute: number;
   mib: number;
 }
 
-/** Many points, in columns and in order of time. */
+/** Many readings, in columns and in order of time. */
 export interface Readings {
-  minutes: Float64Array;
-  mibs: Float64Array;
+  atMs: Float64Array;
+  usedBytes: Float64Array;
 }
+
+export const MINUTE_MS = 60_000;
+/** The driver's figures are rounded to whole MiB, which is noise of this standard deviation at least. */
+const ROUNDING = 0.29;
+
+export const pointAt = ({ atMs, usedBytes }: Readings, index: number): Point => ({
+  minute: (atMs[index] as number) / MINUTE_MS,
+  mib: (usedBytes[index] as number) / MiB,
+});
+
+/** Standard errors on either side of an estimate for a 90% interval: Student's t, to within 2%. */
+const confidence = (freedom: number) => 1.645 + 1.5 / freedom + 1.4 / freedom ** 2 + 1.8 / freedom ** 3;
 
 /** A least-squares line that takes its points one at a time, in any order. */
 export class Line {
@@ -25,11 +39,9 @@ export class Line {
     for (const point of points) this.add(point);
   }
 
-  static through({ minutes, mibs }: Readings): Line {
+  static through(readings: Readings): Line {
     const line = new Line();
-    for (let index = 0; index < minutes.length; index++) {
-      line.add({ minute: minutes[index] as number, mib: mibs[index] as number });
-    }
+    for (let index = 0; index < readings.atMs.length; index++) line.add(pointAt(readings, index));
     return line;
   }
 
@@ -64,10 +76,16 @@ export class Line {
     return this.#meanY + this.slope * (minute - this.#meanX);
   }
 
-  /** The slope's standard error. A few points can line up by luck, so their scatter counts as at least `noise`. */
-  slopeError(noise: number): number {
-    const scatter = Math.sqrt(this.squaredResiduals / Math.max(1, this.count - 2));
-    return this.#xx > 0 ? Math.max(noise, scatter) / Math.sqrt(this.#xx) : Infinity;
+  /**
+   * Half the width of the slope's 90% interval. `noise` is that between neighbours: a few points can line up by luck, so
+   * their scatter counts as at least that. Scatter beyond it is drift, which more points do little to average out.
+   */
+  margin(noise: number): number {
+    if (this.count < 3 || this.#xx === 0) return Infinity;
+    const least = Math.max(noise, ROUNDING);
+    const scatter = Math.max(least, Math.sqrt(this.squaredResiduals / (this.count - 2)));
+    const drift = Math.min(2, Math.sqrt(2 * (scatter / least) ** 2 - 1));
+    return (confidence(this.count - 2) * drift * scatter) / Math.sqrt(this.#xx);
   }
 }
 
