@@ -131,7 +131,7 @@ test.each([
 });
 
 test('no figure is given as exact', () => {
-  expect(slopeOf(sample((minute) => 6000)).message).toBe('not growing (±0.1)');
+  expect(slopeOf(sample(() => 6000)).message).toBe('not growing (±0.1)');
 });
 
 test('a leak is measured across a night without readings', () => {

@@ -14,7 +14,10 @@ export async function readRecording(path: string, options: LeakTestOptions, spel
   const choose = (head: string[]) => {
     const first = head.find((text) => text.trim() !== '') ?? '';
     if (first.startsWith('PK\x03\x04')) throw new Error('a workbook or an archive. Save it as CSV');
-    return /^\s*\{/.test(first) ? journalReader() : logReader(head, { names, unit, warmupMs, spell });
+    if (!/^\s*\{/.test(first)) return logReader(head, { names, unit, warmupMs, spell });
+    if (names || unit)
+      throw new Error(`a recording has no use for ${spell(names ? 'columns' : 'unit')}, which is for logs`);
+    return journalReader();
   };
   try {
     const recording = await readLines(path, choose, signal);

@@ -58,8 +58,9 @@ export class Figures {
   }
 
   #numberOf(digits: string, unit: number): number {
+    if (/^\d+$/.test(digits)) return Number(digits);
     const [, whole = digits, mark, tail = ''] = /^(.*)([.,])(\d+(?:E.*)?)$/i.exec(digits) ?? [];
-    if (!mark) return Number(/e/i.test(digits) ? digits : digits.replace(/\D/g, ''));
+    if (!mark) return Number(digits.replace(/['’\s]/g, ''));
     // 4.096 may be thousands or a fraction. A table parted by semicolons is from where the comma marks fractions.
     const marksFractions = unit > MiB || (!this.isNvidias && (mark === ',') === (this.delimiter === ';'));
     const groups = /^\d{3}$/.test(tail) && (whole.includes(mark) || (/^[1-9]\d{0,2}$/.test(whole) && !marksFractions));

@@ -85,7 +85,8 @@ function unambiguous(header: Header, head: readonly string[], flag: string): Hea
     const cells = rows.map((row) => row[at] ?? '');
     const period = cells.indexOf(cells[0] ?? '', 1);
     const takesTurns = cells.every((cell, row) => /^\D*\d\d?$/.test(cell) && cell === cells[row % period]);
-    return !known.includes(at) && !/util|temp|pstate/i.test(name) && !unitOf(name) && period > 1 && takesTurns;
+    const isMeasure = /util|temp|pstate|\./i.test(name) || unitOf(name) !== '';
+    return !known.includes(at) && !isMeasure && period > 1 && rows.length >= 3 * period && takesTurns;
   });
   if (suspect === undefined) return header;
   throw badLine(line, `${quoted(suspect)} may tell cards apart. With ${flag}, name it index if so, and - if not`);
