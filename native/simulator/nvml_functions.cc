@@ -107,8 +107,9 @@ Status ListProcesses(Device handle, unsigned* count, Process* list, Age age) {
       process.pid = foreign ? kForeignPids + number : block.pid.load();
       process.used = Faults().unknown_sizes ? kUnknownSize : bytes;
     }
-    sim::TakeRealTime(DeviceAt(index), sim::kListCallTime + found * sim::kListedProcessTime);
     const bool fits = found <= *count;
+    // nvidia-ml-py first asks how long the list is, and its measured time covers both calls.
+    if (fits) sim::TakeRealTime(DeviceAt(index), sim::kListCallTime + found * sim::kListedProcessTime);
     *count = found;
     return fits ? kSuccess : kInsufficientSize;
   };

@@ -5,6 +5,7 @@ import { runLeakTest } from '../../dist/leak/index.js';
 import { inChildPidNamespace } from '../../dist/probe/process-tree.js';
 import { GiB, MiB } from '../probe/support/machines.mjs';
 import { vramkit } from '../support/children.mjs';
+import { checkSnapshotCost } from './snapshot-cost.mjs';
 import { cudaJob, cudaJobPath, OUT_OF_MEMORY } from './support/cuda-job.mjs';
 
 const LEAST_FREE = 4 * GiB;
@@ -40,6 +41,8 @@ export function checkCard({ soakMs }) {
     const message = 'the card must be idle, and the last test’s memory back';
     await expect.poll(freeBytes, { message }).toBeGreaterThan(card.memory.freeBytes - slack);
   });
+
+  checkSnapshotCost();
 
   test('NVML and nvidia-smi agree while a job holds memory', async (context) => {
     await cudaJob(card).perform('take 1024');

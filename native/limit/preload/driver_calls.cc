@@ -24,21 +24,28 @@ constexpr uint64_t kMostBytes = uint64_t{1} << 50;
 int64_t Bounded(uint64_t bytes) { return static_cast<int64_t>(bytes < kMostBytes ? bytes : kMostBytes); }
 uint32_t PlaceOf(uint32_t attributes) { return attributes >> kPlaceShift & 3; }
 
-// A bad pointer must get the driver's error, not a crash of ours. This call copies 8 bytes from the address before it
-// rejects its first argument, and so changes nothing.
-bool PageIsReadable(uintptr_t address) {
-  return syscall(SYS_rt_sigprocmask, -1, address & ~uintptr_t{7}, nullptr, 8) == 0 || errno != EFAULT;
-}
+// Tells a bad pointer, which must get the driver's error and not a crash of ours.
+class PointerCheck {
+ public:
+  template <typename Struct>
+  bool operator()(const Struct* pointer) {
+    const uintptr_t first = reinterpret_cast<uintptr_t>(pointer), last = first + sizeof(Struct) - 1;
+    return first >= kPage && last > first && CanRead(first / kPage) && CanRead(last / kPage);
+  }
 
-template <typename Struct>
-bool IsReadable(const Struct* pointer) {
-  constexpr uintptr_t kPage = 4096;
-  const uintptr_t first = reinterpret_cast<uintptr_t>(pointer), last = first + sizeof(Struct) - 1;
-  if (first < kPage || last < first) return false;
-  // Most of them are on the stack, right beside us.
-  const uintptr_t own = reinterpret_cast<uintptr_t>(__builtin_frame_address(0)) / kPage;
-  return (first / kPage == own || PageIsReadable(first)) && (last / kPage == first / kPage || PageIsReadable(last));
-}
+ private:
+  static constexpr uintptr_t kPage = 4096;
+
+  // This system call copies 8 bytes from the address before it rejects its first argument, and so changes nothing.
+  bool CanRead(uintptr_t page) {
+    if (page != readable_ && syscall(SYS_rt_sigprocmask, -1, page * kPage, nullptr, 8) != 0 && errno == EFAULT) return false;
+    readable_ = page;
+    return true;
+  }
+
+  // Most arguments lie on the stack, right beside this.
+  uintptr_t readable_ = reinterpret_cast<uintptr_t>(this) / kPage;
+};
 
 // NVML asks for sizes as CUDA does. Monitors inside a job get the truth.
 bool IsMonitor(const void* caller) {
@@ -92,20 +99,20 @@ class Handler {
 
   template <typename Call>
   void OnAllocate(Call* call) {
-    if (!IsReadable(call)) return void(HandOn());
+    if (!is_readable_(call)) return void(HandOn());
     auto* memory = static_cast<MemoryParameters*>(call->parameters);
-    if (call->object_class == kVideoMemoryClass && IsReadable(memory)) {
+    if (call->object_class == kVideoMemoryClass && is_readable_(memory)) {
       return Take({call->client, call->parent, memory->flags, call->handle, memory->attributes, memory->size, call->status});
     }
     if (!HandOn() || call->status != kOk) return;
     if (call->object_class == kSubdeviceClass) holdings::AddSubdevice(call->client, call->parent, call->handle);
     if (call->object_class != kCardClass) return;
     const auto* card = static_cast<CardParameters*>(call->parameters);
-    holdings::AddCard(call->client, call->handle, IsReadable(card) ? card->instance : 0);
+    holdings::AddCard(call->client, call->handle, is_readable_(card) ? card->instance : 0);
   }
 
   void OnHeap(Heap* call) {
-    if (IsReadable(call) && call->function == kHeapAllocate) {
+    if (is_readable_(call) && call->function == kHeapAllocate) {
       return Take({call->client, call->parent, call->flags, call->handle, call->attributes, call->size, call->status});
     }
     const uint64_t last_serial = holdings::LastSerial();
@@ -152,18 +159,18 @@ class Handler {
   void OnControl(Control* call) {
     if (!HandOn() || call->status != kOk || (call->command != kAskSizes && call->command != kAskSizesInline)) return;
     auto* words = static_cast<uint32_t*>(call->parameters);
-    if (!IsReadable(words) || IsMonitor(call_.caller)) return;
+    if (!is_readable_(words) || IsMonitor(call_.caller)) return;
     if (call->command == kAskSizes) {
       const auto* list = static_cast<SizeList*>(call->parameters);
-      if (IsReadable(list)) CutSizes(*call, list->entries, list->count);
+      if (is_readable_(list)) CutSizes(*call, list->entries, list->count);
     } else if (call->parameters_size >= sizeof *words) {
       const uint32_t most = (call->parameters_size - sizeof *words) / sizeof(SizeEntry);
       CutSizes(*call, reinterpret_cast<SizeEntry*>(words + 1), *words < most ? *words : most);
     }
   }
 
-  static void CutSizes(const Control& call, SizeEntry* entries, uint32_t count) {
-    for (uint32_t at = 0; at < count && IsReadable(entries + at); at++) {
+  void CutSizes(const Control& call, SizeEntry* entries, uint32_t count) {
+    for (uint32_t at = 0; at < count && is_readable_(entries + at); at++) {
       const uint32_t index = entries[at].index;
       const bool total = index == kRamSize || index == kTotalRamSize || index == kHeapSize || index == kUsableRamSize;
       if (!total && index != kHeapFreeSize) continue;
@@ -175,6 +182,7 @@ class Handler {
   }
 
   const DriverCall& call_;
+  PointerCheck is_readable_;
   int errno_ = errno;
   int result_ = 0;
   int cancel_state_;

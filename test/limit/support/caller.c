@@ -59,7 +59,8 @@ static void call(void) {
     before[part] = *pointers[part];
     *pointers[part] = parts[part + 1].data;
   }
-  int (*make)(unsigned long, void*) = strcmp(from, "-") ? dlsym(dlopen(from, RTLD_NOW), "call_ioctl") : call_ioctl;
+  int (*make)(unsigned long, void*) = call_ioctl;
+  if (strcmp(from, "-")) make = dlsym(dlopen(from, RTLD_NOW), "call_ioctl");
   driver_calls = 0;
   errno = 0;
   const int result = make(request, parts[0].data), error = errno;

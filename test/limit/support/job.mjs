@@ -31,8 +31,8 @@ export function bytes(size, fields = {}) {
 export const words = (...values) => Buffer.from(Uint32Array.from(values).buffer);
 
 /** A process that makes whatever calls it is told to. */
-export function caller(env) {
-  const child = start(overKernelDriver('caller.c'), [], { env });
+export function caller(env, [program, ...args] = [overKernelDriver('caller.c')]) {
+  const child = start(program, args, { env });
   const answers = createInterface(child.stdout)[Symbol.asyncIterator]();
   const libraries = new Map();
   async function ask(line) {
@@ -58,8 +58,8 @@ export function caller(env) {
 }
 
 /** A caller that has opened cards 0 and 1, and speaks as CUDA does. */
-async function gpuProcess(env) {
-  const child = caller(env);
+async function gpuProcess(env, command) {
+  const child = caller(env, command);
   const make = (parent, handle, kind, parameters) =>
     child.call(ALLOCATE, bytes(48, { 0: CLIENT, 4: parent, 8: handle, 12: kind }), parameters);
   for (const instance of [0, 1]) {
@@ -93,5 +93,5 @@ export function limitedJob(limitBytes, inherited = {}, simulated = false) {
   onTestFinished(() => count.remove());
   const env = { ...inherited, ...limitEnvironment(count, simulated, inherited) };
   const used = (instance = 0) => count.read().cards.find((card) => card.instance === instance)?.usedBytes ?? 0;
-  return { count, env, used, start: () => gpuProcess(env) };
+  return { count, env, used, start: (command) => gpuProcess(env, command) };
 }

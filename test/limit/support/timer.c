@@ -17,9 +17,9 @@ static double now(void) {
   return time.tv_sec * 1e9 + time.tv_nsec;
 }
 
-// The parameters are away from the stack, where the library has to check that it can read them.
+// The parameters are on pages of their own, away from the stack: the library has to check that it can read both.
 static void allocate(uint32_t handle) {
-  static uint64_t parameters[16], call[6];
+  static _Alignas(4096) uint64_t parameters[16], call[6];
   parameters[8] = 2 << 20;
   call[0] = CLIENT | (uint64_t)CARD << 32, call[1] = handle | 0x40ULL << 32, call[2] = (uintptr_t)parameters;
   if (ioctl(-1, 0xc030462b, call) != 0 || call[5] != 0) exit(1);
