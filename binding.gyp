@@ -24,6 +24,7 @@
         "native/driver.cc",
         "native/file_locks.cc",
         "native/nvml_probe.cc",
+        "native/orphans.cc",
         "native/process_lists.cc",
         "native/session.cc",
         "native/shared_library.cc",

@@ -1,6 +1,19 @@
 export * from './capacity';
 export { type ErrorCode, VramkitError, type Warning } from './errors';
-export type * from './leases/types';
+export type {
+  DeviceUsage,
+  Lease,
+  LeasedProcess,
+  LeaseEnd,
+  LeaseRequest,
+  LeaseStatus,
+  LeaseUsage,
+  PoolOptions,
+  PoolStatus,
+  Standing,
+  UsageSource,
+  WaiterStatus,
+} from './leases/index';
 export type { Size } from './options/size';
 export { GpuPool } from './pool';
 export type { DriverProbe } from './probe/driver-probe';

@@ -33,6 +33,10 @@ export interface Addon {
   readCount?(fd: number): RawCount | null;
   /** Linux only. CUDA's code for an allocation on the first visible device, which is never freed. */
   allocateWithCuda?(bytes: number): number;
+  /** Linux only: the orphans of this process's descendants become its children. False if that cannot be done. */
+  adoptOrphans?(): boolean;
+  /** Linux only: collects a child that Node did not start. False while it runs. */
+  collect?(pid: number): boolean;
   /** Windows only: every process, with its parent. */
   listParents?(): [pid: number, parent: number][];
   /** Windows only: all that this process starts from now on ends when it does. */

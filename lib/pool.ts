@@ -1,7 +1,6 @@
-import type { ChildProcess, SpawnOptions } from 'node:child_process';
+import type { SpawnOptions } from 'node:child_process';
 import { VramkitError } from './errors';
-import type { OpenPool } from './leases/open-pool';
-import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './leases/types';
+import type { Lease, LeasedProcess, LeaseRequest, OpenPool, PoolOptions, PoolStatus } from './leases/index';
 import type { Device } from './probe/types';
 
 /** Hands out GPU memory, in step with every other pool and `vramkit run` on the host. */
@@ -18,7 +17,7 @@ export class GpuPool {
 
   /** Measures the GPUs and opens the ledger. `NO_DEVICES` if there is nothing to lease. */
   static async create(options?: PoolOptions): Promise<GpuPool> {
-    const { openPool } = await import('./leases/open-pool');
+    const { openPool } = await import('./leases/index');
     return new GpuPool(await openPool(options));
   }
 
@@ -32,14 +31,14 @@ export class GpuPool {
     return this.#pool.use(request, job);
   }
 
-  /** Waits for room, then starts a program there without a shell. Its lease is released when it exits. */
-  async spawn(
+  /** Waits for room, then starts a program there without a shell. Its lease ends when its job does. */
+  spawn(
     request: LeaseRequest | undefined,
     command: string,
     args: readonly string[] = [],
     spawnOptions: SpawnOptions = {},
-  ): Promise<ChildProcess> {
-    return (await this.#pool.spawn(request, command, args, spawnOptions)).child;
+  ): Promise<LeasedProcess> {
+    return this.#pool.spawn(request, command, args, spawnOptions);
   }
 
   /** A fresh snapshot, with every lease and waiter in the ledger. */
@@ -47,9 +46,14 @@ export class GpuPool {
     return this.#pool.status();
   }
 
+  /** For one of many jobs that never wait for each other. @internal */
+  acquireIndependent(request: LeaseRequest): Promise<Lease> {
+    return this.#pool.acquire(request, { independent: true });
+  }
+
   /** What a request would find on each of its devices. @internal */
-  measureRoom(): ReturnType<OpenPool['measureRoom']> {
-    return this.#pool.measureRoom();
+  measureRoom(allowedForBytes?: number): ReturnType<OpenPool['measureRoom']> {
+    return this.#pool.measureRoom(allowedForBytes);
   }
 
   /** Rejects the waiters with `POOL_CLOSED` and releases the leases. It ends no job. */

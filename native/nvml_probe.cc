@@ -8,6 +8,7 @@
 #include "cuda_trial.h"
 #include "driver.h"
 #include "file_locks.h"
+#include "orphans.h"
 #include "simulator/interface.h"
 #include "windows_processes.h"
 
@@ -172,6 +173,8 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["setCountLimit"] = Napi::Function::New<SetCountLimit>(env);
   exports["readCount"] = Napi::Function::New<ReadCount>(env);
   exports["allocateWithCuda"] = Napi::Function::New<AllocateWithCuda>(env);
+  exports["adoptOrphans"] = Napi::Function::New<AdoptOrphans>(env);
+  exports["collect"] = Napi::Function::New<Collect>(env);
 #endif
 #ifdef _WIN32
   exports["listParents"] = Napi::Function::New<ListParents>(env);

@@ -12,13 +12,18 @@ const LAYERS = [
   ['capacity', 'leases'],
   ['limit'],
   ['history', 'probe'],
+  ['process'],
   ['native', 'start-command', 'state-folder'],
   ['options'],
   ['errors', 'text'],
 ];
+
+const files = readdirSync(join(ROOT, 'lib'), { recursive: true }).flatMap(
+  (path) => /^(.*)\.ts$/.exec(path.replaceAll('\\', '/'))?.[1] ?? [],
+);
+
 const PURE = [
-  'leases/admission',
-  'leases/accounting',
+  ...files.filter((file) => file.startsWith('leases/decide/')),
   'capacity',
   'history/sizing',
   'match/pick',
@@ -26,10 +31,6 @@ const PURE = [
   'builds/order',
   'leak/analyze',
 ];
-
-const files = readdirSync(join(ROOT, 'lib'), { recursive: true }).flatMap(
-  (path) => /^(.*)\.ts$/.exec(path.replaceAll('\\', '/'))?.[1] ?? [],
-);
 
 function importsOf(file, { types }) {
   const source = readFileSync(join(ROOT, 'lib', `${file}.ts`), 'utf8');
@@ -63,8 +64,13 @@ test.for(PURE)('%s reaches no file, process, socket or driver', (entry) => {
 test('every file is reached from an entry point', () => {
   const { exports } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
   const subpaths = Object.values(exports).flatMap((entry) => /dist\/(.*)\.js/.exec(entry.default ?? '')?.[1] ?? []);
-  const reached = new Set([...subpaths, 'cli/main', 'cli/demo/job', 'cli/doctor/limit-job']);
+  const reached = new Set([...subpaths, 'cli/main', 'cli/demo/job', 'cli/doctor/limit-job', 'leases/job/keeper-main']);
   for (const file of reached)
     if (files.includes(file)) for (const target of importsOf(file, { types: true })) reached.add(target);
   expect(files.filter((file) => !reached.has(file))).toEqual([]);
+});
+
+test.for(['leases', 'process'])('others use %s through its index alone', (part) => {
+  const inside = (target) => partOf(target) === part && target !== `${part}/index`;
+  expect(files.filter((file) => partOf(file) !== part && importsOf(file, { types: true }).some(inside))).toEqual([]);
 });

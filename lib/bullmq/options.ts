@@ -1,5 +1,5 @@
 import type { Warning } from '../errors';
-import { checkPoolOptions } from '../leases/options';
+import { checkPoolOptions } from '../leases/index';
 import { readMargins } from '../match/input';
 import type { Margins } from '../match/types';
 import * as check from '../options/check';

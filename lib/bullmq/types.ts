@@ -1,6 +1,6 @@
 import type { Job, JobProgress, JobsOptions, QueueOptions, WorkerOptions } from 'bullmq';
 import type { Warning } from '../errors';
-import type { Lease, PoolOptions } from '../leases/types';
+import type { Lease, PoolOptions } from '../leases/index';
 import type { DescribeHostOptions, HostState } from '../match/describe-host';
 import type { Margins, Job as MatchJob, Reason } from '../match/types';
 import type { GpuPool } from '../pool';

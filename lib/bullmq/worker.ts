@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import type { WorkerOptions } from 'bullmq';
 import { VramkitError, type Warning } from '../errors';
-import { LONGEST_LABEL } from '../leases/entries';
+import { LONGEST_LABEL } from '../leases/index';
 import type { HostState } from '../match/describe-host';
 import { type Allowance, readMargins } from '../match/input';
 import { callback } from '../options/check';
@@ -67,7 +67,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     this.#report = (error) => this.#closed || report(error);
 
     const poolOrOptions = isPool(pool) ? pool : { margin: this.#margins.vramBytes, onWarning, ...pool };
-    this.#host = new Host({ host, aliases, tags, mountRoots }, poolOrOptions, this.#warn);
+    this.#host = new Host({ host, aliases, tags, mountRoots }, poolOrOptions, this.#margins.vramBytes, this.#warn);
     this.#slots = new Slots({
       processor: processor as GpuProcessor,
       concurrency: settings.concurrency,

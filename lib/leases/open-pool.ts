@@ -1,46 +1,40 @@
 // Puts a pool together from its parts. lib/pool.ts is its public face.
-import type { ChildProcess, SpawnOptions } from 'node:child_process';
+import type { SpawnOptions } from 'node:child_process';
 import { emitWarning, VramkitError, type Warning } from '../errors';
 import { arrayOf, callback, name, record, text } from '../options/check';
 import { defaultProbe } from '../probe/index';
-import type { Device } from '../probe/types';
-import { newId, newWaiter } from './claims';
-import { Desk } from './desk';
-import { openLease } from './lease';
-import { Ledger } from './ledger/index';
-import { checkPoolOptions, checkRequest } from './options';
-import { type Rooms, roomsIn } from './room';
-import { namedUnits, noDevices, visibleUnits } from './selection';
-import { spawnUnder } from './spawn';
-import { statusOf } from './status';
-import { defaultSettleMs, takeSurvey } from './survey';
-import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
+import type { Device, Snapshot } from '../probe/types';
+import { numberingNotices, outOfServiceNotices, outsiderNotices } from './decide/notices';
+import { readHost, thisProcess } from './host-state';
+import { isNamedByIndex } from './job/environment';
+import { HeldLease, type LeaseContext } from './job/lease';
+import { needsSampling, ProcessCache } from './job/process-cache';
+import { Sampler } from './job/sampler';
+import { type JobControl, spawnUnder } from './job/spawn';
+import { confineVulkan, usesGgmlVulkan } from './job/vulkan';
+import { openLedger } from './ledger/open';
+import { cudaCards, type LeasableDevice } from './model/devices';
+import { newId } from './model/id';
+import { namedDevices, noDevices, poolDevices } from './model/selection';
+import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
+import { callerPids, newWaiter, type Origin, parentLeaseId } from './queue/claims';
+import { enclosingLeaseIds, withinLease } from './queue/enclosing';
+import { Scheduler } from './queue/scheduler';
+import { type Rooms, roomsIn } from './report/room';
+import { statusOf } from './report/status';
+import type { Lease, LeasedProcess, LeaseRequest, PoolOptions, PoolStatus } from './types';
 
 const DEFAULT_POLL_MS = 1000;
 const MOST_WARNINGS = 100;
 
-export interface OpenPool {
-  devices: Device[];
-  acquire(request?: LeaseRequest): Promise<Lease>;
-  use<T>(request: LeaseRequest | undefined, job: (lease: Lease) => T | Promise<T>): Promise<T>;
-  spawn(
-    request: LeaseRequest | undefined,
-    command: string,
-    args: readonly string[],
-    options: SpawnOptions,
-    beforeStart?: (lease: Lease) => void,
-  ): Promise<{ child: ChildProcess; lease: Lease }>;
-  status(signal?: AbortSignal): Promise<PoolStatus>;
-  measureRoom(): Promise<Rooms>;
-  close(): Promise<void>;
-}
-
+/** Says each warning once. It remembers the latest, so that a long life silences no new one. */
 function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => void {
   const said = new Set<string>();
   return (warning) => {
-    if (said.has(warning.message) || said.size >= MOST_WARNINGS) return;
+    const isNew = !said.delete(warning.message);
     said.add(warning.message);
-    onWarning(warning);
+    if (said.size > MOST_WARNINGS) said.delete(said.values().next().value as string);
+    if (isNew) onWarning(warning);
   };
 }
 
@@ -48,101 +42,167 @@ const poolClosed = () => new VramkitError('POOL_CLOSED', 'the pool has been clos
 
 export async function openPool(options?: PoolOptions, signal?: AbortSignal): Promise<OpenPool> {
   const settings = checkPoolOptions(options, 'options');
-  const {
-    probe = defaultProbe(),
-    scope = 'auto',
-    pollIntervalMs = DEFAULT_POLL_MS,
-    settleMs = defaultSettleMs(),
-  } = settings;
-  const warn = eachOnce(settings.onWarning ?? emitWarning);
+  const probe = settings.probe ?? defaultProbe();
+  return new OpenPool(settings, probe, await probe.snapshot({ signal }));
+}
 
-  const firstSnapshot = await probe.snapshot({ signal });
-  const visible = visibleUnits(firstSnapshot, warn);
-  const units = settings.devices ? namedUnits(firstSnapshot, visible, settings.devices) : visible;
-  if (units.length === 0) throw noDevices(firstSnapshot, { devices: settings.devices });
-  for (const warning of firstSnapshot.warnings ?? []) warn(warning);
-  const missing = settings.devices?.filter((device) => namedUnits(firstSnapshot, visible, [device]).length === 0);
-  if (missing?.length) {
-    warn({
-      code: 'DEVICE_NOT_FOUND',
-      message: `devices ${JSON.stringify(missing)} are not there, or CUDA_VISIBLE_DEVICES hides them. The pool goes on with the others.`,
+export class OpenPool {
+  readonly devices: Device[];
+  readonly #id = newId();
+  readonly #firstSnapshot: Snapshot;
+  readonly #leasable: LeasableDevice[];
+  readonly #context: LeaseContext;
+  readonly #scheduler: Scheduler;
+  readonly #held = new Set<HeldLease>();
+  #closed = false;
+
+  constructor(settings: PoolSettings, probe: LeaseContext['probe'], firstSnapshot: Snapshot) {
+    const { scope = 'auto', pollIntervalMs = DEFAULT_POLL_MS } = settings;
+    const warn = eachOnce(settings.onWarning ?? emitWarning);
+    this.#firstSnapshot = firstSnapshot;
+    this.#leasable = poolDevices(firstSnapshot, settings.devices, warn);
+    this.devices = this.#leasable.map(({ device }) => structuredClone(device));
+    for (const notice of outOfServiceNotices(this.#leasable)) warn(notice);
+
+    const poolId = this.#id;
+    const { simulated } = firstSnapshot;
+    const ledger = openLedger({
+      scope: scope === 'auto' && settings.probe ? 'process' : scope,
+      simulated,
+      probe,
+      poolId,
+      warn,
+    });
+    const host = { ledger, probe, observer: thisProcess(settings.settleMs) };
+    this.#context = {
+      ...host,
+      settings,
+      warn,
+      sampler: new Sampler(host),
+      onRelease: (held) => this.#held.delete(held),
+    };
+    this.#scheduler = new Scheduler({
+      ...host,
+      poolId,
+      firstSnapshot,
+      pollIntervalMs,
+      warn,
+      onState: (state) => {
+        ProcessCache.of(host).learn(host, state);
+        const ours = state.devices.filter(({ id }) => this.#leasable.some((device) => device.id === id));
+        for (const notice of outOfServiceNotices(ours)) warn(notice);
+      },
     });
   }
 
-  const poolId = newId();
-  const ledger = new Ledger({
-    scope: scope === 'auto' && settings.probe ? 'process' : scope,
-    simulated: firstSnapshot.simulated,
-    probe,
-    poolId,
-    warn,
-  });
-  const desk = new Desk({ ledger, probe, firstSnapshot, pollIntervalMs, settleMs, warn });
-  const held = new Set<Lease>();
-  let closed = false;
+  /** `independent` says that no lease of this process waits for this one. */
+  async acquire(request?: LeaseRequest, { independent = false } = {}): Promise<Lease> {
+    return (
+      await this.#acquire(request, { takenBy: 'acquire', ...(independent && { enclosingIds: [], callerPids: [] }) })
+    ).lease;
+  }
 
-  const acquire = (given: LeaseRequest | undefined, spawned = false) =>
-    new Promise<Lease>((resolve, refuse) => {
+  async use<T>(request: LeaseRequest | undefined, job: (lease: Lease) => T | Promise<T>): Promise<T> {
+    callback()(job, 'job');
+    const held = await this.#acquire(request, { takenBy: 'use' });
+    try {
+      return await withinLease(held.lease.id, () => job(held.lease));
+    } finally {
+      held.release();
+    }
+  }
+
+  async spawn(
+    request: LeaseRequest | undefined,
+    command: string,
+    args: readonly string[],
+    options: SpawnOptions,
+    control: JobControl = {},
+  ): Promise<LeasedProcess> {
+    // Checked now, and not after an hour in the queue.
+    name(command, 'command');
+    arrayOf(text)(args, 'args');
+    record(options, 'spawnOptions');
+    const held = await this.#acquire(request, { takenBy: 'spawn' });
+    try {
+      const env = { ...(options.env ?? process.env), ...held.lease.env };
+      const { devices } = held.grant;
+      if (cudaCards(this.#firstSnapshot).length > devices.length && usesGgmlVulkan(command, options)) {
+        Object.assign(env, await confineVulkan(command, devices, env, this.#context.warn));
+      }
+      request?.signal?.throwIfAborted();
+      if (this.#closed) throw poolClosed();
+      control.beforeStart?.(held.lease);
+      return await spawnUnder(held, command, args, { ...options, env }, control);
+    } catch (error) {
+      held.release();
+      throw error;
+    }
+  }
+
+  async status(): Promise<PoolStatus> {
+    return statusOf(await readHost(this.#context));
+  }
+
+  /** Less the pool's margin, but for the `allowedForBytes` that the caller will take off itself. */
+  async measureRoom(allowedForBytes = 0): Promise<Rooms> {
+    const marginBytes = Math.max(0, (this.#context.settings.margin ?? 0) - allowedForBytes);
+    return roomsIn(await readHost(this.#context, { waiters: false }), this.#leasable, marginBytes);
+  }
+
+  async close(): Promise<void> {
+    this.#closed = true;
+    this.#scheduler.refuseAll(poolClosed());
+    for (const held of [...this.#held]) held.release();
+  }
+
+  #acquire(given: LeaseRequest | undefined, how: Pick<Origin, 'takenBy'> & Partial<Origin>): Promise<HeldLease> {
+    return new Promise((resolve, refuse) => {
+      const { settings, observer, warn } = this.#context;
       const request = checkRequest(given, 'request');
-      const { devices, signal, onWait, timeoutMs = settings.acquireTimeoutMs ?? Infinity } = request;
-      if (closed) throw poolClosed();
+      const {
+        devices: names,
+        signal,
+        onWait,
+        enforce = false,
+        timeoutMs = settings.acquireTimeoutMs ?? Infinity,
+      } = request;
+      if (enforce && !request.vram)
+        throw new VramkitError('INVALID_OPTION', 'request.enforce needs a size to enforce. Add vram.');
+      if (this.#closed) throw poolClosed();
       signal?.throwIfAborted();
-      const wanted = devices ? namedUnits(firstSnapshot, units, devices) : units;
-      if (wanted.length === 0) throw noDevices(firstSnapshot, { devices, "the pool's devices": settings.devices });
-      const waiter = newWaiter(poolId, settings, request, wanted);
-      desk.submit({
+      const wanted = names ? namedDevices(this.#firstSnapshot, this.#leasable, names) : this.#leasable;
+      if (wanted.length === 0)
+        throw noDevices(this.#firstSnapshot, { devices: names, "the pool's devices": settings.devices });
+
+      const origin = {
+        poolId: this.#id,
+        parentId: parentLeaseId(),
+        enclosingIds: enclosingLeaseIds(),
+        callerPids: callerPids(),
+        ...how,
+      };
+      const waiter = newWaiter(request, wanted, origin, settings, observer);
+      this.#scheduler.submit({
         waiter,
-        spawned,
         timeoutMs,
         signal,
         onWait,
         refuse,
-        grant(entry, granted) {
-          const lease = openLease(entry, granted, ledger, settings, () => held.delete(lease));
-          held.add(lease);
-          resolve(lease);
+        grant: (entry, devices, state) => {
+          const held = new HeldLease({ entry, devices, askedAt: waiter.since, enforce }, this.#context);
+          this.#held.add(held);
+          if (needsSampling(entry, state)) void held.follow();
+          try {
+            const numbering = isNamedByIndex(devices, settings) ? numberingNotices(state.snapshot) : [];
+            for (const notice of [...outsiderNotices(entry, devices, state), ...numbering]) warn(notice);
+            resolve(held);
+          } catch (error) {
+            held.release();
+            refuse(error);
+          }
         },
       });
     });
-
-  return {
-    devices: units.map(({ device }) => structuredClone(device)),
-    acquire: (request) => acquire(request),
-
-    async use(request, job) {
-      callback()(job, 'job');
-      const lease = await acquire(request);
-      try {
-        return await job(lease);
-      } finally {
-        await lease.release();
-      }
-    },
-
-    async spawn(request, command, args, spawnOptions, beforeStart) {
-      // Checked now, and not after an hour in the queue.
-      name(command, 'command');
-      arrayOf(text)(args, 'args');
-      record(spawnOptions, 'spawnOptions');
-      const lease = await acquire(request, true);
-      try {
-        request?.signal?.throwIfAborted();
-        if (closed) throw poolClosed();
-        beforeStart?.(lease);
-        return { child: await spawnUnder(lease, ledger.lockFd(lease.id), command, args, spawnOptions), lease };
-      } catch (error) {
-        await lease.release();
-        throw error;
-      }
-    },
-
-    status: async (signal) => statusOf(await takeSurvey(ledger, probe, settleMs, { signal })),
-    measureRoom: async () => roomsIn(await takeSurvey(ledger, probe, settleMs), units),
-
-    async close() {
-      closed = true;
-      desk.refuseAll(poolClosed());
-      await Promise.all([...held].map((lease) => lease.release()));
-    },
-  };
+  }
 }

@@ -15,7 +15,7 @@ import { LONGEST_TIMER_MS } from '../options/duration';
 import { parseSize } from '../options/size';
 import { checkProbe } from '../probe/check-probe';
 import { checkDeviceName } from '../probe/device-names';
-import { LONGEST_LABEL } from './entries';
+import { LONGEST_LABEL } from './model/entries';
 import type { Standing } from './types';
 
 const limit = orInfinity(integer(1));
@@ -52,6 +52,7 @@ export const checkRequest = object({
   devices,
   priority: checkPriority,
   resident: boolean,
+  enforce: boolean,
   label: checkLabel,
   timeoutMs: span,
   signal,

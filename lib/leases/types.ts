@@ -1,3 +1,4 @@
+import type { ChildProcess } from 'node:child_process';
 import type { Warning } from '../errors';
 import type { Size } from '../options/size';
 import type { Device, Probe, Snapshot } from '../probe/types';
@@ -5,7 +6,7 @@ import type { Device, Probe, Snapshot } from '../probe/types';
 export interface PoolOptions {
   /** Indices or UUIDs. Default: those that `CUDA_VISIBLE_DEVICES` leaves. */
   devices?: (number | string)[];
-  /** What a request without `vram` needs and reserves. Default: 0. */
+  /** What a request without `vram` needs and reserves. Default: it reserves nothing, and needs 5% of the card. */
   minFree?: Size;
   /** Kept free on every device. Default: 0. */
   margin?: Size;
@@ -46,6 +47,8 @@ export interface LeaseRequest {
   priority?: number;
   /** A server that is not expected to end, so no card is drained for its memory. Default: false. */
   resident?: boolean;
+  /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
+  enforce?: boolean;
   /** Shown to every user of the host. At most 200 characters. */
   label?: string;
   /** Default: the pool's `acquireTimeoutMs`. */
@@ -78,8 +81,45 @@ export interface Lease extends AsyncDisposable {
   attach(pid: number): Promise<void>;
   /** The job has taken all that it will, so nothing more is held back for it. */
   markAllocated(): Promise<void>;
+  /** What the job has on its devices now. */
+  usage(): Promise<LeaseUsage>;
+  /**
+   * Resolves when the lease has ended, and never rejects. Attached processes are sampled from the start; work in this
+   * process only from when this is first read.
+   */
+  readonly ended: Promise<LeaseEnd>;
   /** A second call does nothing. */
   release(): Promise<void>;
+}
+
+/** A child from `pool.spawn`. */
+export type LeasedProcess = ChildProcess & { readonly lease: Lease };
+
+/** `process`: the driver lists it for the job's processes. `estimate`: it is a share of the card's growth. */
+export type UsageSource = 'process' | 'estimate';
+
+export interface DeviceUsage {
+  /** Null while nothing shows the job on the GPU. */
+  usedBytes: number | null;
+  source: UsageSource | null;
+}
+
+/** The figures at the top are those of the device where the job has most. */
+export interface LeaseUsage extends DeviceUsage {
+  /** In the order of `lease.devices`. */
+  devices: DeviceUsage[];
+}
+
+export interface LeaseEnd {
+  /** The most that was seen on any one device. Null if the job was never seen on the GPU. */
+  peakBytes: number | null;
+  peakSource: UsageSource | null;
+  waitedMs: number;
+  ranMs: number;
+  /** It was measured to use more than its `vram`. */
+  outgrown: boolean;
+  /** `enforce` ended it for that. */
+  enforced: boolean;
 }
 
 interface ClaimStatus {
@@ -105,6 +145,7 @@ export interface LeaseStatus extends ClaimStatus {
     usedBytes: number | null;
     /** `usedBytes` is a share of the card's growth, because no process could be tied to the lease. */
     estimated: boolean;
+    /** Null for a nested lease, whose parent holds back for it. */
     heldBackBytes: number | null;
   }[];
 }

@@ -53,7 +53,7 @@ const checkOptions = check.object({
 export async function describeHost(options?: DescribeHostOptions): Promise<HostState> {
   const { host = hostname(), aliases = [], tags = [], mountRoots = [], probe } = checkOptions(options, 'options');
   // A scheduler that only matches never loads the probe or the ledger.
-  const { measureRoom } = await import('../leases/room');
+  const { measureRoom } = await import('../leases/index');
   const { hostMemory } = await import('../probe/host-memory');
 
   // One after the other: the cards' figures are then fresh, and reading them does not count as load.

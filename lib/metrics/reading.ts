@@ -1,7 +1,5 @@
 import { codeOf, messageOf, type Warning } from '../errors';
-import { surveyHost } from '../leases/room';
-import { statusOf } from '../leases/status';
-import type { PoolStatus } from '../leases/types';
+import { hostStatus, type PoolStatus } from '../leases/index';
 import { probeTimeout } from '../probe/source';
 
 /** One look at the host. That it failed is itself a thing to report. */
@@ -29,7 +27,7 @@ export async function readHost(timeoutMs?: number): Promise<Reading> {
   const warn = (warning: Warning) => warnings.push(warning);
   let status: PoolStatus | null = null;
   try {
-    status = statusOf(await within(timeoutMs, surveyHost(undefined, warn, true)));
+    status = await within(timeoutMs, hostStatus({ onWarning: warn, telemetry: true }));
     warnings.push(...status.warnings);
   } catch (error) {
     if (codeOf(error) === 'INVALID_OPTION') throw error;

@@ -1,7 +1,5 @@
 // From a reading to the figures that it holds. Pure.
-import { sum } from '../leases/accounting';
-import type { LeaseStatus, PoolStatus } from '../leases/types';
-import { unitsOf } from '../leases/units';
+import { type LeaseStatus, leasableDevices, type PoolStatus, sum } from '../leases/index';
 import type { Device } from '../probe/types';
 import { formatCudaVersion } from '../text/quantities';
 import type { MetricName } from './catalogue';
@@ -47,7 +45,8 @@ function* ledgerSamples(status: PoolStatus, nowMs: number): Iterable<Sample> {
   const ids = new Set(status.leases.map(({ id }) => id));
   // A nested lease lives within its parent's reservation.
   const leases = status.leases.filter(({ parentId }) => parentId === null || !ids.has(parentId));
-  for (const { key, card, device } of unitsOf(status)) yield* unitSamples(key, labelsOf(card, device), leases);
+  for (const { id: key, card, device } of leasableDevices(status))
+    yield* unitSamples(key, labelsOf(card, device), leases);
   yield ['leases', leases.length];
   yield ['waiters', waiting.length];
   yield ['waiting_bytes', sum(waiting, ({ vramBytes, gpus }) => vramBytes * gpus)];

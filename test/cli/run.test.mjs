@@ -156,13 +156,14 @@ describe('signals', () => {
   test('on a terminal the job can read, and Ctrl-C reaches it once', async (context) => {
     await host();
     const file = join(scratch(), 'job.js');
+    // As text: on a terminal that has colours, console.log would paint a boolean.
     writeFileSync(
       file,
-      `${COUNTER} process.stdin.on('data', (line) => { console.log('read', process.stdin.isTTY); if (line.includes('bye')) process.kill(process.ppid, 'SIGUSR2'); });`,
+      `${COUNTER} process.stdin.on('data', (line) => { console.log('read ' + process.stdin.isTTY); if (line.includes('bye')) process.kill(process.ppid, 'SIGUSR2'); });`,
     );
     const command = 'exec "$NODE" "$CLI" run --quiet -- "$NODE" "$JOB"';
     const terminal = start(needProgram(context, 'script', "Debian's bsdutils"), ['-qec', command, '/dev/null'], {
-      env: { NODE: process.execPath, CLI, JOB: file, SHELL: '/bin/sh' },
+      env: { NODE: process.execPath, CLI, JOB: file, SHELL: '/bin/sh', FORCE_COLOR: '1' },
     });
     await terminal.says('ready');
     terminal.stdin.write('\x03');

@@ -2,7 +2,7 @@
 import { beforeAll, beforeEach, expect, test } from 'vitest';
 import { GpuPool, snapshot } from '../../dist/index.js';
 import { runLeakTest } from '../../dist/leak/index.js';
-import { inChildPidNamespace } from '../../dist/probe/process-tree.js';
+import { isHostNamespace, pidNamespace } from '../../dist/process/index.js';
 import { GiB, MiB } from '../probe/support/machines.mjs';
 import { vramkit } from '../support/children.mjs';
 import { checkSnapshotCost } from './snapshot-cost.mjs';
@@ -66,7 +66,10 @@ export function checkCard({ soakMs }) {
     const job = cudaJob(card);
     await job.perform('take 1024');
     const first = await usedBy(job);
-    context.skip(first === null && inChildPidNamespace(), 'in this container the driver does not list our pids');
+    context.skip(
+      first === null && !isHostNamespace(pidNamespace()),
+      'in this container the driver does not list our pids',
+    );
     expect(first).toBeGreaterThanOrEqual(GiB);
     expect(first).toBeLessThan(GiB + CONTEXT_MIB * MiB);
     await job.perform('take 512');

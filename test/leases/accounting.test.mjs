@@ -1,6 +1,6 @@
 // What is available on a 24 GiB card as leases allocate. The processes are real; the card's figures are set by hand.
 import { afterEach, beforeEach, describe, expect, test, vi } from 'vitest';
-import { measureRoom } from '../../dist/leases/room.js';
+import { measureRoom } from '../../dist/leases/index.js';
 import { start } from '../support/children.mjs';
 import { admits, card, fakeProbe, GiB, poolOf } from './support/cards.mjs';
 
@@ -123,14 +123,14 @@ describe.for([
   });
 
   test('with a settling time, it waits for that or for markAllocated', async () => {
-    vi.useFakeTimers({ toFake: ['Date'] });
+    vi.useFakeTimers({ toFake: ['hrtime'] });
     const { pool, used, availableIs } = await bench({ settleMs: 60_000 });
     const [first] = [await pool.acquire({ vram: '4G' }), await pool.acquire({ vram: '6G' })];
     used(10, listing(10));
     await availableIs(4);
     await first.markAllocated();
     await availableIs(8);
-    vi.setSystemTime(Date.now() + 60_000);
+    vi.advanceTimersByTime(60_000);
     await availableIs(14);
   });
 
@@ -140,7 +140,7 @@ describe.for([
     await ended.attach((await family()).parent);
     used(10, listing(10));
     await pool.acquire({ vram: '8G' });
-    vi.useFakeTimers({ toFake: ['Date'] });
+    vi.useFakeTimers({ toFake: ['hrtime'] });
     await ended.release();
     await availableIs(6);
   });

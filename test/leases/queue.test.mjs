@@ -3,14 +3,14 @@ import { admits, card, fakeProbe, poolOf, waiting } from './support/cards.mjs';
 
 beforeEach(() => {
   vi.stubEnv('CUDA_VISIBLE_DEVICES', undefined);
-  vi.useFakeTimers({ toFake: ['Date'] });
+  vi.useFakeTimers({ toFake: ['hrtime'] });
 });
 afterEach(() => {
   vi.unstubAllEnvs();
   vi.useRealTimers();
 });
 
-const pass = (ms) => vi.setSystemTime(Date.now() + ms);
+const pass = (ms) => vi.advanceTimersByTime(ms);
 
 describe('draining', () => {
   test('later requests pass for backfillMs, and then only those of higher priority', async () => {

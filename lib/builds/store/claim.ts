@@ -2,12 +2,13 @@
 // on when it sees no other. All that an installer publishes comes out of that folder, so one that is wrongly taken for
 // dead, and loses it, publishes nothing and queues again.
 import { createHash, randomBytes } from 'node:crypto';
-import { existsSync, readlinkSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { mkdir, readdir, rename, rm, stat, utimes } from 'node:fs/promises';
 import { hostname } from 'node:os';
 import { join } from 'node:path';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf } from '../../errors';
+import { pidNamespace, trySignal } from '../../process/index';
 
 const HEARTBEAT_MS = 2000;
 const SILENT_FOR_DEAD_MS = 30_000;
@@ -15,21 +16,12 @@ const POLL_MS = 100;
 
 /** Names the place in which a process id means something. */
 function pidScope(): string {
-  const namespace = existsSync('/proc/self/ns/pid') ? readlinkSync('/proc/self/ns/pid') : '';
-  return createHash('sha256').update(`${hostname()} ${namespace}`).digest('hex').slice(0, 8);
-}
-
-function isGone(pid: number): boolean {
-  try {
-    return !process.kill(pid, 0);
-  } catch (error) {
-    return codeOf(error) === 'ESRCH';
-  }
+  return createHash('sha256').update(`${hostname()} ${pidNamespace()}`).digest('hex').slice(0, 8);
 }
 
 async function isAbandoned(folder: string): Promise<boolean> {
   const [, scope, pid] = /~(\w+)-(\d+)-\w+$/.exec(folder) ?? [];
-  if (scope === pidScope() && isGone(Number(pid))) return true;
+  if (scope === pidScope() && !trySignal(Number(pid), 0)) return true;
   const stats = await stat(folder).catch(() => null);
   return stats !== null && Math.abs(Date.now() - stats.mtimeMs) > SILENT_FOR_DEAD_MS;
 }

@@ -1,4 +1,4 @@
-import type { Lease, LeaseRequest } from '../../leases/types';
+import type { Lease, LeaseRequest } from '../../leases/index';
 import type { GpuPool } from '../../pool';
 
 /** A pool whose driver does not answer says nothing at all, and jobs that need no GPU should not wait for it. */
@@ -34,7 +34,7 @@ export class Bid {
         if (!signal.aborted) onRefusal(error);
         this.withdraw();
       };
-      const acquiring = pool.acquire({ ...request, timeoutMs: Infinity, signal, onWait: () => answer() });
+      const acquiring = pool.acquireIndependent({ ...request, timeoutMs: Infinity, signal, onWait: () => answer() });
       void acquiring.then(granted, refused).finally(answer);
     });
   }

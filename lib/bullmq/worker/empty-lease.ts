@@ -1,9 +1,16 @@
+import type { LeaseEnd } from '../../leases/index';
 import type { JobLease } from '../types';
 
 const nothingToDo = async () => {};
 
 /** For a job that needs no VRAM. It has reserved nothing, so it is shown no GPU. */
 export function emptyLease(): JobLease {
+  const startedAt = performance.now();
+  let release = nothingToDo;
+  const ended = new Promise<LeaseEnd>((resolve) => {
+    const unused = { peakBytes: null, peakSource: null, waitedMs: 0, outgrown: false, enforced: false };
+    release = async () => resolve({ ...unused, ranMs: performance.now() - startedAt });
+  });
   return {
     id: '',
     device: null,
@@ -13,7 +20,9 @@ export function emptyLease(): JobLease {
     env: { CUDA_VISIBLE_DEVICES: '-1', VRAMKIT_LEASE: '' },
     attach: nothingToDo,
     markAllocated: nothingToDo,
-    release: nothingToDo,
-    [Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')]: nothingToDo,
+    usage: async () => ({ usedBytes: null, source: null, devices: [] }),
+    ended,
+    release,
+    [Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')]: release,
   } as unknown as JobLease;
 }

@@ -1,4 +1,4 @@
-import { Alarm } from '../../leases/alarm';
+import { Deadline } from '../../leases/index';
 
 /** After a change the fleet hears of it early, but no more often than this. */
 const SHORTEST_GAP_MS = 250;
@@ -7,7 +7,7 @@ const SHORTEST_GAP_MS = 250;
 export class Heartbeat {
   readonly #beat: () => Promise<void>;
   readonly #intervalMs: number;
-  readonly #alarm = new Alarm(() => void this.#run());
+  readonly #next = new Deadline(() => void this.#run());
   #lastAt = -Infinity;
   #beating = false;
   #changed = false;
@@ -23,7 +23,7 @@ export class Heartbeat {
   schedule(): void {
     if (this.#stopped || this.#beating) return;
     const gapLeftMs = Math.max(0, this.#lastAt + SHORTEST_GAP_MS - performance.now());
-    this.#alarm.ringWithin(Math.min(this.#intervalMs, this.#changed ? gapLeftMs : Infinity));
+    this.#next.setWithin(Math.min(this.#intervalMs, this.#changed ? gapLeftMs : Infinity));
   }
 
   soon(): void {
@@ -33,7 +33,7 @@ export class Heartbeat {
 
   stop(): void {
     this.#stopped = true;
-    this.#alarm.cancel();
+    this.#next.cancel();
   }
 
   async #run(): Promise<void> {

@@ -1,7 +1,6 @@
 // The worker's machine: its pool, and what it has now.
 import { codeOf, messageOf, type Warning } from '../../errors';
-import type { Room } from '../../leases/room';
-import type { PoolOptions } from '../../leases/types';
+import type { PoolOptions, Room } from '../../leases/index';
 import { type DescribeHostOptions, describeHost, type HostState } from '../../match/describe-host';
 import { describeCards } from '../../match/host/cards';
 import { GpuPool } from '../../pool';
@@ -23,11 +22,19 @@ export class Host {
   pool: GpuPool | null;
   readonly #identity: DescribeHostOptions;
   readonly #poolOptions: PoolOptions | null;
+  /** The matcher's, which it takes off the free VRAM itself. */
+  readonly #marginBytes: number;
   readonly #warn: (warning: Warning) => void;
   #cards = { ...describeCards([]), simulated: false, warnings: [] as Warning[] };
   #measured = false;
 
-  constructor(identity: DescribeHostOptions, pool: GpuPool | PoolOptions, warn: (warning: Warning) => void) {
+  constructor(
+    identity: DescribeHostOptions,
+    pool: GpuPool | PoolOptions,
+    marginBytes: number,
+    warn: (warning: Warning) => void,
+  ) {
+    this.#marginBytes = marginBytes;
     this.#identity = identity;
     this.pool = isPool(pool) ? pool : null;
     this.#poolOptions = isPool(pool) ? null : pool;
@@ -54,7 +61,7 @@ export class Host {
 
   /** The pool's devices, as they are now. */
   async rooms(): Promise<Room[]> {
-    return (await this.pool?.measureRoom())?.rooms ?? [];
+    return (await this.pool?.measureRoom(this.#marginBytes))?.rooms ?? [];
   }
 
   /** Closes the pool, if it is our own. */
@@ -64,7 +71,7 @@ export class Host {
 
   async #measureCards(): Promise<void> {
     this.pool ??= await GpuPool.create(this.#poolOptions ?? undefined);
-    const { snapshot, rooms } = await this.pool.measureRoom();
+    const { snapshot, rooms } = await this.pool.measureRoom(this.#marginBytes);
     const now = describeCards(rooms);
     // What the host is must not change while a card cannot be read, or jobs for it would be refused as hopeless.
     const lasting = now.totalVramBytes || !this.#cards.gpu ? now : { ...this.#cards, freeVramBytes: 0 };

@@ -1,6 +1,6 @@
 // When later jobs may pass one that does not fit. They may while it waits for something else anyway; once they are all
 // that is in its way, no more of them start there. Pure.
-import { sum } from '../../leases/accounting';
+import { sum } from '../../leases/index';
 import type { Demand } from '../../match/input';
 
 export type CardName = number | string;

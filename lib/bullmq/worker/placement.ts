@@ -1,6 +1,5 @@
 // Which job this worker starts next, and the lease for it.
-import type { Room } from '../../leases/room';
-import type { LeaseRequest } from '../../leases/types';
+import type { LeaseRequest, Room } from '../../leases/index';
 import { firstFailure, lastingObstacle, vramToBeFree } from '../../match/checks';
 import type { HostState } from '../../match/describe-host';
 import { type Allowance, type Demand, type Offer, readWorker } from '../../match/input';

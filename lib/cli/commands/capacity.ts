@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import type { Command } from 'commander';
 import { cardCapacity } from '../../capacity/card';
 import { messageOf, VramkitError, type Warning } from '../../errors';
-import type { Room } from '../../leases/room';
+import type { Room } from '../../leases/index';
 import { parseSize } from '../../options/size';
 import { printable } from '../../text/printable';
 import { formatBytes, plural } from '../../text/quantities';
@@ -85,7 +85,7 @@ async function showCapacity(args: string[], flags: Flags): Promise<void> {
   const estimate =
     typeof given === 'string' ? await estimateOnOneCard(given, args, flags) : { bytes: given, warnings: [] };
   const model = estimate.bytes;
-  const { measureRoom } = await import('../../leases/room');
+  const { measureRoom } = await import('../../leases/index');
   const ledgerWarnings: Warning[] = [];
   const { snapshot, rooms } = await measureRoom({ onWarning: (warning) => ledgerWarnings.push(warning) });
   const { source, simulated } = snapshot;

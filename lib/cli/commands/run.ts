@@ -1,17 +1,23 @@
 import { basename } from 'node:path';
 import type { Command } from 'commander';
-import { codeOf, VramkitError } from '../../errors';
-import { LONGEST_LABEL } from '../../leases/entries';
-import { openPool } from '../../leases/open-pool';
-import { checkLabel, checkPriority, checkScope } from '../../leases/options';
-import type { PoolOptions, Standing } from '../../leases/types';
+import { codeOf, VramkitError, type Warning } from '../../errors';
+import {
+  checkLabel,
+  checkPriority,
+  checkScope,
+  type Lease,
+  LONGEST_LABEL,
+  openPool,
+  type PoolOptions,
+  type Standing,
+} from '../../leases/index';
 import { native } from '../../native';
 import { integer } from '../../options/check';
+import { adoptOrphans, isUnderNohup } from '../../process/index';
 import { shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
-import { isUnderNohup } from '../run/nohup';
+import { awaitOutcome, OUR_FAILURE, statusOfSignal } from '../run/outcome';
 import { relaySignals } from '../run/signals';
-import { OUR_FAILURE, statusOfSignal, supervise } from '../run/supervise';
 import { remark } from '../terminal';
 
 interface Flags {
@@ -22,6 +28,7 @@ interface Flags {
   wait?: number;
   backfill?: number;
   margin?: number;
+  minFree?: number;
   label?: string;
   resident?: boolean;
   indices?: boolean;
@@ -32,6 +39,9 @@ interface Flags {
 
 /** A reason holds figures that change all the time. */
 const REPEAT_REASON_MS = 60_000;
+
+/** These warnings are the news of the run itself. */
+const ABOUT_THE_JOB = ['LEASE_OUTGROWN', 'CANNOT_ENFORCE', 'USAGE_UNREADABLE'];
 
 const EXAMPLES = `
 Examples:
@@ -58,6 +68,7 @@ export function define(command: Command): void {
     .argument('<command>', 'the program, started without a shell')
     .argument('[args...]', 'its arguments')
     .option('--vram <size>', 'reserve this much on each GPU, such as 8G (default: a whole GPU)', sizeFlag('--vram'))
+    .option('--min-free <size>', 'without --vram: wait until this much is free (default: 5%)', sizeFlag('--min-free'))
     .option('--gpus <count>', 'take this many GPUs at once (default: 1)', numberFlag('--gpus', integer(1)))
     .option('--devices <list>', 'only these indices or UUIDs, such as 0,2', (list) =>
       list.split(',').map((name) => name.trim()),
@@ -94,22 +105,23 @@ function waitReporter(mark: string): (standing: Standing) => void {
 }
 
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
-  const { vram, gpus, devices, priority, resident, margin, indices, scope, quiet } = flags;
-  if (flags.enforce && !vram)
-    throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
+  const { vram, gpus, devices, priority, resident, margin, minFree, indices, scope, enforce, quiet } = flags;
+  if (vram !== undefined && minFree !== undefined)
+    throw new VramkitError('INVALID_OPTION', '--min-free is for a job without a size. Leave out --vram or --min-free.');
+  if (enforce && !vram) throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
   const interrupted = new AbortController();
   const nohup = isUnderNohup();
-  const signals = relaySignals((signal) => {
-    if (signal !== 'SIGHUP' || !nohup) interrupted.abort(signal);
-  });
+  const signals = relaySignals((signal) => interrupted.abort(signal), nohup ? ['SIGHUP'] : []);
+  const adopted = adoptOrphans();
   const [program, words] = nohup ? ['nohup', ['--', command, ...args]] : [command, args];
   // Windows cannot hand a lock down, so there the job must not outlive us.
   native().addon?.endChildrenWithUs?.();
 
   try {
-    const onWarning = ({ message }: { message: string }) => remark(`warning: ${message}`);
+    const onWarning = ({ code, message }: Warning) =>
+      remark(ABOUT_THE_JOB.includes(code) ? message : `warning: ${message}`);
     const pool = await openPool(
-      { devices, margin, indices, scope, backfillMs: flags.backfill, onWarning },
+      { devices, margin, minFree, indices, scope, backfillMs: flags.backfill, onWarning },
       interrupted.signal,
     );
     const mark = process.env.VRAMKIT_SIMULATE ? ' (simulated)' : '';
@@ -120,17 +132,18 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
       gpus,
       priority,
       resident,
+      enforce,
       label,
       onWait,
       timeoutMs: flags.wait,
       signal: interrupted.signal,
     };
-    const { child, lease } = await pool.spawn(request, program, words, { stdio: 'inherit' }, ({ devices }) => {
+    const beforeStart = ({ devices }: Lease) => {
       const names = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
       if (!quiet) remark(`starting on ${names.join(', ')}${mark}`);
-    });
-    signals.handTo(child);
-    process.exitCode = await supervise(pool, lease, child, flags);
+    };
+    const job = await pool.spawn(request, program, words, { stdio: 'inherit' }, { ...signals, adopted, beforeStart });
+    process.exitCode = await awaitOutcome(job, quiet);
   } catch (error) {
     if (!interrupted.signal.aborted) throw error;
     process.exitCode = statusOfSignal(interrupted.signal.reason);

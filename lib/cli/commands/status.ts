@@ -1,9 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Command } from 'commander';
 import { codeOf, messageOf, type Warning } from '../../errors';
-import { surveyHost } from '../../leases/room';
-import { statusOf } from '../../leases/status';
-import type { PoolStatus } from '../../leases/types';
+import { hostStatus, type PoolStatus } from '../../leases/index';
 import { printable } from '../../text/printable';
 import { renderStatus } from '../status/render';
 import { isLive, painter, print, printJson, remark } from '../terminal';
@@ -21,7 +19,7 @@ export function define(command: Command): void {
 
 async function readStatus(telemetry: boolean): Promise<PoolStatus> {
   const warnings: Warning[] = [];
-  const status = statusOf(await surveyHost(undefined, (warning) => warnings.push(warning), telemetry));
+  const status = await hostStatus({ onWarning: (warning) => warnings.push(warning), telemetry });
   return { ...status, warnings: [...status.warnings, ...warnings] };
 }
 

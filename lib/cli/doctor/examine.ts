@@ -1,8 +1,6 @@
 // Tries everything that `vramkit run` relies on, each part by itself.
 import { messageOf } from '../../errors';
-import { newId } from '../../leases/claims';
-import { Folder, ledgerPath } from '../../leases/ledger/folder';
-import { noDevices, visibleUnits } from '../../leases/selection';
+import { LedgerFolder, ledgerPath, noDevices, visibleDevices } from '../../leases/index';
 import { ADDON_REMEDY, native } from '../../native';
 import { planSources } from '../../probe/settings';
 import { type Answer, mainFailure, probeTimeout, type Source } from '../../probe/source';
@@ -69,7 +67,7 @@ function examineSource({ name }: Source, answer: Answer | null): Finding[] {
 
 function examineDevices(snapshot: Snapshot): Finding[] {
   const warnings = [...snapshot.warnings];
-  const units = visibleUnits(snapshot, (warning) => warnings.push(warning));
+  const units = visibleDevices(snapshot, (warning) => warnings.push(warning));
   const readable = units.filter(({ device }) => device.memory);
   const notes = warnings.map(({ message }) => finding('devices', 'warning', null, message));
   if (units.length === 0)
@@ -93,7 +91,7 @@ function examineDevices(snapshot: Snapshot): Finding[] {
 
 function examineLedger(simulated: boolean): Finding {
   try {
-    new Folder(simulated, newId(), () => {}).tryWriting();
+    new LedgerFolder(simulated).tryWriting();
     return finding('ledger', 'ok', ledgerPath(simulated), 'can be written and locked');
   } catch (error) {
     const remedy = native().addon ? 'Set VRAMKIT_STATE_DIR to a folder that all jobs can write to.' : null;

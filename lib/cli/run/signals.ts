@@ -1,11 +1,14 @@
 // Hands signals on to the job exactly once.
 //
 // The job shares our process group, which keeps the terminal its own. So Ctrl-C, `kill -- -PGID` and systemd reach it
-// directly, while `kill PID` reaches us alone, and a handler cannot tell which it was. A witness can: a `cat` in the
-// same group, which dies of any signal that was sent to all.
+// directly, while `kill PID` reaches us alone, and a handler cannot tell which it was. A witness can: an idle shell in
+// the same group, which reports any signal that was sent to all.
 import { type ChildProcess, spawn } from 'node:child_process';
-import { readFileSync } from 'node:fs';
 import type { Socket } from 'node:net';
+import { createInterface, type Interface } from 'node:readline';
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { Cancellation, JobControl } from '../../leases/index';
+import { processTable } from '../../process/index';
 
 const WINDOWS = process.platform === 'win32';
 const SIGNALS: NodeJS.Signals[] = WINDOWS
@@ -14,67 +17,102 @@ const SIGNALS: NodeJS.Signals[] = WINDOWS
 /** A service manager signals one process after another. */
 const GRACE_MS = 50;
 
-class Witness {
-  readonly #died: Promise<NodeJS.Signals | null>;
-  readonly #cat: ChildProcess;
+/** Prints the name of each signal, and an empty line for each line that it reads. SIGQUIT must leave no core file. */
+const WITNESS = `ulimit -c 0
+  for name in INT TERM HUP QUIT USR1 USR2; do trap "echo SIG$name; hit=1" $name; done
+  while :; do if read -r line; then echo; elif [ -z "$hit" ]; then exit; fi; hit=; done`;
 
-  constructor(onSignalled: (signal: NodeJS.Signals) => void) {
-    // SIGQUIT would leave a core file.
-    this.#cat = spawn('/bin/sh', ['-c', 'ulimit -c 0; exec cat'], { stdio: ['pipe', 'pipe', 'ignore'], cwd: '/' });
-    this.#died = new Promise((resolve) =>
-      this.#cat.once('exit', (_, signal) => resolve(signal)).once('error', () => resolve(null)),
-    );
-    void this.#died.then((signal) => signal && onSignalled(signal));
-    this.#cat.unref();
-    for (const pipe of [this.#cat.stdin, this.#cat.stdout]) (pipe as Socket | null)?.on('error', () => {}).unref();
+class Witness {
+  readonly #shell: ChildProcess;
+  readonly #lines: Interface | undefined;
+  readonly #gone: Promise<unknown>;
+
+  /** `onDeath` is for a signal that came before the shell was ready for it. */
+  constructor(onSignal: (signal: NodeJS.Signals) => void, onDeath: () => void) {
+    const shell = spawn('/bin/sh', ['-c', WITNESS, 'vramkit-witness'], { stdio: ['pipe', 'pipe', 'ignore'], cwd: '/' });
+    this.#shell = shell;
+    this.#gone = new Promise((resolve) => shell.once('exit', resolve).once('error', resolve));
+    shell.once('exit', (_, signal) => {
+      if (!signal) return;
+      onSignal(signal);
+      onDeath();
+    });
+    this.#lines = shell.stdout ? createInterface(shell.stdout) : undefined;
+    this.#lines?.on('line', (line) => line && onSignal(line as NodeJS.Signals));
+    shell.unref();
+    for (const pipe of [shell.stdin, shell.stdout]) (pipe as Socket | null)?.on('error', () => {}).unref();
   }
 
   /** Resolves once it has either answered or died, and so has dealt with every signal sent to it so far. */
   async ask(): Promise<void> {
-    const answered = new Promise((resolve) => this.#cat.stdout?.once('data', resolve));
-    this.#cat.stdin?.write('?');
-    await Promise.race([answered, this.#died]);
+    const answered = new Promise<void>((resolve) => {
+      const onLine = (line: string) => {
+        if (line !== '') return;
+        this.#lines?.off('line', onLine);
+        resolve();
+      };
+      this.#lines?.on('line', onLine);
+    });
+    this.#shell.stdin?.write('\n');
+    // The job may be gone by now, and the answer must still be waited for.
+    this.#shell.ref();
+    await Promise.race([answered, this.#gone]);
+    this.#shell.unref();
   }
 }
 
 /** A job that has made a group of its own, as `setsid` and shells do, hears nothing that is sent to ours. */
 function sharesOurGroup(pid: number): boolean {
-  const groupOf = (of: number) => readFileSync(`/proc/${of}/stat`, 'latin1').split(') ').at(-1)?.split(' ')[2];
   try {
-    return groupOf(pid) === groupOf(process.pid);
+    const table = processTable();
+    return table.info(pid)?.group === table.info(process.pid)?.group;
   } catch {
     return true;
   }
 }
 
-/** Until `handTo` is called, a signal goes to `whileWaiting`. */
-export function relaySignals(whileWaiting: (signal: NodeJS.Signals) => void): { handTo(job: ChildProcess): void } {
+/** Until the job has started, a signal goes to `whileWaiting`. One that is `harmless` is handed on, and cancels nothing. */
+export function relaySignals(
+  whileWaiting: (signal: NodeJS.Signals) => void,
+  harmless: NodeJS.Signals[],
+): Pick<JobControl, 'onStart' | 'cancellations'> {
   let job: ChildProcess | undefined;
   let witness: Witness | undefined;
   const sentToAllAt = new Map<NodeJS.Signals, number>();
+  const heard: Promise<Cancellation>[] = [];
 
   function postWitness(): void {
-    witness = new Witness((signal) => {
-      sentToAllAt.set(signal, performance.now());
-      postWitness();
-    });
+    witness = new Witness((signal) => sentToAllAt.set(signal, performance.now()), postWitness);
   }
 
-  async function relay(signal: NodeJS.Signals): Promise<void> {
-    if (!job) return whileWaiting(signal);
-    if (WINDOWS) return; // the console tells all its processes
+  async function relay(signal: NodeJS.Signals, to: ChildProcess): Promise<Cancellation> {
     const heardAt = performance.now();
-    await new Promise((resolve) => setTimeout(resolve, GRACE_MS));
+    await sleep(GRACE_MS);
     await witness?.ask();
     const sentToAll = (sentToAllAt.get(signal) ?? -Infinity) > heardAt - GRACE_MS;
-    if (!sentToAll || !sharesOurGroup(job.pid as number)) job.kill(signal);
+    const reached = (pid: number) => sentToAll && sharesOurGroup(pid);
+    if (!reached(to.pid as number)) to.kill(signal);
+    return { signal, reached };
   }
 
-  for (const signal of SIGNALS) process.on(signal, () => void relay(signal));
+  for (const signal of SIGNALS) {
+    process.on(signal, () => {
+      // On Windows the console tells all its processes.
+      const relayed = job && !WINDOWS ? relay(signal, job) : undefined;
+      if (harmless.includes(signal)) return;
+      if (!job) whileWaiting(signal);
+      if (relayed) heard.push(relayed);
+    });
+  }
   return {
-    handTo(started) {
+    onStart(started) {
       job = started;
       if (!WINDOWS) postWitness();
+    },
+    async cancellations() {
+      // The job can die of a signal to the group before we have heard it.
+      await sleep(GRACE_MS);
+      return Promise.all(heard);
     },
   };
 }

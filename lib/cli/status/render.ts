@@ -1,7 +1,12 @@
 // The status page, in 80 columns.
-import { sum } from '../../leases/accounting';
-import type { LeaseStatus, PoolStatus, WaiterStatus } from '../../leases/types';
-import { type Unit, unitsOf } from '../../leases/units';
+import {
+  type LeasableDevice,
+  type LeaseStatus,
+  leasableDevices,
+  type PoolStatus,
+  sum,
+  type WaiterStatus,
+} from '../../leases/index';
 import type { Device } from '../../probe/types';
 import { printable, shorten } from '../../text/printable';
 import { formatBytes, formatCudaVersion, formatDuration } from '../../text/quantities';
@@ -61,7 +66,7 @@ function title(label: string, { name, telemetry, unifiedMemory }: Device, paint:
   return `${paint('bold', label)}  ${cell(name ?? '', 75 - label.length - notes.length)}  ${notes && paint('dim', notes)}`;
 }
 
-function cardLines(card: Device, units: Unit[], leases: LeaseStatus[], paint: Paint): string[] {
+function cardLines(card: Device, units: LeasableDevice[], leases: LeaseStatus[], paint: Paint): string[] {
   const own = units.filter((unit) => unit.card === card);
   const header =
     own[0]?.device === card
@@ -72,8 +77,8 @@ function cardLines(card: Device, units: Unit[], leases: LeaseStatus[], paint: Pa
         ];
   const shares = leases.flatMap(({ devices }) => devices);
   return header.concat(
-    own.flatMap(({ bank, label, device }) => {
-      const onBank = (id: string) => units.some((unit) => unit.key === id && unit.bank === bank);
+    own.flatMap(({ memoryId, label, device }) => {
+      const onBank = (id: string) => units.some((unit) => unit.id === id && unit.memoryId === memoryId);
       const heldBackBytes = sum(shares, (share) => (onBank(share.id) && share.heldBackBytes) || 0);
       return [
         title(label, device, paint),
@@ -131,7 +136,7 @@ function queueLines(waiting: WaiterStatus[], nowMs: number, paint: Paint): strin
 }
 
 export function renderStatus(status: PoolStatus, nowMs: number, paint: Paint): string {
-  const units = unitsOf(status);
+  const units = leasableDevices(status);
   return [
     heading(status, paint),
     ...status.devices.flatMap((card) => ['', ...cardLines(card, units, status.leases, paint)]),

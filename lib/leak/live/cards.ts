@@ -1,6 +1,7 @@
 // From snapshots to the readings that are judged.
-import { processTree } from '../../probe/process-tree';
+
 import type { Device, Snapshot } from '../../probe/types';
+import { processTree } from '../../process/index';
 import type { Reading } from '../files/journal';
 import { chooseCards } from '../recording';
 

@@ -1,14 +1,13 @@
-// A folder of empty, short-lived files. Their names wake waiters, and say what memory is coming back.
-import { closeSync, type FSWatcher, openSync, readdirSync, watch } from 'node:fs';
+// Empty, short-lived files in events/, whose names wake waiters.
+import { closeSync, type FSWatcher, openSync, readdirSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
-import { RETURN_MS, type Returning } from '../entries';
+import { readClock } from '../model/time';
 import { tryRemove } from './files';
+import type { Listener } from './ledger';
 
-const RETURNING = /^(\d+)_(\d+)_\w+_(.+)\.returning$/;
 const WAKE = /^(\w+)-(\w*)-\d+\.wake$/;
-
-/** `called` is true when the event is meant for this pool in particular. */
-export type Listener = (called: boolean) => void;
+const CALL = /^(\w+)-(\d+)\.call$/;
+const CALL_LIFE_MS = 5000;
 
 let serial = 0;
 
@@ -19,29 +18,21 @@ function leaveFile(path: string): void {
   } catch {}
 }
 
-/** Wakes the pool `to`, or with none all pools. */
-export function wakeWaiters(folder: string, from: string, to = ''): void {
+/** Wakes the pool `to`, or with none all pools, where they have a watch. */
+export function wake(folder: string, from: string, to = ''): void {
   const path = join(folder, `${from}-${to.replace(/\W/g, '')}-${serial++}.wake`);
   leaveFile(path);
   tryRemove(path);
 }
 
-export function noteReturning(folder: string, id: string, { sinceMs, bytes, bank }: Returning): void {
-  const name = `${sinceMs}_${bytes}_${id.replace(/\W/g, '')}_${Buffer.from(bank).toString('base64url')}.returning`;
-  leaveFile(join(folder, name));
+/** For a pool that has no watch: a file that stays until its next check. */
+export function leaveCall(folder: string, to: string): void {
+  leaveFile(join(folder, `${to.replace(/\W/g, '')}-${Math.round(readClock().clockMs)}.call`));
 }
 
-/** What is coming back now. Clears the rest. */
-export function readReturning(folder: string, nowMs: number): Returning[] {
-  return readdirSync(folder).flatMap((name) => {
-    const [, since, bytes, bank = ''] = RETURNING.exec(name) ?? [];
-    const sinceMs = Number(since);
-    if (Math.abs(nowMs - sinceMs) < RETURN_MS) {
-      return { sinceMs, bytes: Number(bytes), bank: Buffer.from(bank, 'base64url').toString() };
-    }
-    if (/\.(wake|returning)$/.test(name)) tryRemove(join(folder, name));
-    return [];
-  });
+/** Whether a file is an event that has served its purpose. */
+export function isSpentEvent(name: string, clockMs: number): boolean {
+  return name.endsWith('.wake') || Math.abs(clockMs - Number(CALL.exec(name)?.[2])) > CALL_LIFE_MS;
 }
 
 /** Undefined where the system has no watch left to give. `ownId`'s events are passed over. */
@@ -49,12 +40,28 @@ export function watchEvents(folder: string, ownId: string, listener: Listener): 
   let last: string | null = null;
   try {
     return watch(folder, { persistent: false }, (_kind, name) => {
-      if (name === last || name?.endsWith('.returning')) return; // a file comes and goes, and that is one event
-      last = name;
+      if (name === last || /\.(returning|abandoned|cache|draft|call)$/.test(name ?? '')) return;
+      last = name; // a file comes and goes, and that is one event
       const [, from, to] = WAKE.exec(name ?? '') ?? [];
       if (from !== ownId && (!to || to === ownId)) listener(to === ownId);
     }).on('error', () => listener(false));
   } catch {
     return undefined;
   }
+}
+
+/** Stands in for a watch. Returns the function that checks for events since the last check. */
+export function pollEvents(folder: string, ownId: string, listener: Listener): () => void {
+  const changeTime = () => statSync(folder, { throwIfNoEntry: false })?.mtimeMs;
+  let changedAt: number | undefined;
+  let heard: string[] = [];
+  return () => {
+    const before = changedAt;
+    changedAt = changeTime();
+    if (changedAt === before || changedAt === undefined) return;
+    const calls = readdirSync(folder).filter((name) => CALL.exec(name)?.[1] === ownId);
+    const isCalled = calls.some((name) => !heard.includes(name));
+    heard = calls;
+    listener(isCalled);
+  };
 }

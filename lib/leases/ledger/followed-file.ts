@@ -1,7 +1,8 @@
 import { closeSync, fstatSync, readSync, type Stats } from 'node:fs';
-import { messageOf } from '../../errors';
+import { codeOf, messageOf } from '../../errors';
+import type { Now } from '../model/time';
 import { type Locks, openToRead } from './files';
-import { applyLine, type Contents } from './format';
+import { applyLine, clockIn, header, noContents } from './format';
 
 const LONGEST_LINE = 128 * 1024;
 const LARGEST_FILE = 64 * 1024 ** 2;
@@ -10,10 +11,12 @@ const buffer = Buffer.allocUnsafe(LONGEST_LINE);
 
 /** Someone else's file in the ledger. It is kept open, so it still counts if a cleaner deletes it. */
 export class FollowedFile {
-  readonly contents: Contents = { waiters: new Map() };
+  readonly contents = noContents();
   /** Why reading stopped, if it did. What was read before that stands. */
   damage: string | undefined;
   stats!: Stats;
+  /** When it was last found locked, by `performance.now()`. */
+  heldAt = -Infinity;
   readonly #fd: number;
   readonly #locks: Locks;
   #offset = 0;
@@ -21,15 +24,29 @@ export class FollowedFile {
   constructor(path: string, locks: Locks) {
     this.#fd = openToRead(path);
     this.#locks = locks;
-    this.catchUp();
+    try {
+      this.catchUp();
+    } catch (error) {
+      this.close();
+      throw error;
+    }
   }
 
   /** Asks the kernel whether its writer, or a job that inherited the lock, still lives. */
   isHeld(): boolean {
     if (!this.stats.isFile()) return false;
-    if (!this.#locks.tryLock(this.#fd, false)) return true;
-    this.#locks.unlock(this.#fd);
-    return false;
+    const isFree = this.#locks.tryLock(this.#fd, false);
+    if (isFree) this.#locks.unlock(this.#fd);
+    else this.heldAt = performance.now();
+    return !isFree;
+  }
+
+  /** Whether its writer has shown a sign of life lately, by either clock. */
+  wasTouchedWithin(ms: number, now: Now): boolean {
+    if (Math.abs(now.wallMs - this.stats.mtimeMs) < ms) return true;
+    if (!this.stats.isFile()) return false;
+    const length = readSync(this.#fd, buffer, 0, header(0).length, 0);
+    return Math.abs(now.clockMs - clockIn(buffer.toString('latin1', 0, length))) < ms;
   }
 
   /** Reads the whole lines that are new. */
@@ -47,6 +64,8 @@ export class FollowedFile {
         this.#offset += end + 1;
       }
     } catch (error) {
+      // The system's error says nothing about the file, and the next try may succeed.
+      if (codeOf(error)) throw error;
       this.damage = error instanceof SyntaxError ? 'a line is not JSON' : messageOf(error);
     }
   }

@@ -1,6 +1,7 @@
 import { closeSync, fstatSync, futimesSync, lstatSync, renameSync, writeSync } from 'node:fs';
+import { readClock } from '../model/time';
 import { createReadable, type Locks, openToRead, tryRemove } from './files';
-import { HEADER } from './format';
+import { header } from './format';
 
 /** A file of ours in the ledger. It counts for as long as it is locked, and the kernel unlocks it when we die. */
 export class HeldFile {
@@ -8,6 +9,8 @@ export class HeldFile {
   readonly #locks: Locks;
   #writer = -1;
   #size = 0;
+  /** How many lines have been appended since it was written whole. */
+  appended = 0;
   /** Read-only, so that a job can inherit one and do no harm. More than one only after `rewrite`. */
   readonly #lockFds: number[] = [];
 
@@ -30,9 +33,10 @@ export class HeldFile {
     try {
       lockFd = openToRead(draft);
       if (!this.#locks.tryLock(lockFd, true)) throw new Error(`someone else has locked ${draft}`);
-      const size = writeLines(writer, [HEADER, ...lines], 0);
+      const size = writeAt(writer, header(readClock().clockMs) + asText(lines), 0);
       renameSync(draft, this.#path);
       this.#size = size;
+      this.appended = 0;
     } catch (error) {
       if (lockFd !== undefined) closeSync(lockFd);
       closeSync(writer);
@@ -47,13 +51,16 @@ export class HeldFile {
   }
 
   append(line: object): void {
-    this.#size += writeLines(this.#writer, [line], this.#size);
+    this.#size += writeAt(this.#writer, asText([line]), this.#size);
+    this.appended++;
   }
 
-  /** Shows that we are not suspended. */
+  /** Shows that we are not suspended: by the monotonic clock in the header, and by the wall clock in the file's time. */
   touch(): void {
-    const now = new Date();
-    futimesSync(this.#writer, now, now);
+    const { clockMs, wallMs } = readClock();
+    writeAt(this.#writer, header(clockMs), 0);
+    // Windows moves the time only when the file is closed.
+    if (process.platform === 'win32') futimesSync(this.#writer, wallMs / 1000, wallMs / 1000);
   }
 
   /** False once a cleaner has deleted, moved or cut it. */
@@ -73,9 +80,11 @@ export class HeldFile {
   }
 }
 
+const asText = (lines: object[]) => lines.map((line) => `${JSON.stringify(line)}\n`).join('');
+
 // By position, so that a line which a full disk cut short is overwritten by the next.
-function writeLines(fd: number, lines: object[], position: number): number {
-  const bytes = Buffer.from(lines.map((line) => `${JSON.stringify(line)}\n`).join(''));
+function writeAt(fd: number, text: string, position: number): number {
+  const bytes = Buffer.from(text);
   for (let done = 0; done < bytes.length; ) done += writeSync(fd, bytes, done, bytes.length - done, position + done);
   return bytes.length;
 }

@@ -1,12 +1,16 @@
-// Reads what other pools have in the ledger's folder, and clears what the dead left there.
+// Reads what others have in the ledger's folder, and clears what the dead left there.
 import { lstatSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, type Warning } from '../../errors';
 import { printable } from '../../text/printable';
-import { type Entries, RETURN_MS, type Returning, returningFrom } from '../entries';
-import { noteReturning, readReturning } from './events';
+import { returningFrom } from '../decide/leftovers';
+import { type Entries, type LeaseEntry, type Leftover, RETURN_MS } from '../model/entries';
+import { type Now, readClock } from '../model/time';
+import { isSpentEvent } from './events';
 import { type Locks, tryRemove } from './files';
 import { FollowedFile } from './followed-file';
+import { noteNamed, writeNote } from './leftover-notes';
+import { stillCounts } from './memory-ledger';
 
 /** A waiter that has not touched its file for this long is suspended, and loses its turn. */
 const ASLEEP_MS = 4000;
@@ -17,9 +21,12 @@ export class Reader {
   readonly #events: string;
   readonly #locks: Locks;
   readonly #warn: (warning: Warning) => void;
+  /** By path. */
   readonly #followed = new Map<string, FollowedFile>();
-  /** Dead files that only their own user can remove, and when each was first found so. */
-  #unremovable = new Map<string, Returning[]>();
+  /** By name. A note never changes once it is whole. */
+  #notes = new Map<string, Leftover>();
+  /** Dead files that only their own user can remove, by path, with what they left when first found. */
+  readonly #unremovable = new Map<string, Leftover[]>();
 
   constructor(folder: string, locks: Locks, warn: (warning: Warning) => void) {
     this.#folder = folder;
@@ -28,35 +35,42 @@ export class Reader {
     this.#warn = warn;
   }
 
-  read(isOwn: (name: string) => boolean): Entries {
-    const nowMs = Date.now();
-    const listed = new Set(readdirSync(this.#folder));
-    const entries: Entries = { leases: [], waiters: [], returning: [] };
-    for (const name of new Set([...listed, ...this.#followed.keys()])) {
-      if (name.endsWith('.draft')) this.#clearDraft(name, nowMs);
-      if (!/\.(lease|queue)$/.test(name) || isOwn(name)) continue;
-      const file = this.#follow(name, listed.has(name));
-      if (!file) continue;
-      if (!file.isHeld()) {
-        this.#bury(name, file, nowMs);
-        continue;
-      }
+  /** `own` is what the caller has itself: the names of its files, and its leases. */
+  read(own: { has(name: string): boolean; leases: LeaseEntry[] }, withWaiters: boolean): Entries {
+    const now = readClock();
+    const entries: Entries = { leases: [], waiters: [], leftovers: [] };
+    const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
+    for (const file of this.#liveFiles(this.#folder, readdirSync(this.#folder), wanted, own.has, now)) {
       const { lease, waiters } = file.contents;
-      if (file.damage) this.#warnOf(name, file.damage);
       if (lease) entries.leases.push(lease);
-      if (Math.abs(nowMs - file.stats.mtimeMs) < ASLEEP_MS)
-        for (const waiter of waiters.values()) entries.waiters.push(waiter);
+      if (waiters.size === 0 || !file.wasTouchedWithin(ASLEEP_MS, now)) continue;
+      for (const waiter of waiters.values()) entries.waiters.push(waiter);
     }
-    this.#unremovable = new Map([...this.#unremovable].filter(([name]) => listed.has(name)));
-    const recent = [...this.#unremovable.values()].flat().filter(({ sinceMs }) => nowMs - sinceMs < RETURN_MS);
-    // Read last: whoever removes a lease notes its memory first.
-    entries.returning = [...readReturning(this.#events, nowMs), ...recent];
+
+    // Read last: whoever removes a lease notes its leftover first.
+    let names = readdirSync(this.#events);
+    const caches = this.#liveFiles(this.#events, names, /\.cache$/, own.has, now);
+    if (names.filter((name) => name.endsWith('.cache') && !own.has(name)).length > caches.length)
+      names = readdirSync(this.#events);
+    const leases = [...own.leases, ...entries.leases];
+    entries.leftovers = [
+      ...caches.flatMap(({ contents }) => [...contents.leftovers.values()]),
+      ...this.#readNotes(names, leases, now),
+      ...[...this.#unremovable.values()].flat().filter((leftover) => stillCounts(leftover, leases, now)),
+    ];
     return entries;
   }
 
   /** Whether a lease of the last reading has ended. A kill makes no event, so waiters ask. */
   anyLeaseEnded(): boolean {
-    return [...this.#followed].some(([name, file]) => name.endsWith('.lease') && !file.isHeld());
+    return [...this.#followed].some(([path, file]) => path.endsWith('.lease') && !file.isHeld());
+  }
+
+  /** Whether a pool of the last reading has left the queue, died or been suspended. */
+  hasStoppedWaiting(poolId: string): boolean {
+    const file = this.#followed.get(join(this.#folder, `${poolId}.queue`));
+    file?.catchUp();
+    return file !== undefined && !(file.isHeld() && file.wasTouchedWithin(ASLEEP_MS, readClock()));
   }
 
   /** Lets go of every file, until the next reading. */
@@ -65,51 +79,112 @@ export class Reader {
     this.#followed.clear();
   }
 
+  #liveFiles(
+    folder: string,
+    names: string[],
+    wanted: RegExp,
+    isOwn: (name: string) => boolean,
+    now: Now,
+  ): FollowedFile[] {
+    for (const name of names) if (name.endsWith('.draft')) this.#clearDraft(join(folder, name), now);
+    const listed = new Set(names.flatMap((name) => (wanted.test(name) && !isOwn(name) ? join(folder, name) : [])));
+    for (const path of this.#unremovable.keys())
+      if (wanted.test(path) && !listed.has(path)) this.#unremovable.delete(path);
+    const known = [...this.#followed.keys()].filter((path) => wanted.test(path));
+
+    return [...new Set([...listed, ...known])].flatMap((path) => {
+      const file = this.#follow(path, listed.has(path));
+      if (!file) return [];
+      if (!file.isHeld()) {
+        this.#removeDead(path, file, now);
+        return [];
+      }
+      if (file.damage) this.#warnOf(path, file.damage);
+      return file;
+    });
+  }
+
   /** The file, read to its end. */
-  #follow(name: string, listed: boolean): FollowedFile | undefined {
-    const known = this.#followed.get(name);
+  #follow(path: string, listed: boolean): FollowedFile | undefined {
+    const known = this.#followed.get(path);
     known?.catchUp();
     const replaced = listed && known?.stats.nlink === 0;
     if (known && !replaced) return known;
-    const path = join(this.#folder, name);
+    const file = this.#open(path);
+    if (!file) return known;
+    known?.close();
+    this.#followed.set(path, file);
+    return file;
+  }
+
+  /** Undefined only where it is certain that there is no such entry. */
+  #open(path: string): FollowedFile | undefined {
     try {
-      const file = new FollowedFile(path, this.#locks);
-      known?.close();
-      this.#followed.set(name, file);
-      return file;
+      return new FollowedFile(path, this.#locks);
     } catch (error) {
       const code = codeOf(error);
       if (code === 'ELOOP' || code === 'ENXIO') tryRemove(path);
-      else if (code === 'EACCES') this.#warnOf(name, 'permission denied');
-      // Windows says EPERM of a file that is being deleted. Any other error must not read as "no such lease".
-      else if (code !== 'ENOENT' && code !== 'EPERM') throw error;
-      return known;
+      else if (code === 'EACCES' && !path.endsWith('.lease')) this.#warnOf(path, 'permission denied');
+      // Windows says EPERM of a file that is being deleted.
+      else if (code !== 'ENOENT' && !(code === 'EPERM' && process.platform === 'win32')) throw error;
+      return undefined;
     }
   }
 
-  #bury(name: string, file: FollowedFile, nowMs: number): void {
-    const path = join(this.#folder, name);
+  #readNotes(names: string[], leases: LeaseEntry[], now: Now): Leftover[] {
+    const whole = new Map<string, Leftover>();
+    const notes = names.flatMap((name) => {
+      const path = join(this.#events, name);
+      if (isSpentEvent(name, now.clockMs)) tryRemove(path);
+      const named = noteNamed(name);
+      if (!named) return [];
+      const written = this.#notes.get(name) ?? this.#readNote(path);
+      if (written) whole.set(name, written);
+      if (stillCounts(written ?? named, leases, now)) return written ?? named;
+      tryRemove(path);
+      return [];
+    });
+    this.#notes = whole;
+    return notes;
+  }
+
+  #readNote(path: string): Leftover | undefined {
+    const file = this.#open(path);
+    file?.close();
+    return file?.contents.leftovers.values().next().value;
+  }
+
+  #removeDead(path: string, file: FollowedFile, now: Now): void {
     // Until it is closed, no other file can have its number.
     const stillThere = lstatSync(path, { throwIfNoEntry: false })?.ino === file.stats.ino;
+    const diedJustNow = performance.now() - file.heldAt < RETURN_MS || file.wasTouchedWithin(RETURN_MS, now);
     file.close();
-    this.#followed.delete(name);
-    if (!stillThere || this.#unremovable.has(name)) return;
-    const { lease } = file.contents;
-    const returning = lease ? returningFrom(lease, nowMs) : [];
+    this.#followed.delete(path);
+    if (!stillThere || this.#unremovable.has(path)) return;
+
+    const { lease, leftovers } = file.contents;
+    const left = [...(lease ? returningFrom(lease, now) : []), ...leftovers.values()].map(
+      // An old baseline would pass off as returning all that outsiders have taken since.
+      (leftover): Leftover => ({
+        ...leftover,
+        state: 'returning',
+        endedAt: now,
+        grant: diedJustNow ? leftover.grant : null,
+      }),
+    );
     const uid = process.getuid?.() ?? 0;
     const removable = uid === 0 || uid === file.stats.uid;
-    if (removable) for (const memory of returning) noteReturning(this.#events, name, memory);
-    if (!tryRemove(path)) this.#unremovable.set(name, removable ? [] : returning);
+    if (removable) for (const leftover of left) writeNote(this.#events, leftover);
+    if (!tryRemove(path)) this.#unremovable.set(path, !removable && diedJustNow ? left : []);
   }
 
-  #clearDraft(name: string, nowMs: number): void {
-    const path = join(this.#folder, name);
-    if (nowMs - (lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? nowMs) > DRAFT_LIFE_MS) tryRemove(path);
+  #clearDraft(path: string, { wallMs }: Now): void {
+    if (wallMs - (lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? wallMs) > DRAFT_LIFE_MS) tryRemove(path);
   }
 
-  #warnOf(name: string, cause: string): void {
+  #warnOf(path: string, cause: string): void {
     const message =
-      `the ledger's entry ${printable(join(this.#folder, name))} cannot be read whole (${cause}), so memory that it ` +
+      `the ledger's entry ${printable(path)} cannot be read whole (${cause}), so memory that it ` +
       'reserves may not be held back. If a newer vramkit wrote it, upgrade this one.';
     this.#warn({ code: 'LEDGER_ENTRY_UNREADABLE', message });
   }

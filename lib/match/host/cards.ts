@@ -1,4 +1,4 @@
-import type { Room } from '../../leases/room';
+import type { Room } from '../../leases/index';
 import { tierTags } from '../tiers';
 
 /** The GPU fields of a `WorkerState`. A job runs on one card, so nothing is summed over cards. */

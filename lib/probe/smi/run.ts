@@ -3,7 +3,7 @@ import { type ChildProcess, spawn, spawnSync } from 'node:child_process';
 import { once } from 'node:events';
 import type { Socket } from 'node:net';
 import { codeOf } from '../../errors';
-import { processTree } from '../process-tree';
+import { identify, ProcessFamily, trySignal } from '../../process/index';
 import type { Output } from './dialogue';
 
 const MOST_OUTPUT = 16 * 2 ** 20;
@@ -56,14 +56,10 @@ function end(path: string, child: ChildProcess): void {
   child.stdout?.destroy();
   child.stderr?.destroy();
   if (child.pid === undefined || child.exitCode !== null || child.signalCode !== null) return;
-  const tree = process.platform === 'linux' ? processTree([child.pid]) : [];
-  for (const pid of new Set([child.pid, ...tree])) {
-    try {
-      process.kill(pid, 'SIGKILL');
-    } catch {
-      // It has ended by itself.
-    }
+  if (process.platform === 'linux') {
+    for (const { pid } of new ProcessFamily([identify(child.pid)]).find()) trySignal(pid, 'SIGKILL');
   }
+  child.kill('SIGKILL');
   lingering.set(path, child);
   child.setMaxListeners(0).once('exit', () => lingering.get(path) === child && lingering.delete(path));
 }

@@ -11,6 +11,7 @@ const NEEDED = [
   'dist',
   'build/Release/vramkit.node',
   'build/Release/vramkit_simulator.so',
+  'node_modules/commander',
   'node_modules/node-gyp-build',
 ];
 

@@ -1,0 +1,25 @@
+// How a run ends: its closing line, and its exit status.
+import { constants } from 'node:os';
+import type { LeasedProcess, LeaseEnd } from '../../leases/index';
+import { formatBytes, formatDuration } from '../../text/quantities';
+import { remark } from '../terminal';
+
+export const OUR_FAILURE = 125;
+
+/** As a shell reports it. */
+export const statusOfSignal = (signal: NodeJS.Signals) => 128 + constants.signals[signal];
+
+function describePeak({ peakBytes, peakSource }: LeaseEnd, reservedBytes: number): string {
+  const reserved = reservedBytes === 0 ? 'with no size reserved' : `of ${formatBytes(reservedBytes)} reserved`;
+  if (!peakBytes) return `peak unknown ${reserved}: it was never seen on the GPU`;
+  return `peak ${formatBytes(peakBytes)} ${reserved}${peakSource === 'estimate' ? " (estimated from the card's growth)" : ''}`;
+}
+
+/** Resolves with the status to exit with, once the last process of the job has ended. */
+export async function awaitOutcome(job: LeasedProcess, quiet = false): Promise<number> {
+  job.on('error', (error) => remark(`cannot signal the job: ${error.message}`));
+  const end = await job.lease.ended;
+  if (!quiet) remark(`ended after ${formatDuration(end.ranMs)}, ${describePeak(end, job.lease.vramBytes)}`);
+  if (end.enforced) return OUR_FAILURE;
+  return job.signalCode ? statusOfSignal(job.signalCode) : (job.exitCode ?? OUR_FAILURE);
+}

@@ -1,0 +1,81 @@
+// What each device offers a request: all of itself, or what a parent lease has reserved there. Pure.
+import type { LeasableDevice } from '../model/devices';
+import { type Claim, type LeaseEntry, sum } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
+import type { Account } from './accounting';
+import type { HostState } from './state';
+
+/** Shared by the devices of one memory. Admission takes from it as it grants. */
+export interface AvailableMemory {
+  capacityBytes: number;
+  availableBytes: number;
+  /** What would be available once every lease but the residents had gone. */
+  drainedBytes: number;
+  /** What a request without a size has to wait for. */
+  returningBytes: number;
+  account: Account;
+}
+
+export interface Availability {
+  device: LeasableDevice;
+  /** Null where the memory is unknown. */
+  memory: AvailableMemory | null;
+  holders: Claim[];
+}
+
+const reserved = ({ reservation }: Claim) => reservedBytes(reservation);
+
+/** By each device's id. Under a parent, only the devices that it holds are there. */
+export function availabilityWithin(parent: LeaseEntry | null, state: HostState): Map<string, Availability> {
+  const siblings = state.nesting.childrenOf(parent);
+  const holds = (lease: LeaseEntry, { id }: LeasableDevice) => lease.holdings.some(({ deviceId }) => deviceId === id);
+  const memories = new Map<string, AvailableMemory | null>();
+  const result = new Map<string, Availability>();
+  for (const device of state.devices) {
+    if (parent && !holds(parent, device)) continue;
+    const account = state.accounts.get(device.memoryId);
+    const holders = siblings.filter((lease) => holds(lease, device));
+    const memory = memories.get(device.memoryId) ?? (account ? memoryWithin(parent, account, holders, state) : null);
+    memories.set(device.memoryId, memory);
+    result.set(device.id, { device, memory, holders });
+  }
+  return result;
+}
+
+/** What a lease has for those nested in it. Infinity stands for the whole card. */
+function lentBy(lease: LeaseEntry, state: HostState): number {
+  const hasAll = lease.reservation.kind === 'unsized' && lease.workersPerDevice === 1;
+  if (!hasAll) return reserved(lease);
+  const parent = state.nesting.parentOf(lease);
+  return parent && state.nesting.childrenOf(parent).includes(lease) ? lentBy(parent, state) : Infinity;
+}
+
+function memoryWithin(
+  parent: LeaseEntry | null,
+  account: Account,
+  holders: Claim[],
+  state: HostState,
+): AvailableMemory {
+  const { capacityBytes, drainedBytes, freeBytes, heldBackBytes, returningBytes } = account;
+  if (!parent)
+    return { account, capacityBytes, drainedBytes, returningBytes, availableBytes: freeBytes - heldBackBytes };
+
+  const wholeCard = lentBy(parent, state) === Infinity;
+  // With the card to itself, a parent lends all that outsiders leave of it.
+  const lent = wholeCard ? freeBytes + sum(account.usage.shares, (share) => share.usedBytes) : lentBy(parent, state);
+  // While an ended sibling's memory is on its way back, the card may not cover all that it has promised.
+  const missing = wholeCard ? 0 : Math.min(returningBytes, Math.max(0, heldBackBytes - freeBytes));
+  return {
+    account,
+    capacityBytes: wholeCard ? capacityBytes : lent,
+    availableBytes: lent - sum(holders, reserved) - missing,
+    drainedBytes:
+      lent + (wholeCard ? returningBytes : 0) - sum(holders, (holder) => (holder.resident ? reserved(holder) : 0)),
+    returningBytes: wholeCard ? returningBytes : missing,
+  };
+}
+
+/** The most leases that a device may have with these among them: the smallest of their limits. */
+export function workerLimit(claims: Claim[]): number {
+  return claims.reduce((least, { workersPerDevice }) => Math.min(least, workersPerDevice ?? least), Infinity);
+}

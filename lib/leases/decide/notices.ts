@@ -1,0 +1,49 @@
+// What a user should know about a host or a grant, though it stops nothing. Pure.
+import type { Warning } from '../../errors';
+import type { Snapshot } from '../../probe/types';
+import { formatBytes } from '../../text/quantities';
+import { type LeasableDevice, outOfService } from '../model/devices';
+import type { LeaseEntry } from '../model/entries';
+import { OUT_OF_SERVICE } from './reasons';
+import type { HostState } from './state';
+
+/** A request that names no size expects a whole card. It is told when outsiders have more than this share. */
+const MOST_OUTSIDERS_SHARE = 0.1;
+
+const REMEDIES = { 'needs-reset': 'nvidia-smi --gpu-reset -i', prohibited: 'nvidia-smi -c DEFAULT -i' };
+
+export function outOfServiceNotices(devices: LeasableDevice[]): Warning[] {
+  return devices.flatMap((device) => {
+    const cause = outOfService(device);
+    if (!cause) return [];
+    const { index } = device.card;
+    const message = `GPU ${index} ${OUT_OF_SERVICE[cause]}, so it is not leased. As root: ${REMEDIES[cause]} ${index}`;
+    return { code: 'DEVICE_OUT_OF_SERVICE', message };
+  });
+}
+
+export function outsiderNotices(lease: LeaseEntry, devices: LeasableDevice[], state: HostState): Warning[] {
+  const { reservation } = lease;
+  if (reservation.kind === 'sized' || reservation.minFreeBytes !== null || state.nesting.parentOf(lease)) return [];
+  return devices.flatMap(({ label, memoryId, device }) => {
+    const account = state.accounts.get(memoryId);
+    // Some of the host's RAM is always in use.
+    if (!account || device.unifiedMemory || account.outsiderBytes <= MOST_OUTSIDERS_SHARE * account.capacityBytes)
+      return [];
+    const message =
+      `programs without a lease hold ${formatBytes(account.outsiderBytes)} of ${label}, so this job has only ` +
+      `${formatBytes(account.freeBytes)} there. To wait for more, give --vram or --min-free (vram, minFree).`;
+    return { code: 'DEVICE_SHARED', message };
+  });
+}
+
+/** CUDA skips a card that is lost, and the driver does not, so those after it have other numbers. */
+export function numberingNotices({ devices, warnings }: Snapshot): Warning[] {
+  const mayBeLost =
+    devices.some((card, place) => card.index !== place || card.needsReset || (!card.memory && !card.migEnabled)) ||
+    warnings?.some(({ code }) => code === 'DEVICE_UNREADABLE');
+  const message =
+    'a card of this host is lost or cannot be read, so CUDA may number the others otherwise than the driver, and a ' +
+    'job that is given an index may run on a card that it has not leased. Leave out --indices (indices), or repair the card.';
+  return mayBeLost ? [{ code: 'AMBIGUOUS_INDICES', message }] : [];
+}

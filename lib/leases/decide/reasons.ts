@@ -1,0 +1,102 @@
+// Admission's reasons, in words.
+import { formatBytes, plural } from '../../text/quantities';
+import type { LeasableDevice } from '../model/devices';
+import { type Claim, isSameProcess, type Waiter } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
+import type { Reason } from './admission';
+import { availabilityWithin } from './availability';
+import { couldGet, LEAST_FREE_SHARE, type Obstacle } from './obstacles';
+import type { HostState } from './state';
+
+export function who({ label, user, pid, pidNamespace }: Claim, { observer }: HostState): string {
+  const where = [user, pidNamespace === observer.pidNamespace ? `pid ${pid}` : 'another PID namespace'];
+  return `${label ? `"${label}"` : 'a job'} (${where.filter(Boolean).join(', ')})`;
+}
+
+/** What it asks for, without the margin. */
+export function wish({ reservation, gpus }: Waiter): string {
+  const bytes = reservedBytes(reservation);
+  if (bytes === 0) return gpus === 1 ? 'a GPU' : `${gpus} GPUs`;
+  return `${formatBytes(bytes)}${gpus === 1 ? '' : ` on each of ${gpus} GPUs`}`;
+}
+
+export const OUT_OF_SERVICE = {
+  'needs-reset': 'needs a reset',
+  prohibited: 'is in compute mode Prohibited',
+};
+
+function describeObstacle(obstacle: Obstacle | undefined, marginBytes: number, state: HostState): string {
+  const afterMargin = marginBytes > 0 ? ` after a margin of ${formatBytes(marginBytes)}` : '';
+  switch (obstacle?.kind) {
+    case undefined:
+      return 'has room';
+    case 'unreadable':
+      return 'does not report its memory';
+    case 'needs-reset':
+    case 'prohibited':
+      return OUT_OF_SERVICE[obstacle.kind];
+    case 'one-process':
+      return 'takes one process at a time (Exclusive_Process), and has one';
+    case 'memory':
+      return `has ${formatBytes(obstacle.availableBytes)} available${afterMargin}`;
+    case 'nearly-full':
+      return `has only ${formatBytes(obstacle.availableBytes)} available${afterMargin}, under ${LEAST_FREE_SHARE * 100}% of it`;
+    case 'returning':
+      return `is still getting ${formatBytes(obstacle.bytes)} back from a job that has ended`;
+    case 'workers':
+      return obstacle.limit === 1
+        ? 'is in use, and not to be shared'
+        : `has ${plural(obstacle.count, 'lease')}, and the limit is ${obstacle.limit}`;
+    case 'drained':
+      return `is kept for ${who(obstacle.forWaiter, state)}`;
+  }
+}
+
+export const wantedBy = (waiter: Waiter, devices: LeasableDevice[]) =>
+  devices.filter(({ id }) => waiter.devices.includes(id));
+
+/** One line on why a request waits. */
+export function describeReason(waiter: Waiter, reason: Reason, state: HostState): string {
+  if (reason.code === 'never-fits') return `no device can hold ${wish(waiter)}`;
+  const own = describeOwnObstacle(waiter, reason, state);
+  const hint = own ? `. ${own}` : '';
+  if (reason.code === 'max-workers')
+    return `its pool already holds ${plural(reason.limit, 'lease')}, which is maxWorkers${hint}`;
+  const { obstacles, parent } = reason;
+  const marginBytes = parent ? 0 : waiter.marginBytes;
+  const states = wantedBy(waiter, state.devices).map(
+    ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), marginBytes, state)}`,
+  );
+  const within = parent ? ` within the lease of ${who(parent, state)}` : '';
+  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${hint}`;
+}
+
+const WITHIN_USE =
+  'It was made within pool.use, and cannot be granted while this process holds that lease. Ask for both at once, or for the second after the first';
+
+/** For a request of the observer's that only the observer can make room for: the cause, and the remedy. */
+export function describeOwnObstacle(waiter: Waiter, reason: Reason, state: HostState): string | null {
+  if (reason.code === 'never-fits' || !isSameProcess(waiter, state.observer)) return null;
+  const enclosing = state.entries.leases.filter(({ id }) => waiter.enclosingIds.includes(id));
+  if (reason.code === 'max-workers') {
+    return enclosing.filter(({ poolId }) => poolId === waiter.poolId).length >= reason.limit ? WITHIN_USE : null;
+  }
+  const hasCache = [...state.accounts.values()].some(({ ownCacheBytes }) => ownCacheBytes > 0);
+  if (enclosing.length === 0 && !hasCache) return null;
+
+  const request = { waiter, parent: reason.parent };
+  const offers = [...availabilityWithin(reason.parent, state).values()].filter(({ device }) =>
+    waiter.devices.includes(device.id),
+  );
+  const isEnough = (fitting: unknown[]) => fitting.length >= waiter.gpus;
+  if (isEnough(offers.filter((offer) => couldGet(offer, request, new Set(enclosing))))) return null;
+  if (isEnough(offers.filter((offer) => couldGet(offer, request)))) return WITHIN_USE;
+
+  for (const { memory } of offers) if (memory && !reason.parent) memory.drainedBytes += memory.account.ownCacheBytes;
+  const cacheBytes = offers.flatMap((offer) => (couldGet(offer, request) && offer.memory?.account.ownCacheBytes) || []);
+  if (cacheBytes.length === 0 || !isEnough(offers.filter((offer) => couldGet(offer, request)))) return null;
+  return (
+    `It would fit but for ${formatBytes(Math.max(...cacheBytes))} that this process keeps there outside any lease, as a ` +
+    'caching allocator does. Free that memory, or hold one resident lease for as long as it is kept'
+  );
+}

@@ -1,0 +1,84 @@
+// The errors for requests that are not granted.
+import { messageOf, VramkitError } from '../../errors';
+import { printable } from '../../text/printable';
+import { formatBytes, formatDuration, plural } from '../../text/quantities';
+import { isSlice } from '../model/devices';
+import { MOST_WAITERS, type Waiter } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
+import { msSince } from '../model/time';
+import type { Reason } from './admission';
+import { describeReason, wantedBy, who, wish } from './reasons';
+import type { HostState } from './state';
+
+const MOST_HOLDERS_NAMED = 8;
+
+/** For each device that the request would take: its memory, and with `holders` who has it. */
+function deviceLines(waiter: Waiter, state: HostState, holders: boolean): string[] {
+  return wantedBy(waiter, state.devices).flatMap(({ id, label, device: { memory } }) => {
+    const free = memory
+      ? `${formatBytes(memory.freeBytes)} free of ${formatBytes(memory.totalBytes)}`
+      : 'memory unknown';
+    const leases = holders
+      ? state.entries.leases.filter(({ holdings }) => holdings.some(({ deviceId }) => deviceId === id))
+      : [];
+    const named = leases.slice(0, MOST_HOLDERS_NAMED).map((lease) => {
+      const bytes = reservedBytes(lease.reservation);
+      const heldFor = formatDuration(Math.max(0, msSince(lease.since, state.now)));
+      return `    ${who(lease, state)} has held ${bytes === 0 ? 'it' : formatBytes(bytes)} for ${heldFor}`;
+    });
+    const more = leases.length > named.length ? [`    and ${leases.length - named.length} more`] : [];
+    return [`  ${label}${state.snapshot.simulated ? ' (simulated)' : ''}: ${free}`, ...named, ...more];
+  });
+}
+
+const joined = (lines: string[]) => lines.map(printable).join('\n');
+
+export const queueFull = () =>
+  new VramkitError(
+    'QUEUE_FULL',
+    `${MOST_WAITERS} requests are waiting already. Try later, or keep the backlog in a job queue.`,
+  );
+
+export function neverFits(
+  waiter: Waiter,
+  reason: Extract<Reason, { code: 'never-fits' }>,
+  state: HostState,
+): VramkitError {
+  const { parent, largeEnough } = reason;
+  let why =
+    largeEnough === 0
+      ? 'no device is that large, even when empty'
+      : `only ${plural(largeEnough, 'device')} could hold it`;
+  if (waiter.gpus > 1 && wantedBy(waiter, state.devices).some(isSlice))
+    why = `${plural(largeEnough, 'whole card')} could hold it, and a process can use only one MIG slice`;
+  if (parent) {
+    const held = `${formatBytes(reservedBytes(parent.reservation))} on ${plural(parent.holdings.length, 'GPU')}`;
+    why = `it runs under ${who(parent, state)}, and must fit within that lease's ${held}`;
+  }
+  const margin = waiter.marginBytes > 0 && !parent ? ` and a margin of ${formatBytes(waiter.marginBytes)}` : '';
+  const remedy = parent ? 'Ask for less, or enlarge the outer lease.' : 'Ask for less.';
+  return new VramkitError(
+    'NEVER_FITS',
+    joined([`${wish(waiter)}${margin} can never be granted: ${why}. ${remedy}`, ...deviceLines(waiter, state, false)]),
+  );
+}
+
+export interface TimeoutFacts {
+  timeoutMs: number;
+  last: HostState;
+  standing: { position: number; reason: Reason } | undefined;
+  /** Why the latest reading failed, if it did. */
+  failure: unknown;
+}
+
+export function acquireTimeout(waiter: Waiter, { timeoutMs, last, standing, failure }: TimeoutFacts): VramkitError {
+  const lines = [
+    `${timeoutMs === 0 ? 'no room now' : `timed out after ${formatDuration(timeoutMs)} waiting`} for ${wish(waiter)}. Wait longer, or ask for less.`,
+    standing
+      ? `It was number ${standing.position} in the queue, and ${describeReason(waiter, standing.reason, last)}.`
+      : 'No reading of the GPUs came in that time. The one before showed:',
+    ...deviceLines(waiter, last, true),
+    ...(failure === undefined ? [] : [`The latest reading failed: ${messageOf(failure)}`]),
+  ];
+  return new VramkitError('ACQUIRE_TIMEOUT', joined(lines), { cause: failure });
+}

@@ -1,0 +1,12 @@
+// All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
+export type { Cancellation, JobControl } from './job/spawn';
+export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';
+export { type LeasableDevice, leasableDevices } from './model/devices';
+export { LONGEST_LABEL, sum } from './model/entries';
+export { noDevices, visibleDevices } from './model/selection';
+export { type OpenPool, openPool } from './open-pool';
+export { checkLabel, checkPoolOptions, checkPriority, checkScope } from './options';
+export { Deadline } from './queue/deadline';
+export { hostStatus, measureRoom } from './report/onlooker';
+export type { Room, Rooms } from './report/room';
+export type * from './types';

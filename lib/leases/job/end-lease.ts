@@ -1,0 +1,32 @@
+// Takes a lease off the ledger, after noting the memory that may outlive it.
+import type { ProcessId } from '../../process/index';
+import { returningFrom } from '../decide/leftovers';
+import type { Host } from '../host-state';
+import { isInProcess, type LeaseEntry } from '../model/entries';
+import { ProcessCache } from './process-cache';
+
+/** `survivors` are its processes that still run. Returns whether this process is now on record as having a cache. */
+export function endLease(host: Host, lease: LeaseEntry, survivors: ProcessId[]): boolean {
+  const { ledger, observer } = host;
+  const livesOn = lease.takenBy !== 'spawn' && (isInProcess(lease) || survivors.length > 0);
+  const leases = livesOn ? knownLeases(host) : [];
+  // What a nested lease leaves in a living process is its parent's.
+  const caches = livesOn && !leases.some(({ id }) => id === lease.parentId);
+  if (caches) {
+    const others = leases.filter(({ id }) => id !== lease.id);
+    const otherProcesses = survivors.filter(({ pid }) => pid !== observer.pid);
+    ProcessCache.of(host).add(host, lease, others, otherProcesses);
+  }
+  if (!livesOn) for (const leftover of returningFrom(lease, observer.clock())) ledger.addLeftover(leftover);
+  ledger.removeLease(lease.id);
+  ledger.announce();
+  return caches;
+}
+
+function knownLeases({ ledger }: Host): LeaseEntry[] {
+  try {
+    return ledger.read({ waiters: false }).leases;
+  } catch {
+    return []; // a release must not fail
+  }
+}

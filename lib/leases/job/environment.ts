@@ -1,0 +1,27 @@
+import { isSlice, type LeasableDevice } from '../model/devices';
+import type { PoolSettings } from '../options';
+import type { Lease } from '../types';
+
+const THREAD_CAPS = [
+  'OMP_NUM_THREADS',
+  'MKL_NUM_THREADS',
+  'OPENBLAS_NUM_THREADS',
+  'NUMEXPR_NUM_THREADS',
+  'VECLIB_MAXIMUM_THREADS',
+];
+
+export const isNamedByIndex = (devices: LeasableDevice[], { indices }: PoolSettings) =>
+  devices.some((each) => !isSlice(each) && (indices || each.device.uuid === null));
+
+/** What a job's environment gains. */
+export function environment(id: string, devices: LeasableDevice[], settings: PoolSettings): Lease['env'] {
+  const byIndex = isNamedByIndex(devices, settings);
+  const { threadsPerWorker } = settings;
+  return {
+    CUDA_VISIBLE_DEVICES: devices.map(({ device }) => (byIndex ? device.index : device.uuid)).join(','),
+    // Only in this order are CUDA's indices the driver's.
+    ...(byIndex && { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' }),
+    VRAMKIT_LEASE: id,
+    ...(threadsPerWorker && Object.fromEntries(THREAD_CAPS.map((name) => [name, String(threadsPerWorker)]))),
+  };
+}

@@ -1,0 +1,94 @@
+// Starts a command so that its lease lasts exactly as long as its job does.
+import type { ChildProcess, SpawnOptions, StdioOptions } from 'node:child_process';
+import { constants } from 'node:os';
+import type { FamilyMarks } from '../../process/index';
+import { startCommand } from '../../start-command';
+import type { Lease, LeasedProcess } from '../types';
+import type { HeldLease } from './lease';
+import { LOCK_FD } from './marks';
+
+const GRACE_MS = 10_000;
+
+/** The signals that ask a job to end. A shell whose command dies of one exits with 128 and its number. */
+const ENDING: NodeJS.Signals[] = ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGKILL', 'SIGTERM'];
+/** Handed on, these would make every process of the job dump its core. Node ignores the last. */
+const FAULTS: NodeJS.Signals[] = ['SIGSEGV', 'SIGBUS', 'SIGABRT', 'SIGFPE', 'SIGILL', 'SIGSYS', 'SIGTRAP', 'SIGPIPE'];
+
+/** A signal that the job was sent from outside. */
+export interface Cancellation {
+  signal: NodeJS.Signals;
+  /** Whether a process has had it already. */
+  reached(pid: number): boolean;
+}
+
+/** What a process that exists for one job, as `vramkit run` does, can add. */
+export interface JobControl {
+  beforeStart?(lease: Lease): void;
+  onStart?(child: ChildProcess): void;
+  adopted?: FamilyMarks['adopted'];
+  /** Asked if the command leaves processes behind. */
+  cancellations?(): Promise<Cancellation[]>;
+}
+
+/** Hands the lease's lock down, so that the lease outlives a killed parent from the job's first instant. */
+function withLock(stdio: StdioOptions = 'pipe', lockFd: number | undefined): StdioOptions {
+  if (lockFd === undefined || process.platform === 'win32') return stdio;
+  const given = typeof stdio === 'string' ? [stdio, stdio, stdio] : stdio;
+  const padded = Array.from(
+    { length: Math.max(LOCK_FD, given.length) },
+    (_, fd) => given[fd] ?? (fd < 3 ? 'pipe' : 'ignore'),
+  );
+  return [...padded, lockFd];
+}
+
+/** Returns the function that says which signal `child.kill` last sent to end it. */
+function noteKills(child: ChildProcess): () => NodeJS.Signals | undefined {
+  const kill = child.kill.bind(child);
+  let last: NodeJS.Signals | undefined;
+  child.kill = (signal = 'SIGTERM') => {
+    last = ENDING.find((name) => name === signal || constants.signals[name] === signal) ?? last;
+    return kill(signal);
+  };
+  return () => last;
+}
+
+/** A command that ends by itself ends its lease. One that was ended takes the rest of its job with it first. */
+async function conclude(
+  held: HeldLease,
+  child: ChildProcess,
+  sent: NodeJS.Signals | undefined,
+  control: JobControl,
+): Promise<void> {
+  const { processes } = held;
+  const survivors = (held.entry && processes?.family.find()) || [];
+  if (!processes || survivors.length === 0) return held.release([]);
+
+  // Where there is nothing to wait for, the lease has ended before the caller hears of the exit.
+  const heard = control.cancellations ? await control.cancellations() : [];
+  const cancellations = heard.filter(({ signal }) => ENDING.includes(signal));
+  const diedOf = child.signalCode ?? ENDING.find((name) => 128 + constants.signals[name] === child.exitCode);
+  const cause = diedOf ?? cancellations.at(-1)?.signal ?? sent;
+  if (!cause && !processes.ending) return held.release(survivors);
+
+  const signal = !cause || FAULTS.includes(cause) ? 'SIGTERM' : cause;
+  await processes.end(signal, GRACE_MS, (pid) =>
+    cancellations.some((each) => each.signal === signal && each.reached(pid)),
+  );
+  held.release([]);
+}
+
+export async function spawnUnder(
+  held: HeldLease,
+  command: string,
+  args: readonly string[],
+  options: SpawnOptions,
+  control: JobControl,
+): Promise<LeasedProcess> {
+  const child = await startCommand(command, args, { ...options, stdio: withLock(options.stdio, held.lockFd) });
+  control.onStart?.(child);
+  const lastSent = noteKills(child);
+  child.once('exit', () => void conclude(held, child, lastSent(), control));
+  // The pool may have been closed meanwhile, and the caller must still get its child.
+  if (held.entry) held.attach(child.pid as number, control.adopted);
+  return Object.assign(child, { lease: held.lease });
+}

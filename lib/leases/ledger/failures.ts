@@ -1,0 +1,32 @@
+import { codeOf, messageOf, VramkitError, type Warning } from '../../errors';
+import { printable } from '../../text/printable';
+
+const REMEDY =
+  "Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use --scope process (scope: 'process'), which only waits for free memory.";
+
+/** Whether it is this process that is short of something for now, and the ledger itself is sound. */
+export const isPassing = (cause: unknown) => ['EMFILE', 'ENFILE', 'ENOMEM', 'EINTR'].includes(codeOf(cause) ?? '');
+
+const describe = (path: string, cause: unknown, verb: string) =>
+  printable(`the lease ledger in ${path} cannot be ${verb}: ${messageOf(cause).replace(/\.$/, '')}`);
+
+const unwritable = new WeakSet<object>();
+
+/** Whether this error says that a lease cannot be written, for a reason that waiting will not cure. */
+export const isUnwritable = (error: unknown) => unwritable.has(error as object);
+
+export function ledgerUnavailable(path: string, cause: unknown, verb: 'used' | 'read'): VramkitError {
+  const isLasting = verb !== 'read' && !isPassing(cause);
+  const error = new VramkitError(
+    'LEDGER_UNAVAILABLE',
+    `${describe(path, cause, verb)}.${isLasting ? ` ${REMEDY}` : ''}`,
+    { cause },
+  );
+  if (isLasting) unwritable.add(error);
+  return error;
+}
+
+export function unwritableWarning(path: string, cause: unknown): Warning {
+  const message = `${describe(path, cause, 'used')}. While that lasts, other processes may not see this one's leases.`;
+  return { code: 'LEDGER_UNAVAILABLE', message };
+}

@@ -1,0 +1,233 @@
+// One pool's part in the host's ledger: a locked file for each lease, and one for all its waiters.
+import type { FSWatcher } from 'node:fs';
+import { join } from 'node:path';
+import type { Warning } from '../../errors';
+import type { Entries, LeaseEntry, Leftover, Waiter } from '../model/entries';
+import { newId } from '../model/id';
+import { reservedBytes } from '../model/reservation';
+import { AdmissionLock } from './admission-lock';
+import { leaveCall, pollEvents, wake, watchEvents } from './events';
+import { isPassing, ledgerUnavailable, unwritableWarning } from './failures';
+import type { Folder } from './folder';
+import { clearLine, leaseLine, leaveLine, leftoverLine, waitLine } from './format';
+import { Journal } from './journal';
+import { FRONT_RANK, type Ledger, type Listener, NEAR_RANK, type QueuePlace } from './ledger';
+import { writeNote } from './leftover-notes';
+import { Reader } from './reader';
+
+const UPKEEP_MS = 200;
+/** Also the pace of upkeep for a pool that only waits, far back in the queue. */
+const HEARTBEAT_MS = 1000;
+
+/** What this process has cached, by the ledger's path. It outlives the pools. */
+const cachesByPath = new Map<string, { name: string; journal: Journal<Leftover> }>();
+
+function cachesIn(folder: Folder) {
+  const name = `${newId()}.cache`;
+  const caches = cachesByPath.get(folder.path) ?? {
+    name,
+    journal: new Journal(folder, join(folder.events, name), leftoverLine),
+  };
+  cachesByPath.set(folder.path, caches);
+  return caches;
+}
+
+export interface FolderSettings {
+  poolId: string;
+  /** Whether an entry that cannot be written is an error. If not, it is a warning. */
+  strict: boolean;
+  warn(warning: Warning): void;
+}
+
+export class FolderLedger implements Ledger {
+  awake = true;
+  readonly identity: ReturnType<typeof cachesIn>;
+  readonly #folder: Folder;
+  readonly #settings: FolderSettings;
+  readonly #reader: Reader;
+  readonly #lock: AdmissionLock;
+  readonly #leases = new Map<string, Journal<LeaseEntry>>();
+  readonly #queue: Journal<Waiter>;
+  #retained = 0;
+  #listening: { listener: Listener; place: QueuePlace; poll(): void; watcher?: FSWatcher } | undefined;
+  #upkeep: { timer: NodeJS.Timeout; everyMs: number } | undefined;
+  #touchedAt = 0;
+  #warned = false;
+
+  constructor(folder: Folder, settings: FolderSettings) {
+    this.#folder = folder;
+    this.#settings = settings;
+    this.identity = cachesIn(folder);
+    this.#reader = new Reader(folder.path, folder.locks, settings.warn);
+    this.#lock = new AdmissionLock(join(folder.path, 'turn.lock'), folder.locks);
+    this.#queue = new Journal(folder, join(folder.path, `${settings.poolId}.queue`), waitLine);
+  }
+
+  read({ waiters = true } = {}): Entries {
+    const leases = [...this.#leases.keys()].flatMap((id) => this.lease(id) ?? []);
+    const ownNames = [`${this.#settings.poolId}.queue`, this.identity.name];
+    const has = (name: string) => ownNames.includes(name) || this.#leases.has(name.slice(0, -'.lease'.length));
+    const release = this.retain();
+    try {
+      const others = this.#folder.remaking(() => this.#reader.read({ has, leases }, waiters));
+      return {
+        leases: [...leases, ...others.leases],
+        waiters: [...this.#queue.entries.values(), ...others.waiters],
+        leftovers: [...this.identity.journal.entries.values(), ...others.leftovers],
+      };
+    } catch (cause) {
+      throw ledgerUnavailable(this.#folder.path, cause, 'read');
+    } finally {
+      release();
+    }
+  }
+
+  lock(): Promise<() => void> {
+    return this.#lock.take();
+  }
+
+  putWaiter(waiter: Waiter): void {
+    try {
+      this.#queue.put(waiter.id, waiter);
+    } catch (cause) {
+      if (this.#settings.strict && !isPassing(cause)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      this.#warnOf(cause);
+    }
+    this.#keepUp();
+  }
+
+  removeWaiter(id: string): void {
+    this.#tolerating(() => this.#queue.delete(id, leaveLine(id)));
+  }
+
+  lease(id: string): LeaseEntry | undefined {
+    return this.#leases.get(id)?.entries.get(id);
+  }
+
+  putLease(lease: LeaseEntry): void {
+    const { id, reservation } = lease;
+    const before = this.lease(id);
+    const journal =
+      this.#leases.get(id) ?? new Journal(this.#folder, join(this.#folder.path, `${id}.lease`), leaseLine);
+    this.#leases.set(id, journal);
+    this.#keepUp();
+    try {
+      journal.put(id, lease);
+    } catch (cause) {
+      // Any other change that is not seen only makes others hold back more than they need to.
+      const reservesMore = !before || reservedBytes(reservation) > reservedBytes(before.reservation);
+      if (reservesMore && (this.#settings.strict || isPassing(cause)))
+        throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      this.#warnOf(cause);
+    }
+  }
+
+  removeLease(id: string): void {
+    this.#tolerating(() => this.#leases.get(id)?.delete(id));
+    this.#leases.delete(id);
+  }
+
+  lockFd(id: string): number | undefined {
+    return this.#leases.get(id)?.lockFd;
+  }
+
+  addLeftover(leftover: Leftover): void {
+    writeNote(this.#folder.events, leftover);
+  }
+
+  setCache(memoryId: string, cache: Leftover | undefined): void {
+    const { journal } = this.identity;
+    try {
+      if (cache) journal.put(memoryId, cache);
+      else journal.delete(memoryId, clearLine(memoryId));
+    } catch {
+      // A note needs no room on the disk, and covers the time until the next repair.
+      if (cache) this.addLeftover({ ...cache, state: 'returning' });
+    }
+  }
+
+  announce(): void {
+    wake(this.#folder.events, this.#settings.poolId);
+    this.#listening?.listener(true);
+  }
+
+  callOn(poolId: string): void {
+    wake(this.#folder.events, this.#settings.poolId, poolId);
+    leaveCall(this.#folder.events, poolId);
+  }
+
+  listen(listener: Listener): () => void {
+    const poll = pollEvents(this.#folder.events, this.#settings.poolId, listener);
+    this.#listening = { listener, poll, place: { rank: 1, behindPoolId: null } };
+    const release = this.retain();
+    return () => {
+      this.#listening?.watcher?.close();
+      this.#listening = undefined;
+      release();
+    };
+  }
+
+  // A user has only 128 watches, so one is taken late, and only near the front.
+  follow(place: QueuePlace): boolean {
+    const listening = this.#listening;
+    if (!listening) return false;
+    listening.place = place;
+    this.#keepUp();
+    if (listening.watcher || place.rank > NEAR_RANK) return false;
+    listening.watcher = watchEvents(this.#folder.events, this.#settings.poolId, listening.listener);
+    return listening.watcher !== undefined;
+  }
+
+  retain(): () => void {
+    this.#retained++;
+    return () => {
+      if (--this.#retained === 0) this.#reader.rest();
+    };
+  }
+
+  /** Starts, stops or paces the upkeep. */
+  #keepUp(): void {
+    const isFarBack = this.#leases.size === 0 && (this.#listening?.place.rank ?? 1) > FRONT_RANK;
+    const everyMs = this.#leases.size + this.#queue.entries.size === 0 ? 0 : isFarBack ? HEARTBEAT_MS : UPKEEP_MS;
+    if (everyMs === (this.#upkeep?.everyMs ?? 0)) return;
+    clearInterval(this.#upkeep?.timer);
+    this.#upkeep = everyMs === 0 ? undefined : { everyMs, timer: setInterval(() => this.#tend(), everyMs).unref() };
+  }
+
+  #tend(): void {
+    const leases = [...this.#leases.values()];
+    for (const journal of [...leases, this.#queue, this.identity.journal]) this.#tolerating(() => journal.repair());
+    if (performance.now() - this.#touchedAt > HEARTBEAT_MS - UPKEEP_MS) {
+      this.#touchedAt = performance.now();
+      for (const journal of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => journal.touch());
+    }
+    this.#checkOthers();
+    this.#keepUp();
+  }
+
+  /** A kill makes no event. The front checks the holders, and each waiter the one ahead of it. */
+  #checkOthers(): void {
+    if (!this.#listening) return;
+    const { listener, place, watcher, poll } = this.#listening;
+    try {
+      if (!watcher) poll();
+      if (place.rank <= FRONT_RANK && this.#reader.anyLeaseEnded()) listener(false);
+      if (place.behindPoolId && this.#reader.hasStoppedWaiting(place.behindPoolId)) listener(true);
+    } catch {
+      listener(false); // a full reading says what is wrong
+    }
+  }
+
+  #tolerating(act: () => void): void {
+    try {
+      act();
+    } catch (cause) {
+      this.#warnOf(cause);
+    }
+  }
+
+  #warnOf(cause: unknown): void {
+    if (!this.#warned) this.#settings.warn(unwritableWarning(this.#folder.path, cause));
+    this.#warned = true;
+  }
+}

@@ -1,0 +1,4 @@
+import { randomUUID } from 'node:crypto';
+
+/** 32 letters and digits. Not from `Math.random`, which programs seed and replace. */
+export const newId = (): string => randomUUID().replaceAll('-', '');

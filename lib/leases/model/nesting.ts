@@ -1,0 +1,38 @@
+import type { Claim, LeaseEntry } from './entries';
+
+/** Which leases live within which. One whose parent has ended stands on its own. */
+export class Nesting {
+  readonly #byId: Map<string, LeaseEntry>;
+  readonly #children = new Map<LeaseEntry | null, LeaseEntry[]>();
+
+  constructor(leases: LeaseEntry[]) {
+    this.#byId = new Map(leases.map((lease) => [lease.id, lease]));
+    for (const lease of this.#byId.values()) {
+      const parent = this.#isInCircle(lease) ? null : this.parentOf(lease);
+      const siblings = this.#children.get(parent) ?? [];
+      siblings.push(lease);
+      this.#children.set(parent, siblings);
+    }
+  }
+
+  parentOf({ parentId }: Pick<Claim, 'parentId'>): LeaseEntry | null {
+    return (parentId !== null && this.#byId.get(parentId)) || null;
+  }
+
+  /** With null, the outermost leases. */
+  childrenOf(parent: LeaseEntry | null): LeaseEntry[] {
+    return this.#children.get(parent) ?? [];
+  }
+
+  /** A lease and all that are within it, at any depth. */
+  familyOf(lease: LeaseEntry): LeaseEntry[] {
+    return [lease, ...this.childrenOf(lease).flatMap((child) => this.familyOf(child))];
+  }
+
+  /** Only a forged entry makes one. */
+  #isInCircle(lease: LeaseEntry): boolean {
+    let above = this.parentOf(lease);
+    for (let steps = 0; above && steps < this.#byId.size; steps++) above = this.parentOf(above);
+    return above !== null;
+  }
+}

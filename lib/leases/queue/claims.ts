@@ -1,0 +1,99 @@
+// From a request to a waiter, and from a waiter to a lease.
+import { userInfo } from 'node:os';
+import { lineage, processTable } from '../../process/index';
+import { printable } from '../../text/printable';
+import { type HostState, shareOf } from '../decide/state';
+import type { Observer } from '../host-state';
+import type { LeasableDevice } from '../model/devices';
+import type { LeaseEntry, Waiter } from '../model/entries';
+import { newId } from '../model/id';
+import type { Amount } from '../model/reservation';
+import type { CheckedRequest, PoolSettings } from '../options';
+import { LEASE_VARIABLE } from '../usage/listed-processes';
+
+const DEFAULT_BACKFILL_MS = 30_000;
+
+let serial = 0;
+let user: string | null | undefined;
+let callers: number[] | undefined;
+
+function userName(): string | null {
+  try {
+    user ??= userInfo().username;
+  } catch {
+    user = process.getuid ? `uid ${process.getuid()}` : null; // a container's user often has no name
+  }
+  return user;
+}
+
+/** Where a request comes from. */
+export type Origin = Pick<Waiter, 'poolId' | 'takenBy' | 'parentId' | 'enclosingIds' | 'callerPids'>;
+
+export const parentLeaseId = () => process.env[LEASE_VARIABLE]?.slice(0, 64) || null;
+
+/** This process, and those that started it. */
+export function callerPids(): number[] {
+  try {
+    callers ??= [process.pid, ...lineage(process.ppid, processTable()).map(({ pid }) => pid)];
+  } catch {} // out of descriptors: the next request tries again
+  return callers ?? [process.pid];
+}
+
+const finiteOrNull = (limit: number | undefined) => (limit === undefined || limit === Infinity ? null : limit);
+
+/** The fields of a waiter that follow from its size. */
+export function sizeFields(vram: number | undefined, settings: PoolSettings) {
+  const amount: Amount =
+    vram === undefined ? { kind: 'unsized', minFreeBytes: settings.minFree ?? null } : { kind: 'sized', bytes: vram };
+  const workersPerDevice = finiteOrNull(settings.workersPerDevice ?? (vram === undefined ? 1 : Infinity));
+  return { amount, workersPerDevice };
+}
+
+export function newWaiter(
+  request: CheckedRequest,
+  devices: LeasableDevice[],
+  origin: Origin,
+  settings: PoolSettings,
+  { pid, pidNamespace, clock }: Observer,
+): Waiter {
+  const { amount, workersPerDevice } = sizeFields(request.vram, settings);
+  return {
+    id: newId(),
+    ...origin,
+    label: request.label ? printable(request.label) : null,
+    user: userName(),
+    pid,
+    pidNamespace,
+    reservation: { ...amount, state: 'waiting', revision: 0 },
+    workersPerDevice,
+    resident: request.resident ?? false,
+    since: clock(),
+    priority: request.priority ?? 0,
+    serial: serial++,
+    gpus: request.gpus ?? 1,
+    devices: devices.map(({ id }) => id),
+    marginBytes: settings.margin ?? 0,
+    backfillMs: Math.min(settings.backfillMs ?? DEFAULT_BACKFILL_MS, Number.MAX_SAFE_INTEGER),
+    maxWorkers: finiteOrNull(settings.maxWorkers),
+  };
+}
+
+export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostState): LeaseEntry {
+  const { priority, serial, gpus, devices, marginBytes, backfillMs, maxWorkers, enclosingIds, callerPids, ...claim } =
+    waiter;
+  const parent = state.nesting.parentOf(waiter);
+  const holdings = granted.flatMap(({ id: deviceId, memoryId }) => {
+    const account = state.accounts.get(memoryId);
+    if (!account) return [];
+    const holderBytes = account.usage.holderBytes.get(parent) ?? null;
+    const parentBytes = (parent && shareOf(state, parent.id, memoryId)?.usedBytes) ?? 0;
+    return { deviceId, memoryId, ...account.baseline, holderBytes, parentBytes };
+  });
+  return {
+    ...claim,
+    reservation: { ...claim.reservation, state: 'granted' },
+    since: state.now,
+    holdings,
+    attached: [],
+  };
+}

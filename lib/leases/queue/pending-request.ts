@@ -1,0 +1,51 @@
+import type { Reason } from '../decide/admission';
+import { describeReason } from '../decide/reasons';
+import type { HostState } from '../decide/state';
+import type { LeasableDevice } from '../model/devices';
+import type { LeaseEntry, Waiter } from '../model/entries';
+import type { Standing } from '../types';
+import { Deadline } from './deadline';
+
+export interface Submission {
+  waiter: Waiter;
+  timeoutMs: number;
+  signal?: AbortSignal;
+  onWait?: (standing: Standing) => void;
+  /** Exactly one of these two is called, once. */
+  grant(lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
+  refuse(reason: unknown): void;
+}
+
+/** A request while it waits: its time-out, its signal and its listener. */
+export class PendingRequest {
+  /** Replaced when its size changes. */
+  waiter: Waiter;
+  readonly submission: Submission;
+  readonly #deadline: Deadline;
+  readonly #onAbort: () => void;
+  #heard: Standing | undefined;
+
+  constructor(submission: Submission, on: { timeout(): void; abort(): void }) {
+    this.submission = submission;
+    this.waiter = submission.waiter;
+    this.#onAbort = on.abort;
+    this.#deadline = new Deadline(on.timeout);
+    if (submission.timeoutMs > 0) this.#deadline.setWithin(submission.timeoutMs);
+    submission.signal?.addEventListener('abort', on.abort);
+  }
+
+  /** Tells the listener its standing, if that has changed. Throws what the listener throws. */
+  tell(position: number, reason: Reason, state: HostState): void {
+    const { onWait, timeoutMs } = this.submission;
+    if (!onWait || timeoutMs === 0 || reason.code === 'never-fits') return;
+    const standing = { position, code: reason.code, reason: describeReason(this.waiter, reason, state) };
+    if (this.#heard?.position === position && this.#heard.reason === standing.reason) return;
+    this.#heard = standing;
+    onWait({ ...standing });
+  }
+
+  close(): void {
+    this.#deadline.cancel();
+    this.submission.signal?.removeEventListener('abort', this.#onAbort);
+  }
+}

@@ -1,0 +1,70 @@
+// One pass of admission: read the ledger, read the driver, decide, and write what was granted to this pool.
+import type { Snapshot } from '../../probe/types';
+import { admit, type Decisions } from '../decide/admission';
+import { atWorst, isInDoubt, MOST_READINGS, sounderOf } from '../decide/confirmation';
+import type { HostState } from '../decide/state';
+import { hostState, type Observer } from '../host-state';
+import type { Ledger } from '../ledger/ledger';
+import type { LeasableDevice } from '../model/devices';
+import type { LeaseEntry, Waiter } from '../model/entries';
+import { newLease } from './claims';
+import { commitLeases } from './commit';
+
+export interface Round {
+  ledger: Ledger;
+  observer: Observer;
+  /** A fresh reading. `again` is true for one that is to confirm the last. */
+  snapshot(again: boolean): Promise<Snapshot>;
+  /** Whether the request is this pool's, and still waits as it did when it was read. */
+  isOurs(waiter: Waiter): boolean;
+  /** Without the admission lock a round only looks. */
+  mayGrant: boolean;
+  /** Hears of the reading before anything is granted on it. */
+  onState(state: HostState): void;
+  /** Called in the same tick as the commit, so no request can leave in between. */
+  grant(lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
+}
+
+export interface Outcome {
+  state: HostState;
+  decisions: Decisions;
+  grantedCount: number;
+  /** There was room for this pool, and it could not take it. */
+  missed: boolean;
+}
+
+/** Throws, and grants nothing, if the ledger or the driver cannot be read. */
+export async function playRound({
+  ledger,
+  observer,
+  snapshot,
+  isOurs,
+  mayGrant,
+  onState,
+  grant,
+}: Round): Promise<Outcome> {
+  const entries = ledger.read();
+  const measure = async (again: boolean) => hostState(entries, await snapshot(again), observer);
+  const oursIn = ({ granted }: Decisions) => granted.filter(({ waiter }) => isOurs(waiter));
+
+  let state = await measure(false);
+  let decisions = admit(state);
+  if (mayGrant && oursIn(decisions).length > 0 && isInDoubt(state)) {
+    const places = (made: Decisions) =>
+      oursIn(made)
+        .map(({ waiter, devices }) => [waiter.id, devices.map(({ id }) => id)])
+        .join();
+    const most =
+      places(admit(atWorst(state))) === places(decisions) ? MOST_READINGS.incidental : MOST_READINGS.decisive;
+    for (let readings = 1; readings < most && isInDoubt(state); readings++)
+      state = sounderOf(state, await measure(true));
+    decisions = admit(state);
+  }
+
+  onState(state);
+  const grants = oursIn(decisions).map(({ waiter, devices }) => ({ lease: newLease(waiter, devices, state), devices }));
+  const leases = grants.map(({ lease }) => lease);
+  const missed = grants.length > 0 && !(mayGrant && commitLeases(ledger, leases, entries));
+  if (!missed) for (const { lease, devices } of grants) grant(lease, devices, state);
+  return { state, decisions, grantedCount: missed ? 0 : grants.length, missed };
+}

@@ -1,0 +1,239 @@
+// A pool's waiting requests, and the loop that plays rounds for them.
+import { randomInt } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { codeOf, messageOf, type Warning } from '../../errors';
+import type { Snapshot } from '../../probe/types';
+import type { Decisions, Reason } from '../decide/admission';
+import { describeOwnObstacle, wish } from '../decide/reasons';
+import { acquireTimeout, neverFits, queueFull } from '../decide/refusals';
+import type { HostState } from '../decide/state';
+import { type Host, hostState } from '../host-state';
+import { isUnwritable } from '../ledger/failures';
+import { MOST_WAITERS, type Waiter } from '../model/entries';
+import { msSince } from '../model/time';
+import { caller, placeOf } from './neighbours';
+import { PendingRequest, type Submission } from './pending-request';
+import { type Outlook, PollTimer } from './poll-timer';
+import { type Outcome, playRound } from './round';
+
+/** A process that frees its memory just after a release is not in its own way. */
+const OWN_OBSTACLE_MS = 1000;
+
+export interface SchedulerSettings extends Host {
+  poolId: string;
+  firstSnapshot: Snapshot;
+  pollIntervalMs: number;
+  warn(warning: Warning): void;
+  /** Hears of every reading. */
+  onState(state: HostState): void;
+}
+
+export class Scheduler {
+  readonly #settings: SchedulerSettings;
+  readonly #timer: PollTimer;
+  readonly #callOnOthers: ReturnType<typeof caller>;
+  readonly #pending = new Map<string, PendingRequest>();
+  /** The ids of the requests that no round has covered yet. */
+  readonly #unseen = new Set<string>();
+  #last: { state: HostState; waiting: Decisions['waiting'] };
+  #failure: unknown;
+  #expectsRoom = false;
+  #readingMs = 0;
+  #stopListening: (() => void) | undefined;
+  #abandon: AbortController | undefined;
+
+  constructor(settings: SchedulerSettings) {
+    const { ledger, poolId, firstSnapshot, observer, pollIntervalMs } = settings;
+    this.#settings = settings;
+    this.#timer = new PollTimer(() => this.#look(), pollIntervalMs);
+    this.#callOnOthers = caller(ledger, poolId);
+    this.#last = { state: hostState({ leases: [], waiters: [], leftovers: [] }, firstSnapshot, observer), waiting: [] };
+  }
+
+  submit(submission: Submission): void {
+    const { ledger } = this.#settings;
+    const { waiter, signal } = submission;
+    if (this.#pending.size >= MOST_WAITERS) throw queueFull();
+    const on = { timeout: () => this.#timeOut(waiter.id), abort: () => this.#refuse(waiter.id, signal?.reason) };
+    this.#pending.set(waiter.id, new PendingRequest(submission, on));
+    this.#unseen.add(waiter.id);
+    this.#stopListening ??= ledger.listen((called) => this.#timer.wake(called));
+    this.#put(waiter);
+  }
+
+  /** Changes a request that still waits. It keeps its place. */
+  revise(id: string, change: (waiter: Waiter) => Waiter): void {
+    const request = this.#pending.get(id);
+    if (!request) return;
+    request.waiter = change(request.waiter);
+    this.#put(request.waiter);
+  }
+
+  refuseAll(reason: unknown): void {
+    for (const id of [...this.#pending.keys()]) this.#refuse(id, reason);
+  }
+
+  #put(waiter: Waiter): void {
+    try {
+      this.#settings.ledger.putWaiter(waiter);
+      this.#timer.now();
+    } catch (error) {
+      this.#refuse(waiter.id, error);
+    }
+  }
+
+  async #look(): Promise<Outlook> {
+    const { ledger, observer } = this.#settings;
+    // One who is far back in the queue looks without the lock first, since there is seldom room.
+    const mayGrant = this.#unseen.size > 0 || this.#timer.rank <= 1 || this.#expectsRoom;
+    const unlock = mayGrant ? await ledger.lock() : undefined;
+    const newcomers = [...this.#unseen];
+    const abandon = new AbortController();
+    this.#abandon = abandon;
+    let outcome: Outcome;
+    try {
+      if (this.#pending.size === 0) return 'steady';
+      outcome = await playRound({
+        ledger,
+        observer,
+        mayGrant,
+        snapshot: (again) => this.#snapshot(again, abandon.signal),
+        isOurs: (waiter) => this.#pending.get(waiter.id)?.waiter === waiter,
+        onState: (state) => this.#guarded(() => this.#settings.onState(state)),
+        grant: (lease, devices, state) => this.#withdraw(lease.id)?.submission.grant(lease, devices, state),
+      });
+    } catch (error) {
+      if (!abandon.signal.aborted) this.#fail(error, newcomers);
+      return 'failed';
+    } finally {
+      this.#abandon = undefined;
+      unlock?.();
+    }
+
+    this.#failure = undefined;
+    ledger.awake = true;
+    this.#expectsRoom = outcome.missed;
+    if (outcome.missed) this.#timer.now();
+    else this.#actOn(outcome, newcomers);
+    return outcome.state.entries.leftovers.some(({ state }) => state === 'returning') ? 'memory-returning' : 'steady';
+  }
+
+  async #snapshot(again: boolean, signal: AbortSignal): Promise<Snapshot> {
+    const { probe, warn } = this.#settings;
+    // Out of step with the last, in case a job frees and allocates to a beat.
+    if (again && this.#readingMs > 1) await sleep(randomInt(Math.ceil(this.#readingMs)));
+    signal.throwIfAborted();
+    const startedAt = performance.now();
+    // A probe of the user's own may ignore the signal.
+    const abandoned = new Promise<never>((_, reject) => signal.addEventListener('abort', reject));
+    const snapshot = await Promise.race([probe.snapshot({ fresh: true, signal }), abandoned]);
+    this.#readingMs = performance.now() - startedAt;
+    if (snapshot.source === 'none') throw new Error(snapshot.warnings[0]?.message ?? 'no driver answered');
+    for (const warning of snapshot.warnings ?? []) warn(warning);
+    return snapshot;
+  }
+
+  /** A reading that fails is tried again for as long as anyone waits. */
+  #fail(error: unknown, newcomers: string[]): void {
+    const { ledger, warn } = this.#settings;
+    if (isUnwritable(error)) {
+      this.refuseAll(error);
+      return;
+    }
+    this.#failure = error;
+    ledger.awake = false;
+    const code = codeOf(error) ?? 'PROBE_FAILED';
+    const cause =
+      code === 'LEDGER_UNAVAILABLE' ? 'requests wait, because' : 'the GPUs cannot be read, so requests wait:';
+    this.#guarded(() => warn({ code, message: `${cause} ${messageOf(error)}` }));
+    this.#rejectOverflow(newcomers, 0);
+  }
+
+  #actOn({ state, decisions, grantedCount }: Outcome, newcomers: string[]): void {
+    const { waiting, refused } = decisions;
+    this.#last = { state, waiting };
+    this.#callOnOthers(decisions, grantedCount > 0);
+    for (const { waiter, reason } of refused) {
+      if (reason.code === 'never-fits' && this.#pending.get(waiter.id)?.waiter === waiter)
+        this.#refuse(waiter.id, neverFits(waiter, reason, state));
+    }
+    this.#guarded(() => this.#tellStandings(waiting, state));
+    this.#rejectOverflow(newcomers, state.entries.waiters.length);
+    if (this.#pending.size === 0) return;
+    const place = placeOf(this.#settings.poolId, waiting);
+    this.#timer.rank = place.rank;
+    if (this.#settings.ledger.follow(place)) this.#timer.now();
+  }
+
+  #tellStandings(waiting: Decisions['waiting'], state: HostState): void {
+    let lastReason: Reason | undefined;
+    waiting.forEach(({ waiter, reason }, index) => {
+      const request = this.#pending.get(waiter.id);
+      if (!request) return;
+      const isNew = reason !== lastReason || waiter.enclosingIds.length > 0;
+      lastReason = reason;
+      const own =
+        isNew && msSince(waiter.since, state.now) >= OWN_OBSTACLE_MS && describeOwnObstacle(waiter, reason, state);
+      if (own)
+        this.#settings.warn({ code: 'WAITS_FOR_ITSELF', message: `a request for ${wish(waiter)} waits. ${own}.` });
+      try {
+        request.tell(index + 1, reason, state);
+      } catch (error) {
+        this.#refuse(waiter.id, error);
+      }
+    });
+  }
+
+  /** An `onWarning` that throws fails the requests, since nobody else could hear of it. */
+  #guarded(act: () => void): void {
+    try {
+      act();
+    } catch (error) {
+      this.refuseAll(error);
+    }
+  }
+
+  /** Turns away those newcomers that only try once, or that the host's queue has no place for. */
+  #rejectOverflow(newcomers: string[], queueLength: number): void {
+    let excess = queueLength - MOST_WAITERS;
+    for (const id of newcomers.reverse()) {
+      if (!this.#unseen.delete(id)) continue;
+      if (excess-- > 0) this.#refuse(id, queueFull());
+      else if (this.#pending.get(id)?.submission.timeoutMs === 0) this.#timeOut(id);
+    }
+  }
+
+  #timeOut(id: string): void {
+    const request = this.#pending.get(id);
+    if (!request) return;
+    const { state: last, waiting } = this.#last;
+    const index = waiting.findIndex(({ waiter }) => waiter.id === id);
+    const standing = waiting[index] && { position: index + 1, reason: waiting[index].reason };
+    const { timeoutMs } = request.submission;
+    this.#refuse(id, acquireTimeout(request.waiter, { timeoutMs, last, standing, failure: this.#failure }));
+  }
+
+  #refuse(id: string, reason: unknown): void {
+    const request = this.#withdraw(id);
+    if (!request) return;
+    request.submission.refuse(reason);
+    // Cards may have been kept for it.
+    this.#settings.ledger.announce();
+  }
+
+  #withdraw(id: string): PendingRequest | undefined {
+    const request = this.#pending.get(id);
+    if (!request) return undefined;
+    request.close();
+    this.#pending.delete(id);
+    this.#unseen.delete(id);
+    this.#settings.ledger.removeWaiter(id);
+    if (this.#pending.size === 0) {
+      this.#timer.stop();
+      this.#abandon?.abort();
+      this.#stopListening?.();
+      this.#stopListening = undefined;
+    }
+    return request;
+  }
+}

@@ -1,0 +1,46 @@
+// For those who look at the host without a pool.
+import { emitWarning, type Warning } from '../../errors';
+import { defaultProbe } from '../../probe/index';
+import type { Probe } from '../../probe/types';
+import type { HostState } from '../decide/state';
+import { readHost, thisProcess } from '../host-state';
+import { openLedger } from '../ledger/open';
+import { visibleDevices } from '../model/selection';
+import type { PoolStatus } from '../types';
+import { type Rooms, roomsIn } from './room';
+import { statusOf } from './status';
+
+export interface OnlookerOptions {
+  /** As for a pool, this means this process's leases alone. */
+  probe?: Probe;
+  onWarning?: (warning: Warning) => void;
+  telemetry?: boolean;
+}
+
+async function look({
+  probe: given,
+  onWarning: warn = emitWarning,
+  telemetry = false,
+}: OnlookerOptions): Promise<HostState> {
+  const probe = given ?? defaultProbe();
+  const simulated = Boolean(process.env.VRAMKIT_SIMULATE);
+  const ledger = openLedger({
+    scope: given ? 'process' : 'auto',
+    simulated,
+    probe,
+    poolId: 'onlooker',
+    warn,
+    readOnly: true,
+  });
+  return readHost({ ledger, probe, observer: thisProcess() }, { telemetry });
+}
+
+export async function hostStatus(options: OnlookerOptions = {}): Promise<PoolStatus> {
+  return statusOf(await look(options));
+}
+
+/** The room on each device that `CUDA_VISIBLE_DEVICES` leaves. */
+export async function measureRoom(options: OnlookerOptions = {}): Promise<Rooms> {
+  const state = await look(options);
+  return roomsIn(state, visibleDevices(state.snapshot));
+}

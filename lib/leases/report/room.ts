@@ -1,0 +1,54 @@
+// What a request from this process would find on each device.
+import type { Device, Snapshot } from '../../probe/types';
+import { availabilityWithin, workerLimit } from '../decide/availability';
+import { takesNoOtherProcess } from '../decide/obstacles';
+import type { HostState } from '../decide/state';
+import { type LeasableDevice, outOfService } from '../model/devices';
+import { sum } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
+import { parentLeaseId } from '../queue/claims';
+
+export interface Room {
+  device: Device;
+  /** `GPU 0`, or `GPU 0 slice 1`. */
+  label: string;
+  leases: number;
+  /** Reserved and not allocated yet. */
+  heldBackBytes: number;
+  /** What its leases have allocated. */
+  leasedBytes: number;
+  /** Free, less what is held back and the margin. 0 where the device takes no further job. */
+  availableBytes: number | null;
+  /** The card's size; under a lease, that lease's. */
+  totalBytes: number | null;
+}
+
+export interface Rooms {
+  snapshot: Snapshot;
+  rooms: Room[];
+}
+
+export function roomsIn(state: HostState, wanted: LeasableDevice[], marginBytes = 0): Rooms {
+  const parent = state.nesting.parentOf({ parentId: parentLeaseId() });
+  const offers = availabilityWithin(parent, state);
+  const rooms = wanted.flatMap(({ id }) => {
+    const offer = offers.get(id);
+    if (!offer) return [];
+    const { device: leasable, memory, holders } = offer;
+    const { device, label } = leasable;
+    const closed =
+      holders.length >= workerLimit(holders) ||
+      outOfService(leasable) !== null ||
+      takesNoOtherProcess(offer, { ...state.observer, takenBy: 'acquire' }, parent);
+    return {
+      device,
+      label,
+      leases: holders.length,
+      heldBackBytes: parent ? 0 : (memory?.account.heldBackBytes ?? 0),
+      leasedBytes: sum(memory?.account.usage.shares ?? [], (share) => share.usedBytes),
+      availableBytes: memory && (closed ? 0 : Math.max(0, memory.availableBytes - (parent ? 0 : marginBytes))),
+      totalBytes: (parent && reservedBytes(parent.reservation)) || (device.memory?.totalBytes ?? null),
+    };
+  });
+  return { snapshot: state.snapshot, rooms };
+}

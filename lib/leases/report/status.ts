@@ -1,0 +1,54 @@
+import { admit } from '../decide/admission';
+import { describeReason } from '../decide/reasons';
+import { type HostState, shareOf } from '../decide/state';
+import { type Claim, inQueueOrder } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
+import { msSince } from '../model/time';
+import type { PoolStatus } from '../types';
+
+/** The host as users see it. */
+export function statusOf(state: HostState): PoolStatus {
+  const { snapshot, entries, devices, nesting, observer } = state;
+  const describeClaim = ({ id, label, user, pid, pidNamespace, reservation, resident, since }: Claim) => ({
+    id,
+    label,
+    user,
+    pid: pidNamespace === observer.pidNamespace ? pid : null,
+    vramBytes: reservedBytes(reservation),
+    resident,
+    sinceMs: since.wallMs,
+  });
+
+  const leases = entries.leases
+    .toSorted((a, b) => msSince(b.since, a.since))
+    .map((lease) => ({
+      ...describeClaim(lease),
+      parentId: lease.parentId,
+      devices: lease.holdings.map(({ deviceId, memoryId }) => {
+        const share = shareOf(state, lease.id, memoryId);
+        return {
+          id: deviceId,
+          label: devices.find(({ id }) => id === deviceId)?.label ?? null,
+          usedBytes: share?.source ? share.usedBytes : null,
+          estimated: share?.source === 'estimate',
+          heldBackBytes: share && nesting.childrenOf(null).includes(lease) ? share.heldBackBytes : null,
+        };
+      }),
+    }));
+
+  const { granted, waiting } = admit(state);
+  const reasons = new Map([
+    ...granted.map(({ waiter }) => [waiter, 'about to start'] as const),
+    ...waiting.map(({ waiter, reason }) => [waiter, describeReason(waiter, reason, state)] as const),
+  ]);
+  const queue = inQueueOrder(entries.waiters).filter((waiter) => reasons.has(waiter));
+
+  return {
+    ...snapshot,
+    leases,
+    waiting: queue.map((waiter, index) => {
+      const { gpus, priority } = waiter;
+      return { ...describeClaim(waiter), gpus, priority, position: index + 1, reason: reasons.get(waiter) ?? '' };
+    }),
+  };
+}

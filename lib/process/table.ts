@@ -1,0 +1,113 @@
+// The host's processes, as far as this one can see them.
+import { readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { codeOf } from '../errors';
+import { native } from '../native';
+
+/** A process, named so that a later one with the same pid cannot pass for it. */
+export interface ProcessId {
+  pid: number;
+  /** In clock ticks since boot. Null where the system does not say. */
+  startTicks: number | null;
+}
+
+export interface ProcessInfo extends ProcessId {
+  parent: number;
+  group: number | null;
+  /** It has ended, and its parent has not collected it yet. */
+  zombie: boolean;
+}
+
+/** One look at the processes. Null stands for one that is gone or hidden; any other failure throws. */
+export interface ProcessTable {
+  info(pid: number): ProcessInfo | null;
+  pids(): number[];
+  /** A variable of the environment that it was started with. Another user's is hidden. */
+  variable(pid: number, name: string): string | null;
+  /** Its own PID namespace, and its pid there. Another user's is hidden. */
+  inner(pid: number): { pidNamespace: string; pid: number } | null;
+}
+
+// The kernel gives the host's own PID namespace this fixed number.
+const HOST_NAMESPACE = 'pid:[4026531836]';
+const GONE_OR_HIDDEN = ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'];
+
+let namespace: string | undefined;
+
+/** Running out of descriptors must not read as "no such process". */
+function orNull<T>(read: () => T): T | null {
+  try {
+    return read();
+  } catch (error) {
+    if (GONE_OR_HIDDEN.includes(codeOf(error) ?? '')) return null;
+    throw error;
+  }
+}
+
+const readProc = (path: string) => orNull(() => readFileSync(`/proc/${path}`, 'latin1'));
+const readProcLink = (path: string) => orNull(() => readlinkSync(`/proc/${path}`));
+
+/** Pids mean the same to all processes for which this is equal. */
+export function pidNamespace(): string {
+  namespace ??= readProcLink('self/ns/pid') ?? process.platform;
+  return namespace;
+}
+
+/** In a container, the driver may list processes by pids that mean nothing here. */
+export const isHostNamespace = (name: string) => !name.startsWith('pid:') || name === HOST_NAMESPACE;
+
+function readStat(pid: number): ProcessInfo | null {
+  const stat = readProc(`${pid}/stat`);
+  if (!stat) return null;
+  // The name before these fields can hold spaces and brackets.
+  const fields = stat.slice(stat.lastIndexOf(')') + 2).split(' ');
+  const [parent, group, threads, startTicks] = [1, 2, 17, 19].map((index) => Number(fields[index]));
+  // The first thread can end long before the last, which is the one that gives GPU memory back.
+  const zombie = fields[0] === 'Z' && (threads as number) <= 1;
+  return { pid, parent: parent as number, group: group as number, startTicks: startTicks as number, zombie };
+}
+
+function linuxTable(): ProcessTable {
+  const known = new Map<number, ProcessInfo | null>();
+  return {
+    info(pid) {
+      if (!known.has(pid)) known.set(pid, readStat(pid));
+      return known.get(pid) ?? null;
+    },
+    pids: () => (orNull(() => readdirSync('/proc')) ?? []).map(Number).filter(Number.isInteger),
+    variable(pid, name) {
+      const entries = readProc(`${pid}/environ`)?.split('\0');
+      return entries?.find((entry) => entry.startsWith(`${name}=`))?.slice(name.length + 1) ?? null;
+    },
+    inner(pid) {
+      const inner = /^NSpid:.*\s(\d+)$/m.exec(readProc(`${pid}/status`) ?? '')?.[1];
+      const name = inner && readProcLink(`${pid}/ns/pid`);
+      return name ? { pidNamespace: name, pid: Number(inner) } : null;
+    },
+  };
+}
+
+function windowsTable(): ProcessTable {
+  let listed: Map<number, number> | undefined;
+  const parents = () => (listed ??= new Map(native().addon?.listParents?.()));
+  return {
+    info(pid) {
+      const parent = parents().get(pid);
+      return parent === undefined ? null : { pid, parent, group: null, startTicks: null, zombie: false };
+    },
+    pids: () => [...parents().keys()],
+    variable: () => null,
+    inner: () => null,
+  };
+}
+
+/** It looks each process up once, so take a new one for each reading. */
+export const processTable = (): ProcessTable => (process.platform === 'win32' ? windowsTable() : linuxTable());
+
+/** The file that a process has open under a descriptor. Linux only. */
+export const fileAt = (pid: number, fd: number) => readProcLink(`${pid}/fd/${fd}`);
+
+/** Far cheaper than going through all processes. Linux only, and it can miss a child while another one ends. */
+export function childrenOf(pid: number): number[] {
+  const threads = orNull(() => readdirSync(`/proc/${pid}/task`)) ?? [];
+  return threads.flatMap((thread) => readProc(`${pid}/task/${thread}/children`)?.match(/\d+/g)?.map(Number) ?? []);
+}
