@@ -1,3 +1,5 @@
+import './esm-bundle';
+
 export * from './capacity';
 export { type ErrorCode, VramkitError, type Warning } from './errors';
 export type {

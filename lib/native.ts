@@ -63,4 +63,16 @@ function load(): Native {
   }
 }
 
-export const ADDON_REMEDY = 'Install a C++ compiler, make and Python, then run `npm rebuild vramkit`.';
+function addonRemedy(): string {
+  if (typeof __filename === 'undefined' || !/[\\/]native\.[jt]s$/.test(__filename)) {
+    return 'vramkit was bundled, and so cannot find its addon. Mark it external (esbuild: --external:vramkit), and install it beside the bundle.';
+  }
+  const compile = /[\\/]\.pnpm[\\/]/.test(__filename)
+    ? '`pnpm approve-builds` and choose vramkit, or `pnpm rebuild vramkit` if it is approved already'
+    : '`npm rebuild vramkit`';
+  const byHand = 'Where install scripts are switched off, run `node node_modules/vramkit/scripts/install.js`.';
+  return `Install a C++ compiler, make and Python, then run ${compile}. ${byHand}`;
+}
+
+/** How to get the addon, for the way that this copy was installed. */
+export const ADDON_REMEDY = addonRemedy();

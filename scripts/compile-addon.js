@@ -8,7 +8,11 @@ function findNodeGyp() {
   try {
     return require.resolve('node-gyp/bin/node-gyp.js');
   } catch {
-    return process.env.npm_config_node_gyp; // npm's own copy, during an install
+    // The package manager's own copy during an install, or else that of the npm which came with this Node.
+    const inNpm = ['../lib', '.'].map((lib) =>
+      join(dirname(process.execPath), lib, 'node_modules/npm/node_modules/node-gyp/bin/node-gyp.js'),
+    );
+    return [process.env.npm_config_node_gyp, ...inNpm].find((path) => path && existsSync(path));
   }
 }
 

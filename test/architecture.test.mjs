@@ -14,7 +14,7 @@ const LAYERS = [
   ['history', 'probe'],
   ['process'],
   ['native', 'start-command', 'state-folder'],
-  ['options'],
+  ['options', 'esm-bundle'],
   ['errors', 'text'],
 ];
 
@@ -35,7 +35,7 @@ const PURE = [
 function importsOf(file, { types }) {
   const source = readFileSync(join(ROOT, 'lib', `${file}.ts`), 'utf8');
   const code = types ? source : source.replace(/^(import|export) type [^;]*;/gm, '');
-  return [...code.matchAll(/(?:from |import\(|require\()'([^']+)'/g)].map(([, name]) =>
+  return [...code.matchAll(/(?:from |import |import\(|require\()'([^']+)'/g)].map(([, name]) =>
     name.startsWith('.') ? posix.join(posix.dirname(file), name) : `outside:${name}`,
   );
 }

@@ -1,3 +1,5 @@
+import '../esm-bundle';
+
 export { ensureBestBuild } from './ensure';
 export { estimateModel } from './estimate/estimate';
 export type * from './estimate/types';

@@ -3,7 +3,7 @@ import { Command, CommanderError } from 'commander';
 import { codeOf, messageOf, VramkitError } from '../errors';
 import { printableLines } from '../text/printable';
 import type { Subcommand } from './subcommand';
-import { remark } from './terminal';
+import { remark, writeErr, writeOut } from './terminal';
 
 // Only the one that is asked for is loaded.
 const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
@@ -35,7 +35,7 @@ async function main(given: string[]): Promise<void> {
     .description('Measure GPU memory, and share it between jobs without collisions.')
     .version((require('../../package.json') as { version: string }).version)
     .addHelpText('after', EXAMPLES)
-    .configureOutput({ outputError: (message, write) => write(printableLines(message)) })
+    .configureOutput({ writeOut, writeErr, outputError: (message, write) => write(printableLines(message)) })
     .enablePositionalOptions()
     .exitOverride();
 

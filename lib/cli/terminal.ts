@@ -22,9 +22,11 @@ function leaveIfUnread(error: Error): void {
 }
 
 /** A result, on standard output. The caller has made other people's text `printable`. */
-export function print(text: string): void {
+export const print = (text: string) => writeOut(`${text}\n`);
+
+export function writeOut(text: string): void {
   if (process.stdout.listenerCount('error') === 0) process.stdout.on('error', leaveIfUnread);
-  process.stdout.write(`${text}\n`);
+  process.stdout.write(text);
 }
 
 /** A result as JSON. JSON leaves DEL and the C1 controls raw, and a terminal would obey those. */
@@ -35,7 +37,11 @@ export function printJson(value: unknown, indent = 2): void {
 
 /** One of our own remarks, on standard error. */
 export function remark(message: string): void {
+  writeErr(`${painter(process.stderr)('dim', 'vramkit:')} ${printableLines(message)}\n`);
+}
+
+export function writeErr(text: string): void {
   // A closed terminal or a full log must not end a command that is watching over a job.
   if (process.stderr.listenerCount('error') === 0) process.stderr.on('error', () => {});
-  process.stderr.write(`${painter(process.stderr)('dim', 'vramkit:')} ${printableLines(message)}\n`);
+  process.stderr.write(text);
 }

@@ -1,3 +1,5 @@
+import '../esm-bundle';
+
 export { type AnalyzeLeakOptions, analyzeLeak } from './analyze';
 export type { LeakProgress, LeakTestOptions, Load } from './options';
 export { runLeakTest } from './run';

@@ -4,7 +4,8 @@ import { CATALOGUE } from './catalogue';
 import type { Reading } from './reading';
 import { type Labels, samplesOf } from './samples';
 
-export const CONTENT_TYPE = Registry.PROMETHEUS_CONTENT_TYPE;
+/** The `Content-Type` to serve the page with. */
+export const CONTENT_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 
 interface Series {
   labels: Record<string, string>;

@@ -36,3 +36,12 @@ export async function readHost(timeoutMs?: number): Promise<Reading> {
   const simulated = status?.simulated || Boolean(process.env.VRAMKIT_SIMULATE);
   return { status, simulated, warnings, durationMs: performance.now() - startedAt, nowMs: Date.now() };
 }
+
+let lastMessages: string[] = [];
+
+/** The warnings that the reading given before did not have, so that a lasting fault is not logged at every scrape. */
+export function unseenWarnings({ warnings }: Reading): Warning[] {
+  const unseen = warnings.filter(({ message }) => !lastMessages.includes(message));
+  lastMessages = warnings.map(({ message }) => message);
+  return unseen;
+}

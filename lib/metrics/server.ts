@@ -2,10 +2,9 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import { codeOf, messageOf, VramkitError } from '../errors';
 import { type Address, formatAddress } from './address';
-import { CONTENT_TYPE, renderMetrics } from './page';
-import type { Reading } from './reading';
+import { CONTENT_TYPE } from './page';
 
-type Read = (timeoutMs?: number) => Promise<Reading>;
+type Read = (timeoutMs?: number) => Promise<string>;
 
 // A stuck driver must show as `probe_up 0`, so the answer has to leave before the scraper gives up.
 const SHARE_OF_SCRAPE_TIMEOUT = 0.8;
@@ -29,7 +28,7 @@ async function answer(request: IncomingMessage, response: ServerResponse, read: 
   if (!/^\/metrics\/?(\?|$)/.test(request.url ?? '')) return send(404, 'The metrics are at /metrics.\n');
   if (request.method !== 'GET' && request.method !== 'HEAD') return send(405, 'Use GET.\n', { allow: 'GET, HEAD' });
   try {
-    send(200, await renderMetrics(await read(patienceMs(request))), { 'content-type': CONTENT_TYPE });
+    send(200, await read(patienceMs(request)), { 'content-type': CONTENT_TYPE });
   } catch (error) {
     send(500, `${messageOf(error)}\n`);
   }

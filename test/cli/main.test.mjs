@@ -1,6 +1,6 @@
 import { createRequire } from 'node:module';
 import { expect, test } from 'vitest';
-import { node, vramkit } from '../support/children.mjs';
+import { CLI, node, start, vramkit } from '../support/children.mjs';
 
 test('--version is the package’s', async () => {
   const { version } = createRequire(import.meta.url)('../../package.json');
@@ -22,6 +22,16 @@ test.for([
 ])('%j exits 2', async ([args, words]) => {
   expect(await vramkit(args).ended).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining(words) });
 });
+
+test.runIf(process.platform !== 'win32').for(['--help', 'run --help', '--version', 'stauts 2>&1'])(
+  'vramkit %s ends as usual when nobody reads its output',
+  async (args) => {
+    // The first loop ends once the reader has gone.
+    const script = `(trap '' PIPE; while echo 2>/dev/null; do :; done; "$0" "$1" ${args}; echo "status $?" >&2) | true`;
+    const { stderr } = await start('sh', ['-c', script, process.execPath, CLI]).ended;
+    expect(stderr).toBe(`status ${args.startsWith('stauts') ? 2 : 0}\n`);
+  },
+);
 
 test('the demo loses jobs on the freest card, and none under leases', async () => {
   const { status, stdout } = await vramkit(['demo'], { env: { CUDA_VISIBLE_DEVICES: '' } }).ended;

@@ -36,6 +36,32 @@ async function serve(gpus, address = '0') {
   return { server, url: /http:\S+/.exec(server.output.stderr)[0] };
 }
 
+test("metricsText() gives the command's page, and leaves a service's own registry alone", async () => {
+  const gpus = machine('24G,8G');
+  const source = `const { metricsText, metricsContentType } = require('vramkit/metrics');
+    metricsText().then(async (page) => {
+      const own = await require('prom-client').register.getMetricsAsJSON();
+      const wrong = await metricsText({ timeout: 1 }).catch(({ code }) => code);
+      console.log(JSON.stringify({ page, metricsContentType, own, wrong }));
+    })`;
+  const { page, ...rest } = JSON.parse((await node(source, envOf(gpus)).ended).stdout);
+  expect(values(page, 'gpu_memory_total_bytes')).toEqual([24 * GiB, 8 * GiB]);
+  const steady = (text) => text.replace(/^vramkit_probe_duration.*/m, '');
+  expect(steady(page)).toBe(steady(await scrape(gpus)));
+  expect(rest).toEqual({
+    metricsContentType: 'text/plain; version=0.0.4; charset=utf-8',
+    own: [],
+    wrong: 'INVALID_OPTION',
+  });
+});
+
+test('metricsText() shows a missing driver on the page, and warns of it once', async () => {
+  const source = `const read = () => require('vramkit/metrics').metricsText({ onWarning: ({ code }) => console.error(code) });
+    read().then(read).then(console.log)`;
+  const { stdout, stderr } = await node(source, envOf(noDriver())).ended;
+  expect([values(stdout, 'probe_up'), stderr]).toEqual([[0], 'NVML_UNAVAILABLE\nSMI_UNAVAILABLE\n']);
+});
+
 test('it gives memory, reservations, leases and waiters, and marks every series as simulated', async () => {
   const gpus = machine('24G,8G');
   await holder(

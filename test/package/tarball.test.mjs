@@ -1,5 +1,5 @@
 // The release's tarball, as a user gets it.
-import { existsSync, lstatSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { isBuiltin } from 'node:module';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
@@ -12,7 +12,7 @@ import { commandIn, expectMainJob } from './support/main-job.mjs';
 import { readJson, workshop } from './support/npm.mjs';
 import { copyProject } from './support/project.mjs';
 
-const { folder, npm } = await workshop();
+const { folder, npm, pnpm, node } = await workshop();
 const { version, exports } = readJson(ROOT, 'package.json');
 const NO_COMPILER = { CC: 'false', CXX: 'false' };
 const PREBUILT = /node_modules\/vramkit\/prebuilds\/linux-\w+\/vramkit\.glibc\.node$/;
@@ -118,6 +118,54 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     writeFileSync(join(installed, `prebuilds/linux-${process.arch}/vramkit.glibc.node`), 'damaged');
     const { status, output } = await npm(app, ['rebuild', 'vramkit', '--foreground-scripts'], NO_COMPILER);
     expect([status, output]).toEqual([0, expect.stringContaining('vramkit: the addon did not compile')]);
+  });
+
+  test.for(['5.0.0', '6.7.0'])('npm installs it in a project that has BullMQ %s', async (version, context) => {
+    const app = scratch();
+    const peers = { bullmq: version, ioredis: '4.28.5' };
+    for (const name in peers) {
+      mkdirSync(join(app, name));
+      writeFileSync(join(app, name, 'package.json'), JSON.stringify({ name, version: peers[name] }));
+    }
+    writeFileSync(join(app, 'package.json'), '{"dependencies":{"bullmq":"file:bullmq","ioredis":"file:ioredis"}}');
+    await install(context, ['--ignore-scripts'], {}, app);
+    expect(readJson(app, 'node_modules/bullmq/package.json').version).toBe(version);
+  });
+
+  describe('with no install script run', () => {
+    async function addWithPnpm(context) {
+      const app = scratch();
+      writeFileSync(join(app, 'package.json'), '{}');
+      const { status, output } = await pnpm(app, ['add', await tarball(context)]);
+      expect([status, output]).toEqual([0, expect.stringContaining('Ignored build scripts')]);
+      return app;
+    }
+    const addWithNpm = async (context) => (await install(context, ['--ignore-scripts'])).app;
+
+    test('pnpm installs it, and it does the main job', async (context) => {
+      await expectMainJob(await addWithPnpm(context), PREBUILT);
+    });
+
+    test.for([
+      ['npm rebuild vramkit', addWithNpm, (app) => npm(app, ['rebuild', 'vramkit'])],
+      ['pnpm approve-builds', addWithPnpm, (app) => pnpm(app, ['approve-builds', '--all'])],
+      [
+        'node node_modules/vramkit/scripts/install.js',
+        addWithPnpm,
+        (app) => node(app, ['node_modules/vramkit/scripts/install.js']),
+      ],
+    ])('and no prebuild, doctor advises `%s`, which works', async ([advice, add, follow], context) => {
+      const app = await add(context);
+      rmSync(join(app, 'node_modules/vramkit/prebuilds'), { recursive: true });
+      const env = { VRAMKIT_SIMULATE: '24G', VRAMKIT_STATE_DIR: scratch() };
+      const { remedy } = JSON.parse((await start(commandIn(app), ['doctor', '--json'], { env }).ended).stdout)
+        .findings[0];
+      expect(remedy).toContain(`\`${advice}\``);
+      expect(remedy.includes('`npm rebuild')).toBe(add === addWithNpm);
+      const { status, output } = await follow(app);
+      expect(status, output).toBe(0);
+      await expectMainJob(app, /node_modules\/vramkit\/build\/Release\/vramkit\.node$/);
+    });
   });
 
   test('publint finds nothing', async (context) => {

@@ -1,8 +1,8 @@
 import type { AddressInfo } from 'node:net';
 import type { Command } from 'commander';
 import { type Address, formatAddress, parseAddress } from '../../metrics/address';
-import { renderMetrics } from '../../metrics/page';
-import { type Reading, readHost } from '../../metrics/reading';
+import { metricsText } from '../../metrics/index';
+import { readHost } from '../../metrics/reading';
 import { serveMetrics } from '../../metrics/server';
 import { print, remark } from '../terminal';
 
@@ -17,26 +17,16 @@ export function define(command: Command): void {
     .action(({ listen }: { listen?: Address }) => (listen ? serve(listen) : printOnce()));
 }
 
-/** Reads the host, and remarks on each warning that the reading before did not have. */
-function remarkingReader(): (timeoutMs?: number) => Promise<Reading> {
-  let said: string[] = [];
-  return async (timeoutMs) => {
-    const reading = await readHost(timeoutMs);
-    const messages = reading.warnings.map(({ message }) => message);
-    for (const message of messages) if (!said.includes(message)) remark(message);
-    said = messages;
-    return reading;
-  };
-}
+const readPage = (timeoutMs?: number) => metricsText({ timeoutMs, onWarning: ({ message }) => remark(message) });
 
 async function printOnce(): Promise<void> {
-  print((await renderMetrics(await remarkingReader()())).trimEnd());
+  print((await readPage()).trimEnd());
 }
 
 async function serve(address: Address): Promise<void> {
   // A wrong setting ends the command now, and not at the first scrape.
   const { simulated } = await readHost(FIRST_READING_MS);
-  const server = await serveMetrics(address, remarkingReader());
+  const server = await serveMetrics(address, readPage);
   for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(0));
   const { address: host, port } = server.address() as AddressInfo;
   remark(`serving http://${formatAddress({ host, port })}/metrics${simulated ? ' (simulated cards)' : ''}`);

@@ -1,4 +1,4 @@
-// npm, with a registry on loopback that serves the packages in node_modules, and with a cache of its own.
+// npm and pnpm, with a registry on loopback that serves the packages in node_modules, and with a cache of its own.
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -27,7 +27,7 @@ function serve(request, response) {
     ).pipe(response);
   }
   const versions = installed
-    .filter((folder) => folder.split('node_modules/').at(-1) === path)
+    .filter((folder) => folder.endsWith(`node_modules/${path}`))
     .map((folder) => {
       const manifest = readJson(ROOT, folder, 'package.json');
       return [manifest.version, { ...manifest, dist: { tarball: `http://${request.headers.host}/-/${folder}.tgz` } }];
@@ -52,20 +52,26 @@ export async function workshop() {
     VRAMKIT_HISTORY: 'off',
     npm_config_registry: `http://127.0.0.1:${registry.address().port}/`,
     npm_config_cache: join(top, 'cache'),
+    npm_config_store_dir: join(top, 'store'),
+    npm_config_cache_dir: join(top, 'pnpm-cache'),
     npm_config_userconfig: join(top, 'npmrc'),
   };
+
+  /** Resolves with { status, stdout, stderr, output }. */
+  const runner = (program) => (cwd, args, env) =>
+    new Promise((resolve) => {
+      execFile(program, args, { cwd, env: { ...clean, ...env } }, (error, stdout, stderr) =>
+        resolve({ status: error ? error.code : 0, stdout, stderr, output: stdout + stderr }),
+      );
+    });
 
   return {
     folder(name) {
       mkdirSync(join(top, name));
       return join(top, name);
     },
-    /** Resolves with { status, stdout, stderr, output }. */
-    npm: (cwd, args, env) =>
-      new Promise((resolve) => {
-        execFile('npm', args, { cwd, env: { ...clean, ...env } }, (error, stdout, stderr) =>
-          resolve({ status: error ? error.code : 0, stdout, stderr, output: stdout + stderr }),
-        );
-      }),
+    npm: runner('npm'),
+    pnpm: runner(join(ROOT, 'node_modules/.bin/pnpm')),
+    node: runner(process.execPath),
   };
 }
