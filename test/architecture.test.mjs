@@ -6,7 +6,8 @@ import { ROOT } from './support/children.mjs';
 
 /** Top first. A part may import itself and any part in a lower row. */
 const LAYERS = [
-  ['cli', 'index'],
+  ['cli', 'lazy-index'],
+  ['index'],
   ['bullmq', 'metrics'],
   ['match', 'builds', 'leak', 'pool', 'testing'],
   ['capacity', 'leases'],

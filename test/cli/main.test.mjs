@@ -49,8 +49,19 @@ test('each module exists once, so snapshot() and a pool share a probe', async ()
   expect(stdout).toBe('true true\nfrom the shared probe\n');
 });
 
+test('require loads three files, and gives what import does', async () => {
+  const { stdout } = await node(`const required = require('vramkit');
+    const files = Object.keys(require.cache).map((file) => require('node:path').basename(file));
+    const eager = Object.entries(require('./dist/index'));
+    import('vramkit').then((imported) => console.log(JSON.stringify({
+      files,
+      same: eager.length > 0 && eager.every(([name, value]) => required[name] === value && imported[name] === value),
+    })));`).ended;
+  expect(JSON.parse(stdout)).toEqual({ files: ['lazy-index.js', 'esm-bundle.js', 'errors.js'], same: true });
+});
+
 test('requiring the package loads neither the addon nor a dependency, and starts nothing', async () => {
-  const { stdout } = await node(`require('vramkit');
+  const { stdout } = await node(`Object.values(require('vramkit'));
     const loaded = Object.keys(require.cache).filter((file) => /node_modules|\\.node$/.test(file));
     process.stdout.write(JSON.stringify([loaded, process.getActiveResourcesInfo().filter((name) => name !== 'PipeWrap')]));`)
     .ended;

@@ -1,0 +1,24 @@
+// What `require('vramkit')` gives: the values of index.ts, each loaded when it is first read. Opening all their modules
+// would slow every start. An `import` reads every name at once, so it gets index.ts itself.
+import './esm-bundle';
+
+const capacity = () => require('./capacity');
+const errors = () => require('./errors');
+const probe = () => require('./probe/index');
+
+const MODULES: Record<keyof typeof import('./index'), () => Record<string, unknown>> = {
+  createProbe: probe,
+  cudaVersion: probe,
+  deriveConcurrency: capacity,
+  GpuPool: () => require('./pool'),
+  LatencyWindow: capacity,
+  snapshot: probe,
+  snapshotSync: probe,
+  VramkitError: errors,
+  watch: probe,
+  WorkerCapacity: capacity,
+};
+
+for (const [name, load] of Object.entries(MODULES)) {
+  Object.defineProperty(exports, name, { enumerable: true, get: () => load()[name] });
+}
