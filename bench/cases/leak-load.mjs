@@ -18,6 +18,8 @@ export default async function measure() {
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
   const gpus = simulateGpus('24G');
+  // A server that holds no memory cannot pass.
+  gpus.allocate('1G');
   try {
     const url = `http://127.0.0.1:${server.address().port}/`;
     const flags = `--rpm ${RPM} --duration ${SECONDS} --poll 1 --warmup 0 --cooldown 0`.split(' ');

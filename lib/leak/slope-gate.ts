@@ -1,7 +1,8 @@
 import { formatDuration, MiB, plural } from '../text/quantities';
 import { whilePresent } from './absence';
 import type { Limits } from './limits';
-import { estimateGrowth, type Growth } from './slope/growth';
+import { estimateGrowth } from './slope/estimate';
+import type { Growth } from './slope/growth';
 import { highest, Line, MINUTE_MS, pairs } from './slope/line';
 import type { Trace } from './trace';
 import type { Gate, Trend } from './types';

@@ -110,3 +110,10 @@ export function pairs<T>(items: readonly T[]): [T, T][] {
 export function spanOf(points: readonly Point[]): number {
   return (points.at(-1)?.minute ?? 0) - (points[0]?.minute ?? 0);
 }
+
+/** The points in the last `share` of the time, but enough of them for a line. */
+export function lastShare(points: readonly Point[], share: number): Point[] {
+  const from = (points.at(-1)?.minute ?? 0) - share * spanOf(points);
+  const start = points.findLastIndex(({ minute }) => minute <= from);
+  return points.slice(Math.max(0, Math.min(start, points.length - 4)));
+}
