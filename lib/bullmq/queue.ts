@@ -9,7 +9,7 @@ import { printable } from '../text/printable';
 import { exactNeeds, roundedNeeds } from './job-class';
 import { checkJobOptions, checkQueueName, checkQueueOptions } from './options';
 import { mirrorPriority } from './rank';
-import { enrol, readClasses, UNUSED_MS } from './store/classes';
+import { readClasses, registerClass, UNUSED_MS } from './store/classes';
 import { FORMAT_VERSION } from './store/format';
 import { Link } from './store/link';
 import { wakeWorkers } from './store/markers';
@@ -129,7 +129,7 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
 
     if (rest.lifo) this.#warn(LIFO_IGNORED);
 
-    const register = () => enrol(this.#link, needs, roundedNeeds(needs, workers, this.#margins));
+    const register = () => registerClass(this.#link, needs, roundedNeeds(needs, workers, this.#margins));
     const startedAt = Date.now();
     const { id, isNew } = await register();
     const stored = { ...rest, cwd: needs.cwd, priority: mirrorPriority(priority), vramkitVersion: FORMAT_VERSION };

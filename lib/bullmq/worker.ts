@@ -15,11 +15,11 @@ import { wakeClasses } from './store/markers';
 import { announce, forget, isReplaced, readRoster } from './store/roster';
 import type { GpuProcessor, GpuWorkerEvents, GpuWorkerOptions } from './types';
 import { errorReporter, sparingWarner } from './warnings';
+import { ClassWorker } from './worker/class-worker';
+import { ClassWorkers } from './worker/class-workers';
 import { Dispatcher } from './worker/dispatcher';
 import { Heartbeat } from './worker/heartbeat';
 import { Host } from './worker/host';
-import { Lane } from './worker/lane';
-import { Lanes } from './worker/lanes';
 import { Placement } from './worker/placement';
 import { Slots } from './worker/slots';
 
@@ -45,7 +45,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
   readonly #slots: Slots;
   readonly #heartbeat: Heartbeat;
   readonly #ready: Promise<void>;
-  #running: { placement: Placement; lanes: Lanes; dispatcher: Dispatcher } | undefined;
+  #running: { placement: Placement; classWorkers: ClassWorkers; dispatcher: Dispatcher } | undefined;
   #state: HostState | undefined;
   #closing: Promise<void> | undefined;
   #closed = false;
@@ -122,13 +122,13 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
         margins: this.#margins,
         label: shorten(`queue ${this.name}`, LONGEST_LABEL),
         onGrant: () => dispatcher.wake(),
-        onRefusal: (lane, error) => dispatcher.refused(lane, error),
+        onRefusal: (classWorker, error) => dispatcher.refused(classWorker, error),
       },
       state,
     );
-    const lanes = new Lanes({
+    const classWorkers = new ClassWorkers({
       ...common,
-      open: (classId, needs) => this.#openLane(classId, needs),
+      open: (classId, needs) => this.#openClassWorker(classId, needs),
       couldRun: (demand) => placement.couldRun(demand),
       warn: this.#warn,
     });
@@ -136,23 +136,23 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     const dispatcher = new Dispatcher({
       ...common,
       workerId: this.id,
-      lanes,
+      classWorkers,
       placement,
       idlePollMs,
       report: this.#report,
     });
-    this.#running = { placement, lanes, dispatcher };
+    this.#running = { placement, classWorkers, dispatcher };
     void dispatcher.run();
     this.#heartbeat.schedule();
   }
 
-  #openLane(classId: string, needs: ClassNeeds): Lane {
-    const lane = new Lane(this.#link, classId, needs, this.#bullOptions);
-    lane.worker.on('error', this.#report);
+  #openClassWorker(classId: string, needs: ClassNeeds): ClassWorker {
+    const classWorker = new ClassWorker(this.#link, classId, needs, this.#bullOptions);
+    classWorker.bullmq.on('error', this.#report);
     for (const event of JOB_EVENTS) {
-      lane.worker.on(event, (...args: unknown[]) => (this as EventEmitter).emit(event, ...args));
+      classWorker.bullmq.on(event, (...args: unknown[]) => (this as EventEmitter).emit(event, ...args));
     }
-    return lane;
+    return classWorker;
   }
 
   async #beat(): Promise<void> {
@@ -185,7 +185,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     this.#closed = true;
     this.#heartbeat.stop();
     if (force) this.#slots.abortAll(closedError());
-    await this.#running?.lanes.close();
+    await this.#running?.classWorkers.close();
     const heard = this.#link.connected && (await this.#sayGoodbye());
     await this.#link.close(force || !heard);
     this.#slotsChanged();
@@ -194,7 +194,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
   /** False if Redis did not answer in time. The worker then goes offline by its silence. */
   #sayGoodbye(): Promise<boolean> {
     // It may have taken a marker that it will not act on.
-    const classIds = this.#running?.lanes.eligible.map(({ classId }) => classId) ?? [];
+    const classIds = this.#running?.classWorkers.eligible.map(({ classId }) => classId) ?? [];
     return new Promise((resolve) => {
       const timer = setTimeout(resolve, GOODBYE_MS, false);
       Promise.all([this.#announce(0), wakeClasses(this.#link, classIds)])

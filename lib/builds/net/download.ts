@@ -6,7 +6,7 @@ import { formatBytes, MiB } from '../../text/quantities';
 import type { Archive } from '../pins';
 import { get, type Network, type Reply, refusal } from './get';
 import { downloadOrigins } from './hosts';
-import { Passing, withRetries } from './retry';
+import { TransientError, withRetries } from './retry';
 
 export interface Download extends Omit<Archive, 'sha256'> {
   /** Null to learn it. */
@@ -72,7 +72,7 @@ async function append(reply: Reply, received: Received, job: Download): Promise<
   }
   await pipeline(counted, createWriteStream(job.file, { flags: start > 0 ? 'r+' : 'w', start, highWaterMark: MiB }));
   if (broken) throw broken;
-  if (received.bytes < (announced ?? 0)) throw new Passing('the connection was cut');
+  if (received.bytes < (announced ?? 0)) throw new TransientError('the connection was cut');
   if (job.bytes !== null && received.bytes !== job.bytes) throw wrongSize(received.bytes);
 }
 

@@ -4,7 +4,7 @@ import { formatDuration } from '../../text/quantities';
 import { abortable } from '../abortable';
 import type { Fetch } from '../types';
 import { isWithin, showUrl } from './hosts';
-import { LONGEST_DELAY_MS, Passing } from './retry';
+import { LONGEST_DELAY_MS, TransientError } from './retry';
 import { type RawReply, transportFor } from './transport';
 
 export interface Network {
@@ -30,7 +30,7 @@ interface Request {
 const REDIRECTS = [301, 302, 303, 307, 308];
 const MOST_REDIRECTS = 5;
 
-/** One GET, with each redirect checked before it is followed. A broken or stalled connection throws `Passing`. */
+/** One GET, with each redirect checked before it is followed. A broken or stalled connection throws `TransientError`. */
 export async function get<T>(request: Request, network: Network, read: (reply: Reply) => Promise<T>): Promise<T> {
   const { fetch, signal, stallTimeoutMs = 30_000 } = network;
   signal?.throwIfAborted();
@@ -46,7 +46,7 @@ export async function get<T>(request: Request, network: Network, read: (reply: R
     try {
       return await abortable(answer, connection.signal);
     } catch (cause) {
-      throw cause instanceof VramkitError ? cause : new Passing(describeBreak(cause), { cause });
+      throw cause instanceof VramkitError ? cause : new TransientError(describeBreak(cause), { cause });
     } finally {
       clearTimeout(timer);
     }
@@ -109,13 +109,13 @@ export function retryAfterMs(reply: Reply): number {
   return Math.max(0, (/^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - Date.now()) || 0);
 }
 
-/** The error for a status that is not the one hoped for: `Passing` where another try may help. */
+/** The error for a status that is not the one hoped for: `TransientError` where another try may help. */
 export function refusal(url: string, reply: Reply): Error {
   const { status } = reply;
   if (status === 404) return unavailable(url, 'was not found (HTTP 404). "vramkit builds pin" writes current pins');
   if (status !== 408 && status !== 429 && status < 500) return unavailable(url, `was refused with HTTP ${status}`);
   const problem = status === 429 ? 'HTTP 429, a rate limit' : `HTTP ${status}`;
   const waitMs = retryAfterMs(reply);
-  if (waitMs <= LONGEST_DELAY_MS) return new Passing(problem, { waitMs });
+  if (waitMs <= LONGEST_DELAY_MS) return new TransientError(problem, { waitMs });
   return unavailable(url, `answered ${problem}. Try again in ${formatDuration(waitMs)}`);
 }

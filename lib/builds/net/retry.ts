@@ -6,7 +6,7 @@ const FIRST_DELAY_MS = 300;
 export const LONGEST_DELAY_MS = 30_000;
 
 /** A failure that another try may not meet. */
-export class Passing extends Error {
+export class TransientError extends Error {
   /** The wait that the server asked for. */
   readonly waitMs: number;
 
@@ -16,7 +16,7 @@ export class Passing extends Error {
   }
 }
 
-/** Repeats `attempt` with back-off while it throws `Passing`. Each rise in `progress()` starts the count again. */
+/** Repeats `attempt` with back-off while it throws `TransientError`. Each rise in `progress()` starts the count again. */
 export async function withRetries<T>(
   what: string,
   { retries = 3, signal }: { retries?: number; signal?: AbortSignal },
@@ -28,7 +28,7 @@ export async function withRetries<T>(
       return await attempt();
     } catch (error) {
       signal?.throwIfAborted();
-      if (!(error instanceof Passing)) throw error;
+      if (!(error instanceof TransientError)) throw error;
       if (progress() > furthest) [failures, furthest] = [0, progress()];
       if (failures >= retries) {
         const message = `could not fetch ${what}: ${error.message}. Check the network and HTTPS_PROXY, then try again`;

@@ -12,7 +12,7 @@ const MOST_CLASSES = 256;
 /** A class with no job in any state is dropped, when room is short, this long after the last was added. */
 export const UNUSED_MS = 3_600_000;
 
-const ENROL = script(`
+const REGISTER = script(`
   local classes, used, time = fleet .. 'classes', fleet .. 'used', now()
   local function use(id, record)
     redis.call('ZADD', used, time, id)
@@ -52,9 +52,9 @@ function idAndRecord(needs: ClassNeeds): [string, string] {
 }
 
 /** Finds or makes the class for a job: that of its exact needs if there is room, else that of the rounded ones. */
-export async function enrol(link: Link, exact: ClassNeeds, rounded: ClassNeeds) {
+export async function registerClass(link: Link, exact: ClassNeeds, rounded: ClassNeeds) {
   const args = [link.classPrefix, ...idAndRecord(exact), ...idAndRecord(rounded)];
-  const [id, isNew] = await link.run<[string?, number?]>(ENROL, ...args);
+  const [id, isNew] = await link.run<[string?, number?]>(REGISTER, ...args);
   if (id) return { id, isNew: isNew === 1 };
   throw new VramkitError(
     'QUEUE_FULL',

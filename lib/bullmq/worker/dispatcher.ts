@@ -2,11 +2,11 @@
 import { codeOf } from '../../errors';
 import type { Link } from '../store/link';
 import { wakeClasses } from '../store/markers';
-import { Bell } from './bell';
-import type { Lane } from './lane';
-import type { Head, Lanes } from './lanes';
+import type { ClassWorker } from './class-worker';
+import type { ClassWorkers, Head } from './class-workers';
 import type { Choice, Placement } from './placement';
 import type { Slots } from './slots';
+import { WorkSignal } from './work-signal';
 
 /** While jobs wait that this worker cannot take, or after an error. */
 const RETRY_MS = 1000;
@@ -19,7 +19,7 @@ const MOST_STARTS_AT_ONCE = 4;
 export interface DispatcherSettings {
   workerId: string;
   link: Link;
-  lanes: Lanes;
+  classWorkers: ClassWorkers;
   placement: Placement;
   slots: Slots;
   /** How often an idle worker looks, in case a marker was lost. */
@@ -29,12 +29,12 @@ export interface DispatcherSettings {
 
 export class Dispatcher {
   readonly #settings: DispatcherSettings;
-  readonly #bell: Bell;
+  readonly #workSignal: WorkSignal;
   /** Fetches under way, and jobs whose outcome is not recorded yet. */
   readonly #unfinished = new Set<Promise<unknown>>();
-  readonly #restsUntil = new WeakMap<Lane, number>();
+  readonly #restsUntil = new WeakMap<ClassWorker, number>();
   /** The job that was at the front when a fetch came back empty. */
-  readonly #missed = new WeakMap<Lane, string>();
+  readonly #missed = new WeakMap<ClassWorker, string>();
   #dueAtMs = Infinity;
   #woken = false;
   #endSleep: (() => void) | undefined;
@@ -42,7 +42,7 @@ export class Dispatcher {
 
   constructor(settings: DispatcherSettings) {
     this.#settings = settings;
-    this.#bell = new Bell(settings.link, settings.workerId, () => this.wake(), settings.report);
+    this.#workSignal = new WorkSignal(settings.link, settings.workerId, () => this.wake(), settings.report);
   }
 
   async run(): Promise<void> {
@@ -67,9 +67,9 @@ export class Dispatcher {
   }
 
   /** No lease or no job was to be had for this class, so leave it to other workers for a while. */
-  refused(lane: Lane, error: unknown): void {
+  refused(classWorker: ClassWorker, error: unknown): void {
     const restMs = codeOf(error) === 'NEVER_FITS' ? AFTER_NEVER_FITS_MS : RETRY_MS;
-    this.#restsUntil.set(lane, Date.now() + restMs);
+    this.#restsUntil.set(classWorker, Date.now() + restMs);
     this.#settings.report(error);
   }
 
@@ -83,33 +83,45 @@ export class Dispatcher {
 
   /** Starts the next jobs, if it can. Returns how long to sleep, unless woken. */
   async #pass(): Promise<number> {
-    const { link, lanes, placement, slots, idlePollMs } = this.#settings;
+    const { link, classWorkers, placement, slots, idlePollMs } = this.#settings;
     const dueInMs = () => Math.max(1, this.#dueAtMs - Date.now());
-    if (slots.free === 0 && !placement.bidding && this.#bell.rung.size === 0 && this.#dueAtMs > Date.now()) {
+    if (
+      slots.free === 0 &&
+      !placement.hasPending &&
+      this.#workSignal.wokenFor.size === 0 &&
+      this.#dueAtMs > Date.now()
+    ) {
       return Math.min(idlePollMs, dueInMs());
     }
 
-    const rung = [...this.#bell.rung];
-    this.#bell.rung.clear();
-    const depth = placement.bidding ? 1 : Math.max(1, Math.min(slots.free, MOST_STARTS_AT_ONCE));
-    const { heads, upcoming, dueAtMs } = await lanes.look(depth);
+    const wokenFor = [...this.#workSignal.wokenFor];
+    this.#workSignal.wokenFor.clear();
+    const depth = placement.hasPending ? 1 : Math.max(1, Math.min(slots.free, MOST_STARTS_AT_ONCE));
+    const { heads, upcoming, dueAtMs } = await classWorkers.look(depth);
     this.#dueAtMs = dueAtMs;
     await this.#restWithheld(heads);
-    const restsLeftMs = heads.map(({ lane }) => (this.#restsUntil.get(lane) ?? 0) - Date.now());
+    const restsLeftMs = heads.map(({ classWorker }) => (this.#restsUntil.get(classWorker) ?? 0) - Date.now());
     const ready = heads.filter((_, index) => (restsLeftMs[index] as number) <= 0);
-    placement.keepBidsFor(ready);
+    placement.keepPendingFor(ready);
     const hadSlot = slots.free > 0;
     if (!hadSlot) placement.giveBack(ready);
-    const row = upcoming.filter(({ lane }) => ready.some((head) => head.lane === lane)).slice(0, depth);
+    const row = upcoming
+      .filter(({ classWorker }) => ready.some((head) => head.classWorker === classWorker))
+      .slice(0, depth);
     const chosen = hadSlot ? await this.#choose(ready, row) : [];
     await Promise.all(chosen.map((choice) => this.#track(this.#take(choice))));
 
     // A job that we were woken for and have not taken must wake the next worker.
-    const waiting = heads.map(({ lane }) => lane.classId);
-    const left = rung.filter((id) => waiting.includes(id) && !chosen.some(({ head }) => head.lane.classId === id));
+    const waiting = heads.map(({ classWorker }) => classWorker.classId);
+    const left = wokenFor.filter(
+      (id) => waiting.includes(id) && !chosen.some(({ head }) => head.classWorker.classId === id),
+    );
     await wakeClasses(link, left);
     if (chosen.length > 0 || this.#stopped) return 0;
-    if (hadSlot) this.#bell.listen(lanes.eligible.flatMap(({ classId }) => (waiting.includes(classId) ? [] : classId)));
+    if (hadSlot)
+      this.#workSignal.listen(
+        classWorkers.eligible.flatMap(({ classId }) => (waiting.includes(classId) ? [] : classId)),
+      );
     return Math.min(idlePollMs, dueInMs(), ...restsLeftMs.map((ms) => (ms > 0 ? ms : RETRY_MS)));
   }
 
@@ -122,25 +134,25 @@ export class Dispatcher {
 
   /** A job that is still at the front after an empty fetch is held back by one of BullMQ's limits. */
   async #restWithheld(heads: Head[]): Promise<void> {
-    for (const { lane, rank } of heads) {
-      const withheld = this.#missed.get(lane) === rank.id;
-      this.#missed.delete(lane);
-      if (withheld) this.#restsUntil.set(lane, ((await lane.limitedForMs()) || WITHHELD_MS) + Date.now());
+    for (const { classWorker, rank } of heads) {
+      const withheld = this.#missed.get(classWorker) === rank.id;
+      this.#missed.delete(classWorker);
+      if (withheld) this.#restsUntil.set(classWorker, ((await classWorker.limitedForMs()) || WITHHELD_MS) + Date.now());
     }
   }
 
-  async #take({ head: { lane, rank }, lease }: Choice): Promise<void> {
+  async #take({ head: { classWorker, rank }, lease }: Choice): Promise<void> {
     const { slots, report } = this.#settings;
     let started = false;
     try {
-      const job = this.#stopped ? undefined : await lane.fetch();
-      if (!job) return void this.#missed.set(lane, rank.id);
+      const job = this.#stopped ? undefined : await classWorker.fetch();
+      if (!job) return void this.#missed.set(classWorker, rank.id);
       started = true;
-      const running = slots.run(lane, job, lease).catch(report);
+      const running = slots.run(classWorker, job, lease).catch(report);
       // One that has gone back to the queue may have set no marker.
       void this.#track(running).then(() => job.finishedOn || this.wake());
     } catch (error) {
-      this.refused(lane, error);
+      this.refused(classWorker, error);
     } finally {
       if (!started) await lease.release();
     }

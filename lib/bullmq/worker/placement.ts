@@ -6,12 +6,12 @@ import { type Allowance, type Demand, type Offer, readWorker } from '../../match
 import type { GpuPool } from '../../pool';
 import { byRank } from '../rank';
 import type { JobLease } from '../types';
-import { Bid } from './bid';
+import { asksOfHost, type CardName, cardToKeep, type LaterJob, type Spare, takenBy } from './backfill';
+import type { ClassWorker } from './class-worker';
+import type { Head } from './class-workers';
 import { emptyLease } from './empty-lease';
 import { type Host, nameOf } from './host';
-import type { Lane } from './lane';
-import type { Head } from './lanes';
-import { asksOfHost, type CardName, cardToKeep, type Passer, type Spare, takenBy } from './passing';
+import { PendingLease } from './pending-lease';
 import type { Slots } from './slots';
 
 export interface Choice {
@@ -25,10 +25,10 @@ export interface PlacementSettings {
   margins: Allowance;
   label: string;
   onGrant(): void;
-  onRefusal(lane: Lane, error: unknown): void;
+  onRefusal(classWorker: ClassWorker, error: unknown): void;
 }
 
-function asPasser({ demand, lease }: { demand: Demand; lease: JobLease }): Passer {
+function asLaterJob({ demand, lease }: { demand: Demand; lease: JobLease }): LaterJob {
   return { demand, card: lease.device && nameOf(lease.device), vramBytes: lease.vramBytes };
 }
 
@@ -40,7 +40,7 @@ function openCards(rooms: Room[], open: CardName[]) {
 
 export class Placement {
   readonly #settings: PlacementSettings;
-  readonly #bids = new Map<Lane, Bid>();
+  readonly #pendingLeases = new Map<ClassWorker, PendingLease>();
   #offer: Offer;
   /** What was spare when no running job had asked for RAM or CPUs. */
   #baseline: Spare = { ramBytes: 0, cpus: 0 };
@@ -52,8 +52,8 @@ export class Placement {
     this.update(state);
   }
 
-  get bidding(): boolean {
-    return this.#bids.size > 0;
+  get hasPending(): boolean {
+    return this.#pendingLeases.size > 0;
   }
 
   update(state: HostState): void {
@@ -76,25 +76,28 @@ export class Placement {
    */
   async chooseSeveral(upcoming: Head[]): Promise<Choice[]> {
     const { host, margins } = this.#settings;
-    const needOf = ({ lane }: Head) => vramToBeFree(lane.demand, this.#offer, margins);
-    const end = upcoming.findIndex((head) => needOf(head) === 0 || asksOfHost(head.lane.demand));
+    const needOf = ({ classWorker }: Head) => vramToBeFree(classWorker.demand, this.#offer, margins);
+    const end = upcoming.findIndex((head) => needOf(head) === 0 || asksOfHost(head.classWorker.demand));
     const row = end < 0 ? upcoming : upcoming.slice(0, end);
-    if (row.length < 2 || !host.pool || this.bidding || this.#closed) return [];
+    if (row.length < 2 || !host.pool || this.hasPending || this.#closed) return [];
 
     const devices = host.pool.devices.map(nameOf);
-    const bids = row.map((head) => ({ head, bid: this.#newBid(head.lane, this.#request(head, devices)) }));
-    await Promise.all(bids.map(({ bid }) => bid.answered));
+    const pendingLeases = row.map((head) => ({
+      head,
+      pending: this.#newPendingLease(head.classWorker, this.#request(head, devices)),
+    }));
+    await Promise.all(pendingLeases.map(({ pending }) => pending.answered));
     const chosen: Choice[] = [];
-    for (const { head, bid } of bids) {
-      const lease = this.bidding ? undefined : bid.claim();
+    for (const { head, pending } of pendingLeases) {
+      const lease = this.hasPending ? undefined : pending.claim();
       if (lease) chosen.push({ head, lease });
-      else if (this.bidding || this.#closed) bid.withdraw();
-      else this.#bids.set(head.lane, bid);
+      else if (this.hasPending || this.#closed) pending.withdraw();
+      else this.#pendingLeases.set(head.classWorker, pending);
     }
     return chosen;
   }
 
-  /** The first of `heads` that may start now, with its lease. Those before it are left with a bid that waits. */
+  /** The first of `heads` that may start now, with its lease. Those before it are left with a request that waits. */
   async choose(heads: Head[]): Promise<Choice | undefined> {
     const { host, margins } = this.#settings;
     let open = host.pool?.devices.map(nameOf) ?? [];
@@ -103,30 +106,30 @@ export class Placement {
     let rooms: Promise<Room[]> | undefined;
 
     for (const [index, head] of heads.entries()) {
-      const { demand } = head.lane;
+      const { demand } = head.classWorker;
       const neededBytes = vramToBeFree(demand, this.#offer, margins);
       const later = heads.slice(index + 1);
       const shutOut = neededBytes > 0 && (open.length === 0 || neededBytes >= smallestUnmet);
       if (this.#closed || shutOut || (hostKept && asksOfHost(demand))) {
-        this.#withdraw(head.lane);
+        this.#withdraw(head.classWorker);
         continue;
       }
 
       const hostFits = this.#hostFits(demand, []);
-      if (!hostFits) this.#withdraw(head.lane);
+      if (!hostFits) this.#withdraw(head.classWorker);
       else {
-        const lease = neededBytes === 0 ? emptyLease() : await this.#bid(head, open, later);
+        const lease = neededBytes === 0 ? emptyLease() : await this.#leaseFor(head, open, later);
         if (lease) return { head, lease };
         smallestUnmet = neededBytes;
       }
 
       const running = this.#runningAfter(head);
-      const passers = () => [...running, ...this.#grantedFor(later)];
-      if (later.length === 0 || passers().length === 0 || !this.#hostFits(demand, running)) continue;
+      const laterJobs = () => [...running, ...this.#grantedFor(later)];
+      if (later.length === 0 || laterJobs().length === 0 || !this.#hostFits(demand, running)) continue;
       if (neededBytes > 0) {
         // A driver that fails grants nothing either, and the pool warns of it.
         rooms ??= host.rooms().catch(() => []);
-        const kept = cardToKeep(neededBytes, openCards(await rooms, open), passers());
+        const kept = cardToKeep(neededBytes, openCards(await rooms, open), laterJobs());
         if (kept === undefined) continue;
         open = open.filter((name) => name !== kept);
       }
@@ -135,71 +138,72 @@ export class Placement {
     return undefined;
   }
 
-  /** Withdraws the bids for classes that have no job now. */
-  keepBidsFor(heads: Head[]): void {
-    for (const lane of this.#bids.keys()) if (!heads.some((head) => head.lane === lane)) this.#withdraw(lane);
+  /** Withdraws the lease requests for classes that have no job now. */
+  keepPendingFor(heads: Head[]): void {
+    for (const classWorker of this.#pendingLeases.keys())
+      if (!heads.some((head) => head.classWorker === classWorker)) this.#withdraw(classWorker);
   }
 
-  /** Gives back the leases that have been granted for these. Bids that wait keep their place. */
+  /** Gives back the leases that have been granted for these. Requests that wait keep their place. */
   giveBack(heads: Head[]): void {
-    for (const { lane } of heads) if (this.#bids.get(lane)?.lease) this.#withdraw(lane);
+    for (const { classWorker } of heads) if (this.#pendingLeases.get(classWorker)?.lease) this.#withdraw(classWorker);
   }
 
   close(): void {
     this.#closed = true;
-    this.keepBidsFor([]);
+    this.keepPendingFor([]);
   }
 
-  #request({ lane: { demand }, rank }: Head, devices: CardName[]) {
+  #request({ classWorker: { demand }, rank }: Head, devices: CardName[]) {
     const { margins, label } = this.#settings;
     const tagBytes = () => Math.floor(vramToBeFree(demand, this.#offer, margins) - margins.vramBytes);
     return { vram: demand.vramTag ? tagBytes() : demand.vramBytes, devices, priority: rank.priority, label };
   }
 
-  #newBid(lane: Lane, request: LeaseRequest & { devices: CardName[] }): Bid {
+  #newPendingLease(classWorker: ClassWorker, request: LeaseRequest & { devices: CardName[] }): PendingLease {
     const { host, onGrant, onRefusal } = this.#settings;
     const pool = host.pool as GpuPool;
-    return new Bid(pool, request, onGrant, (error) => {
+    return new PendingLease(pool, request, onGrant, (error) => {
       // Too large for the cards that are left open is no fault.
-      if (request.devices.length === pool.devices.length) onRefusal(lane, error);
+      if (request.devices.length === pool.devices.length) onRefusal(classWorker, error);
     });
   }
 
-  async #bid(head: Head, devices: CardName[], later: Head[]): Promise<JobLease | undefined> {
-    const { lane } = head;
+  async #leaseFor(head: Head, devices: CardName[], later: Head[]): Promise<JobLease | undefined> {
+    const { classWorker } = head;
     const request = this.#request(head, devices);
-    let bid = this.#bids.get(lane);
-    if (!bid || bid.ended || bid.terms !== JSON.stringify(request)) {
-      this.#withdraw(lane);
+    let pending = this.#pendingLeases.get(classWorker);
+    if (!pending || pending.ended || pending.terms !== JSON.stringify(request)) {
+      this.#withdraw(classWorker);
       this.giveBack(later);
-      bid = this.#newBid(lane, request);
-      this.#bids.set(lane, bid);
-      await bid.answered;
+      pending = this.#newPendingLease(classWorker, request);
+      this.#pendingLeases.set(classWorker, pending);
+      await pending.answered;
     }
-    const lease = bid.claim();
-    if (bid.ended) this.#bids.delete(lane);
+    const lease = pending.claim();
+    if (pending.ended) this.#pendingLeases.delete(classWorker);
     return lease;
   }
 
-  #withdraw(lane: Lane): void {
-    this.#bids.get(lane)?.withdraw();
-    this.#bids.delete(lane);
+  #withdraw(classWorker: ClassWorker): void {
+    this.#pendingLeases.get(classWorker)?.withdraw();
+    this.#pendingLeases.delete(classWorker);
   }
 
   /** A parked job is not expected to end. */
-  #runningAfter({ rank }: Head): Passer[] {
-    return this.#settings.slots.holds.filter((hold) => !hold.parked && byRank(rank, hold.rank) < 0).map(asPasser);
+  #runningAfter({ rank }: Head): LaterJob[] {
+    return this.#settings.slots.holds.filter((hold) => !hold.parked && byRank(rank, hold.rank) < 0).map(asLaterJob);
   }
 
-  #grantedFor(heads: Head[]): Passer[] {
-    return heads.flatMap(({ lane }) => {
-      const lease = this.#bids.get(lane)?.lease;
-      return lease ? asPasser({ demand: lane.demand, lease }) : [];
+  #grantedFor(heads: Head[]): LaterJob[] {
+    return heads.flatMap(({ classWorker }) => {
+      const lease = this.#pendingLeases.get(classWorker)?.lease;
+      return lease ? asLaterJob({ demand: classWorker.demand, lease }) : [];
     });
   }
 
   /** Whether RAM and CPUs suffice once `ended` have. A job that has only just started shows in no measurement yet. */
-  #hostFits(demand: Demand, ended: Passer[]): boolean {
+  #hostFits(demand: Demand, ended: LaterJob[]): boolean {
     const taken = takenBy(this.#settings.slots.holds);
     const back = takenBy(ended);
     const offer = {

@@ -8,7 +8,7 @@ import { formatDuration } from '../../text/quantities';
 import { mirrorPriority, type Rank } from '../rank';
 import { checkVersion, FORMAT_VERSION } from '../store/format';
 import type { GpuJob, GpuProcessor, JobLease } from '../types';
-import type { Lane } from './lane';
+import type { ClassWorker } from './class-worker';
 
 export interface Hold {
   rank: Rank;
@@ -61,13 +61,13 @@ export class Slots {
   }
 
   /** Takes a slot at once. Settles when BullMQ has recorded the outcome; a parked job keeps its slot past that. */
-  async run(lane: Lane, job: GpuJob, lease: JobLease): Promise<void> {
+  async run(classWorker: ClassWorker, job: GpuJob, lease: JobLease): Promise<void> {
     const rank = { priority: mirrorPriority(job.priority), timestamp: job.timestamp, id: job.id as string };
-    const hold = { rank, demand: lane.demand, lease, abort: new AbortController(), parked: false };
+    const hold = { rank, demand: classWorker.demand, lease, abort: new AbortController(), parked: false };
     this.#holds.add(hold);
     this.#settings.onChange();
     try {
-      await lane.worker.process(job, () => this.#attempt(job, hold));
+      await classWorker.bullmq.process(job, () => this.#attempt(job, hold));
     } finally {
       if (!hold.parked) this.#vacate(hold);
     }

@@ -11,7 +11,7 @@ export interface Spare {
 }
 
 /** A job, running or about to, that ranks after the one that waits. */
-export interface Passer {
+export interface LaterJob {
   demand: Demand;
   card: CardName | null;
   vramBytes: number;
@@ -23,13 +23,13 @@ export function takenBy(jobs: { demand: Demand }[]): Spare {
   return { ramBytes: sum(jobs, ({ demand }) => demand.ramBytes ?? 0), cpus: sum(jobs, ({ demand }) => demand.cpus) };
 }
 
-/** Of the cards that would have `neededBytes` without the passers, the one that is nearest to it. */
+/** Of the cards that would have `neededBytes` without the later jobs, the one that is nearest to it. */
 export function cardToKeep(
   neededBytes: number,
   cards: { name: CardName; availableBytes: number }[],
-  passers: Passer[],
+  laterJobs: LaterJob[],
 ): CardName | undefined {
-  const comingBack = (name: CardName) => sum(passers, ({ card, vramBytes }) => (card === name ? vramBytes : 0));
+  const comingBack = (name: CardName) => sum(laterJobs, ({ card, vramBytes }) => (card === name ? vramBytes : 0));
   return cards
     .filter(({ name, availableBytes }) => availableBytes + comingBack(name) >= neededBytes)
     .sort((a, b) => b.availableBytes - a.availableBytes)[0]?.name;

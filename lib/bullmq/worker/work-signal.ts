@@ -5,25 +5,25 @@ import { classMarker, wakeWorkers, workerMarker } from '../store/markers';
 const BLOCK_S = 30;
 
 /** Waits for work. A new job wakes one worker, not all, so its cost does not grow with the fleet. */
-export class Bell {
+export class WorkSignal {
   /** The classes whose marker this worker took. Until it takes a job of theirs or hands it on, no other is woken. */
-  readonly rung = new Set<string>();
+  readonly wokenFor = new Set<string>();
   readonly #link: Link;
   readonly #workerId: string;
-  readonly #onRing: () => void;
+  readonly #onSignal: () => void;
   readonly #onError: (error: unknown) => void;
   #clientTakesSeveralKeys: boolean | undefined;
   #lastEventId: string | undefined;
   #blocked: { classIds: string[]; interrupted: boolean } | undefined;
 
-  constructor(link: Link, workerId: string, onRing: () => void, onError: (error: unknown) => void) {
+  constructor(link: Link, workerId: string, onSignal: () => void, onError: (error: unknown) => void) {
     this.#link = link;
     this.#workerId = workerId;
-    this.#onRing = onRing;
+    this.#onSignal = onSignal;
     this.#onError = onError;
   }
 
-  /** Rings once, when one of these classes has work or a class is new. It may ring for nothing. */
+  /** Signals once, when one of these classes has work or a class is new. It may signal for nothing. */
   listen(classIds: string[]): void {
     const blocked = this.#blocked;
     if (!blocked) void this.#block(classIds);
@@ -39,7 +39,7 @@ export class Bell {
       if (this.#clientTakesSeveralKeys === undefined) this.#clientTakesSeveralKeys = await this.#trySeveralKeys();
       else if (this.#clientTakesSeveralKeys) await this.#awaitMarker(classIds);
       else await this.#awaitEvent();
-      this.#onRing();
+      this.#onSignal();
     } catch (error) {
       this.#onError(error);
     } finally {
@@ -61,7 +61,7 @@ export class Bell {
     const keys = classIds.map((id) => classMarker(this.#link, id));
     const key = await this.#link.popAny([workerMarker(this.#link, this.#workerId), ...keys], BLOCK_S);
     const classId = classIds[keys.indexOf(key ?? '')];
-    if (classId) this.rung.add(classId);
+    if (classId) this.wokenFor.add(classId);
   }
 
   /** All classes write to one stream of events, so one key is enough. But each event wakes every idle worker. */

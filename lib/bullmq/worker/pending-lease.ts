@@ -10,7 +10,7 @@ const UNCLAIMED_MS = 5000;
  * A request for a lease, made before the job is fetched. While it waits it has a place in the host's queue, and the
  * job stays in Redis for any other worker to take.
  */
-export class Bid {
+export class PendingLease {
   readonly terms: string;
   /** Settles once it has been granted, has been refused or has begun to wait. */
   readonly answered: Promise<void>;
@@ -48,7 +48,7 @@ export class Bid {
     return this.#abort.signal.aborted;
   }
 
-  /** Hands the lease over, if it has been granted. That ends the bid. */
+  /** Hands the lease over, if it has been granted. That ends the request. */
   claim(): Lease | undefined {
     const lease = this.#lease;
     this.#lease = undefined;

@@ -9,32 +9,32 @@ import type { ManualWorker } from '../versions/adapter';
 const PROMOTED_ALREADY = /^Missing key for job|is not in the delayed state/;
 
 /** Fetches and runs the jobs of one class, when it is told to. */
-export class Lane {
+export class ClassWorker {
   readonly classId: string;
   readonly demand: Demand;
-  readonly worker: ManualWorker;
+  readonly bullmq: ManualWorker;
 
   constructor(link: Link, classId: string, needs: ClassNeeds, options: WorkerOptions) {
     this.classId = classId;
     this.demand = readJob(needs);
-    this.worker = link.openWorker(classId, options);
+    this.bullmq = link.openWorker(classId, options);
     // BullMQ starts this in the loop that we do not run.
-    this.worker.startStalledCheckTimer().catch((error) => this.worker.emit('error', error));
+    this.bullmq.startStalledCheckTimer().catch((error) => this.bullmq.emit('error', error));
   }
 
   fetch(): Promise<Job | undefined> {
-    return this.worker.getNextJob(randomUUID(), { block: false });
+    return this.bullmq.getNextJob(randomUUID(), { block: false });
   }
 
   /** BullMQ moves a delayed job up only within a fetch, and by then we would have chosen without it. */
   async promote(jobId: string): Promise<void> {
-    await this.worker.promote(jobId).catch((error) => {
+    await this.bullmq.promote(jobId).catch((error) => {
       if (!PROMOTED_ALREADY.test(error.message)) throw error;
     });
   }
 
   /** For how long a rate limit holds its jobs back; 0 if none does. */
   async limitedForMs(): Promise<number> {
-    return Math.max(0, await this.worker.rateLimitTtl());
+    return Math.max(0, await this.bullmq.rateLimitTtl());
   }
 }

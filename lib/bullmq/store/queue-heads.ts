@@ -2,7 +2,7 @@
 import { mirrorPriority, type Rank } from '../rank';
 import { type Link, script } from './link';
 
-export interface Front {
+export interface QueueHead {
   /** The jobs that BullMQ would hand out next. None while the queue is paused. */
   next: Rank[];
   /** Delayed jobs whose time has come. */
@@ -14,7 +14,7 @@ export interface Front {
 // BullMQ serves its list "wait", where stalled jobs return to, before its sorted set "prioritized", so such a job
 // takes on the priority of those that it holds up. A score is priority × 2^32 there, and time × 4096 in "delayed".
 const LOOK = script(`
-  local fronts, due = {}, (ARGV[2] + 1) * 4096 - 1
+  local queueHeads, due = {}, (ARGV[2] + 1) * 4096 - 1
   for index = 4, #ARGV do
     local queue, jobs, dueIds, dueAt = ARGV[1] .. ARGV[index] .. ':', {}, {}, 0
     if redis.call('EXISTS', queue .. 'wait', queue .. 'prioritized', queue .. 'delayed') > 0
@@ -35,21 +35,21 @@ const LOOK = script(`
         dueIds = redis.call('ZRANGEBYSCORE', queue .. 'delayed', 0, string.format('%.0f', due), 'LIMIT', 0, 100)
       end
     end
-    fronts[index - 3] = { jobs, dueIds, dueAt }
+    queueHeads[index - 3] = { jobs, dueIds, dueAt }
   end
-  return { redis.call('GET', fleet .. 'revision') or '', fronts }`);
+  return { redis.call('GET', fleet .. 'revision') or '', queueHeads }`);
 
 type Row = [jobs: [id: string, priority: number, timestamp: number][], dueIds: string[], dueAtMs: number];
 
 /** Looks `depth` jobs into each. `revision` changes whenever the register of classes does. */
-export async function readFronts(link: Link, classIds: string[], depth: number) {
+export async function readQueueHeads(link: Link, classIds: string[], depth: number) {
   const [revision, rows] = await link.run<[string, Row[]]>(LOOK, link.classPrefix, Date.now(), depth, ...classIds);
-  const fronts = rows.map(
-    ([jobs, dueIds, dueAtMs]): Front => ({
+  const queueHeads = rows.map(
+    ([jobs, dueIds, dueAtMs]): QueueHead => ({
       next: jobs.map(([id, priority, timestamp]) => ({ id, priority: mirrorPriority(priority), timestamp })),
       dueIds,
       dueAtMs: dueAtMs || Infinity,
     }),
   );
-  return { revision, fronts };
+  return { revision, queueHeads };
 }
