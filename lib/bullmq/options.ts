@@ -36,6 +36,7 @@ const JOB = {
   gpus: notForJobs,
   priority: check.integer(-HIGHEST_PRIORITY, HIGHEST_PRIORITY),
   timeoutMs: timer,
+  limit: check.boolean,
   delay: check.number(0),
   attempts: check.integer(0),
   ...handedOn('vram', 'ram', 'cpus', 'host', 'cwd', 'requires'),
@@ -76,6 +77,7 @@ export const checkWorkerOptions = check.object(
     pool: (value, field) => (isPool(value) ? value : checkPoolOptions(value, field)),
     concurrency: check.integer(1),
     timeoutMs: timer,
+    limit: check.boolean,
     zombieTtlMs: timer,
     heartbeatMs: timer,
     // BullMQ would refuse these only when the first job is due.

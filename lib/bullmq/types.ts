@@ -14,11 +14,13 @@ export interface GpuJobOptions extends JobNeeds, Omit<JobsOptions, 'repeatJobKey
   priority?: number;
   /** An attempt fails after running for this long. Default: the worker's. */
   timeoutMs?: number;
+  /** Hold what is started with `lease.env` to the lease's size, though the worker does not ask for that. */
+  limit?: boolean;
 }
 
 /** A BullMQ job. Its `priority` is in BullMQ's terms, where lower goes first. */
 export type GpuJob<Data = unknown, Result = unknown> = Job<Data, Result> & {
-  opts: { cwd?: string; timeoutMs?: number };
+  opts: { cwd?: string; timeoutMs?: number; limit?: boolean };
 };
 
 export type AddedJob<Data = unknown, Result = unknown> = GpuJob<Data, Result> & {
@@ -50,6 +52,8 @@ export interface GpuWorkerOptions extends Omit<WorkerOptions, Unsupported>, Omit
   margins?: Margins;
   /** For jobs that give none. Default: no limit. */
   timeoutMs?: number;
+  /** Hold what each job starts with `lease.env` to the lease's size. Default: `VRAMKIT_LIMIT`. */
+  limit?: boolean;
   /** The longest that a timed-out job which has not ended keeps its slot and its lease. Default: 600000. */
   zombieTtlMs?: number;
   /** The worker counts as offline after four of these without a word. Default: 5000. */

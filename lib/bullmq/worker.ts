@@ -37,6 +37,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
   readonly id: string = randomUUID();
   readonly #bullOptions: WorkerOptions & { concurrency: number; drainDelay: number };
   readonly #margins: Allowance;
+  readonly #limit: boolean | undefined;
   readonly #onlineForMs: number;
   readonly #warn: (warning: Warning) => void;
   readonly #report: (error: unknown) => void;
@@ -58,7 +59,8 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     callback()(processor, 'processor');
     const settings = { ...DEFAULTS, ...checkWorkerOptions(options, 'options') };
     const { host = hostname(), aliases, tags, mountRoots, pool, margins, onWarning, ...rest } = settings;
-    const { timeoutMs, zombieTtlMs, heartbeatMs, ...bullOptions } = rest;
+    const { timeoutMs, zombieTtlMs, heartbeatMs, limit, ...bullOptions } = rest;
+    this.#limit = limit;
     this.#bullOptions = bullOptions;
     this.#margins = readMargins(margins);
     this.#onlineForMs = heartbeatMs * BEATS_UNTIL_OFFLINE;
@@ -120,6 +122,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
         ...common,
         host: this.#host,
         margins: this.#margins,
+        limit: this.#limit,
         label: shorten(`queue ${this.name}`, LONGEST_LABEL),
         onGrant: () => dispatcher.wake(),
         onRefusal: (classWorker, error) => dispatcher.refused(classWorker, error),

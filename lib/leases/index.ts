@@ -1,4 +1,6 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
+export { limitLease } from './job/lease';
+export { limitsByDefault } from './job/limit';
 export type { Cancellation, JobControl } from './job/spawn';
 export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';
 export { type LeasableDevice, leasableDevices } from './model/devices';

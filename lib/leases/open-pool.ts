@@ -8,6 +8,7 @@ import { numberingNotices, outOfServiceNotices, outsiderNotices } from './decide
 import { readHost, thisProcess } from './host-state';
 import { isNamedByIndex } from './job/environment';
 import { HeldLease, type LeaseContext } from './job/lease';
+import { limitWish } from './job/limit';
 import { needsSampling, ProcessCache } from './job/process-cache';
 import { Sampler } from './job/sampler';
 import { type JobControl, spawnUnder } from './job/spawn';
@@ -20,6 +21,7 @@ import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
 import { callerPids, newWaiter, type Origin, parentLeaseId } from './queue/claims';
 import { enclosingLeaseIds, withinLease } from './queue/enclosing';
 import { Scheduler } from './queue/scheduler';
+import { withCounts } from './report/counted';
 import { type Rooms, roomsIn } from './report/room';
 import { statusOf } from './report/status';
 import type { Lease, LeasedProcess, LeaseRequest, PoolOptions, PoolStatus } from './types';
@@ -125,7 +127,8 @@ export class OpenPool {
     record(options, 'spawnOptions');
     const held = await this.#acquire(request, { takenBy: 'spawn' });
     try {
-      const env = { ...(options.env ?? process.env), ...held.lease.env };
+      const inherited = options.env ?? process.env;
+      const env = { ...inherited, ...held.environment(inherited) };
       const { devices } = held.grant;
       if (cudaCards(this.#firstSnapshot).length > devices.length && usesGgmlVulkan(command, options)) {
         Object.assign(env, await confineVulkan(command, devices, env, this.#context.warn));
@@ -141,7 +144,7 @@ export class OpenPool {
   }
 
   async status(): Promise<PoolStatus> {
-    return statusOf(await readHost(this.#context));
+    return withCounts(statusOf(await readHost(this.#context)));
   }
 
   /** Less the pool's margin, but for the `allowedForBytes` that the caller will take off itself. */
@@ -175,6 +178,7 @@ export class OpenPool {
       if (wanted.length === 0)
         throw noDevices(this.#firstSnapshot, { devices: names, "the pool's devices": settings.devices });
 
+      const limit = limitWish(request, this.#firstSnapshot, wanted, warn);
       const origin = {
         poolId: this.#id,
         parentId: parentLeaseId(),
@@ -190,10 +194,14 @@ export class OpenPool {
         onWait,
         refuse,
         grant: (entry, devices, state) => {
-          const held = new HeldLease({ entry, devices, askedAt: waiter.since, enforce }, this.#context);
+          const held = new HeldLease(
+            { entry, devices, askedAt: waiter.since, enforce, driver: this.#firstSnapshot },
+            this.#context,
+          );
           this.#held.add(held);
           if (needsSampling(entry, state)) void held.follow();
           try {
+            if (limit) held.startLimit(limit);
             const numbering = isNamedByIndex(devices, settings) ? numberingNotices(state.snapshot) : [];
             for (const notice of [...outsiderNotices(entry, devices, state), ...numbering]) warn(notice);
             resolve(held);

@@ -53,6 +53,10 @@ export const checkRequest = object({
   priority: checkPriority,
   resident: boolean,
   enforce: boolean,
+  limit: satisfying<boolean | 'count'>(
+    "true, false or 'count'",
+    (value) => typeof value === 'boolean' || value === 'count',
+  ),
   label: checkLabel,
   timeoutMs: span,
   signal,

@@ -49,6 +49,11 @@ export interface LeaseRequest {
   resident?: boolean;
   /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
   enforce?: boolean;
+  /**
+   * Refuse every allocation past `vram`, in the processes that are started with `lease.env`. `'count'` only counts
+   * them, where that can be done. Default: true for a job with a size if `VRAMKIT_LIMIT` is 1, else false.
+   */
+  limit?: boolean | 'count';
   /** Shown to every user of the host. At most 200 characters. */
   label?: string;
   /** Default: the pool's `acquireTimeoutMs`. */
@@ -95,8 +100,11 @@ export interface Lease extends AsyncDisposable {
 /** A child from `pool.spawn`. */
 export type LeasedProcess = ChildProcess & { readonly lease: Lease };
 
-/** `process`: the driver lists it for the job's processes. `estimate`: it is a share of the card's growth. */
-export type UsageSource = 'process' | 'estimate';
+/**
+ * `exact`: a limited job's own count. `process`: the driver lists it for the job's processes. `estimate`: it is a share
+ * of the card's growth.
+ */
+export type UsageSource = 'exact' | 'process' | 'estimate';
 
 export interface DeviceUsage {
   /** Null while nothing shows the job on the GPU. */
@@ -120,6 +128,10 @@ export interface LeaseEnd {
   outgrown: boolean;
   /** `enforce` ended it for that. */
   enforced: boolean;
+  /** What `limit` held it to. Null if it had no limit, or was only counted. */
+  limitBytes: number | null;
+  /** How often its limit refused it, what it last asked for, and what it held on that device then. */
+  refused: { times: number; askedBytes: number; usedBytes: number } | null;
 }
 
 interface ClaimStatus {

@@ -38,6 +38,8 @@ test('the demo loses jobs on the freest card, and none under leases', async () =
   const [naive, leased] = [...stdout.matchAll(/(\d+) of 16 lost/g)].map(([, lost]) => Number(lost));
   expect([status, naive > 0, leased]).toEqual([0, true, 0]);
   expect(stdout).toContain('simulated');
+  if (process.platform === 'linux')
+    expect(stdout).toMatch(/lease alone .*neighbour dies\n.*--limit .*refused .*neighbour lives/);
 });
 
 test('each module exists once, so snapshot() and a pool share a probe', async () => {

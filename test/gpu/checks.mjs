@@ -5,6 +5,7 @@ import { runLeakTest } from '../../dist/leak/index.js';
 import { isHostNamespace, pidNamespace } from '../../dist/process/index.js';
 import { GiB, MiB } from '../probe/support/machines.mjs';
 import { vramkit } from '../support/children.mjs';
+import { checkLimit } from './limit-checks.mjs';
 import { checkSnapshotCost } from './snapshot-cost.mjs';
 import { cudaJob, cudaJobPath, OUT_OF_MEMORY } from './support/cuda-job.mjs';
 
@@ -15,7 +16,7 @@ const CONTEXT_MIB = 1536;
 const NOISE = 128 * MiB;
 
 /** Defines the tests, on the freest device that CUDA_VISIBLE_DEVICES leaves. `soakMs` is the length of a leak test. */
-export function checkCard({ soakMs }) {
+export function checkCard({ soakMs, withFrameworks = false }) {
   let card;
 
   async function measure() {
@@ -43,6 +44,7 @@ export function checkCard({ soakMs }) {
   });
 
   checkSnapshotCost();
+  checkLimit({ card: () => card, usedBy, withFrameworks });
 
   test('NVML and nvidia-smi agree while a job holds memory', async (context) => {
     await cudaJob(card).perform('take 1024');

@@ -12,4 +12,4 @@ if (simulated) refuse('these are simulated. Unset VRAMKIT_SIMULATE.');
 if (devices.length === 0) refuse(`no card was found.\n${warnings.map(({ message }) => message).join('\n')}`);
 if (process.platform !== 'linux') refuse(`this is ${process.platform}.`);
 
-describe(`driver ${driverVersion}`, () => checkCard({ soakMs: 20_000 }));
+describe(`driver ${driverVersion}`, () => checkCard({ soakMs: 20_000, withFrameworks: true }));

@@ -8,7 +8,15 @@ export function emptyLease(): JobLease {
   const startedAt = performance.now();
   let release = nothingToDo;
   const ended = new Promise<LeaseEnd>((resolve) => {
-    const unused = { peakBytes: null, peakSource: null, waitedMs: 0, outgrown: false, enforced: false };
+    const unused = {
+      peakBytes: null,
+      peakSource: null,
+      waitedMs: 0,
+      outgrown: false,
+      enforced: false,
+      limitBytes: null,
+      refused: null,
+    };
     release = async () => resolve({ ...unused, ranMs: performance.now() - startedAt });
   });
   return {

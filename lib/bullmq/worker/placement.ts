@@ -24,6 +24,7 @@ export interface PlacementSettings {
   slots: Slots;
   margins: Allowance;
   label: string;
+  limit: boolean | undefined;
   onGrant(): void;
   onRefusal(classWorker: ClassWorker, error: unknown): void;
 }
@@ -155,9 +156,9 @@ export class Placement {
   }
 
   #request({ classWorker: { demand }, rank }: Head, devices: CardName[]) {
-    const { margins, label } = this.#settings;
+    const { margins, label, limit } = this.#settings;
     const tagBytes = () => Math.floor(vramToBeFree(demand, this.#offer, margins) - margins.vramBytes);
-    return { vram: demand.vramTag ? tagBytes() : demand.vramBytes, devices, priority: rank.priority, label };
+    return { vram: demand.vramTag ? tagBytes() : demand.vramBytes, devices, priority: rank.priority, label, limit };
   }
 
   #newPendingLease(classWorker: ClassWorker, request: LeaseRequest & { devices: CardName[] }): PendingLease {

@@ -2,6 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { UnrecoverableError } from 'bullmq';
 import { codeOf, messageOf, VramkitError } from '../../errors';
+import { limitLease } from '../../leases/index';
 import type { Demand } from '../../match/input';
 import { printable } from '../../text/printable';
 import { formatDuration } from '../../text/quantities';
@@ -85,6 +86,7 @@ export class Slots {
       checkFormat(job);
       if (cwd !== undefined) await checkFolder(cwd, hostName);
       signal.throwIfAborted();
+      if (job.opts.limit && hold.lease.device) limitLease(hold.lease);
       return processor(job, hold.lease, signal);
     };
 

@@ -1,6 +1,8 @@
 import type { Command } from 'commander';
+import { limitObstacle } from '../../limit/index';
 import { simulateGpus } from '../../testing/index';
-import { formatDuration, GiB } from '../../text/quantities';
+import { formatBytes, formatDuration, GiB } from '../../text/quantities';
+import { GREEDY, greedyBesideHonest, HONEST_BYTES } from '../demo/greedy';
 import { freestCard, type Placer, race, underLeases } from '../demo/race';
 import { isLive, painter, print } from '../terminal';
 
@@ -24,10 +26,23 @@ async function show(name: string, place: Placer): Promise<void> {
   print(`${live ? '\r' : ''}${row}  ${count}, in ${formatDuration(elapsedMs)}`);
 }
 
+async function showGreedy(): Promise<void> {
+  const paint = painter(process.stdout);
+  const [reserves, takes, honest] = [GREEDY.reservesBytes, GREEDY.takesBytes, HONEST_BYTES].map(formatBytes);
+  print(`\nA greedy job reserves ${reserves} and takes ${takes}, beside an honest job of ${honest}.\n`);
+  for (const limit of [false, true]) {
+    const got = await greedyBesideHonest(limit);
+    const neighbour = got.honest ? paint('green', '✓ its neighbour lives') : paint('red', '✗ its neighbour dies');
+    print(
+      `  ${(limit ? 'with --limit' : 'a lease alone').padEnd(22)}${(got.greedy ? 'it gets it all' : 'it is refused').padEnd(18)}${neighbour}`,
+    );
+  }
+}
+
 async function demo(): Promise<void> {
   const gpus = simulateGpus('2x24G');
   process.once('exit', gpus.close).once('SIGINT', () => process.exit(130));
-  for (const name of ['CUDA_VISIBLE_DEVICES', 'VRAMKIT_SOURCE']) delete process.env[name];
+  for (const name of ['CUDA_VISIBLE_DEVICES', 'VRAMKIT_SOURCE', 'VRAMKIT_LIMIT']) delete process.env[name];
   Object.assign(process.env, gpus.env, { VRAMKIT_HISTORY: 'off' });
 
   print(`Two simulated 24 GiB cards, and ${SIZES_GIB.length} jobs of 2 to 20 GiB, each a real process.`);
@@ -37,4 +52,5 @@ async function demo(): Promise<void> {
   await show('vramkit', await underLeases());
   print('\nA card looks free until its job allocates. A lease holds that memory back:\n');
   print('  vramkit run --vram 8G -- python train.py');
+  if (!limitObstacle({ simulated: true, driverVersion: null }, [])) await showGreedy();
 }

@@ -34,6 +34,7 @@ interface Flags {
   indices?: boolean;
   scope: PoolOptions['scope'];
   enforce?: boolean;
+  limit?: boolean;
   quiet?: boolean;
 }
 
@@ -88,6 +89,8 @@ export function define(command: Command): void {
       (scope) => checkScope(scope, '--scope'),
       'host',
     )
+    .option('--limit', 'refuse the job any memory past --vram (default: VRAMKIT_LIMIT)')
+    .option('--no-limit', 'do not, though VRAMKIT_LIMIT is set')
     .option('--enforce', 'end the job if it outgrows --vram')
     .option('--quiet', 'print warnings and errors only')
     .passThroughOptions()
@@ -109,6 +112,8 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
   if (vram !== undefined && minFree !== undefined)
     throw new VramkitError('INVALID_OPTION', '--min-free is for a job without a size. Leave out --vram or --min-free.');
   if (enforce && !vram) throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
+  if (flags.limit && !vram)
+    throw new VramkitError('INVALID_OPTION', '--limit needs a size to hold the job to. Add --vram.');
   const interrupted = new AbortController();
   const nohup = isUnderNohup();
   const signals = relaySignals((signal) => interrupted.abort(signal), nohup ? ['SIGHUP'] : []);
@@ -133,6 +138,7 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
       priority,
       resident,
       enforce,
+      limit: flags.limit,
       label,
       onWait,
       timeoutMs: flags.wait,

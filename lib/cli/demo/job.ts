@@ -7,6 +7,7 @@ const [bytes = 0, startMs, workMs] = process.argv.slice(2).map(Number);
 setTimeout(() => {
   try {
     allocate(bytes);
+    console.log('allocated');
     setTimeout(() => {}, workMs);
   } catch (error) {
     if (codeOf(error) !== 'OUT_OF_MEMORY') throw error;

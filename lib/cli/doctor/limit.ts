@@ -68,7 +68,7 @@ async function verdict(): Promise<Verdict> {
     const status = await pool.status();
     const obstacle = limitObstacle(status, pool.devices.slice(0, 1));
     if (obstacle) return { status: 'warning', answer: `--limit cannot be used: ${obstacle}` };
-    const lease = await pool.acquire({ vram: LEASE_BYTES, timeoutMs: 0, label: 'doctor' });
+    const lease = await pool.acquire({ vram: LEASE_BYTES, limit: false, timeoutMs: 0, label: 'doctor' });
     const result = await tryOn(lease.env, status.simulated);
     if (result.status !== 'ok' || Number.parseInt(status.driverVersion ?? '', 10) <= NEWEST_CHECKED_DRIVER)
       return result;

@@ -3,6 +3,7 @@ import { constants } from 'node:os';
 import type { LeasedProcess, LeaseEnd } from '../../leases/index';
 import { formatBytes, formatDuration } from '../../text/quantities';
 import { remark } from '../terminal';
+import { describeLimitHit } from './limit-hit';
 
 export const OUR_FAILURE = 125;
 
@@ -12,7 +13,10 @@ export const statusOfSignal = (signal: NodeJS.Signals) => 128 + constants.signal
 function describePeak({ peakBytes, peakSource }: LeaseEnd, reservedBytes: number): string {
   const reserved = reservedBytes === 0 ? 'with no size reserved' : `of ${formatBytes(reservedBytes)} reserved`;
   if (!peakBytes) return `peak unknown ${reserved}: it was never seen on the GPU`;
-  return `peak ${formatBytes(peakBytes)} ${reserved}${peakSource === 'estimate' ? " (estimated from the card's growth)" : ''}`;
+  const note = { exact: ' (exact)', process: '', estimate: " (estimated from the card's growth)" }[
+    peakSource ?? 'process'
+  ];
+  return `peak ${formatBytes(peakBytes)} ${reserved}${note}`;
 }
 
 /** Resolves with the status to exit with, once the last process of the job has ended. */
@@ -20,6 +24,8 @@ export async function awaitOutcome(job: LeasedProcess, quiet = false): Promise<n
   job.on('error', (error) => remark(`cannot signal the job: ${error.message}`));
   const end = await job.lease.ended;
   if (!quiet) remark(`ended after ${formatDuration(end.ranMs)}, ${describePeak(end, job.lease.vramBytes)}`);
+  const limitHit = describeLimitHit(end);
+  if (limitHit) remark(limitHit);
   if (end.enforced) return OUR_FAILURE;
   return job.signalCode ? statusOfSignal(job.signalCode) : (job.exitCode ?? OUR_FAILURE);
 }

@@ -1,7 +1,8 @@
 // A granted lease, from the holder's side.
 import { messageOf, VramkitError, type Warning } from '../../errors';
+import { frameworkEnvironment } from '../../limit/index';
 import { integer } from '../../options/check';
-import type { Device } from '../../probe/types';
+import type { Device, Snapshot } from '../../probe/types';
 import { type FamilyMarks, identify, type ProcessId } from '../../process/index';
 import { abandonedBy } from '../decide/leftovers';
 import type { HostState } from '../decide/state';
@@ -16,6 +17,7 @@ import type { ListedProcess } from '../usage/listed-processes';
 import { endLease } from './end-lease';
 import { environment } from './environment';
 import { JobProcesses } from './job-processes';
+import { JobLimit, type LimitWish, limitEnd } from './limit';
 import { ProcessCache } from './process-cache';
 import type { Sampler } from './sampler';
 import { UsageRecord, usageIn } from './usage-record';
@@ -37,6 +39,17 @@ export interface Grant {
   devices: LeasableDevice[];
   askedAt: Moment;
   enforce: boolean;
+  driver: Pick<Snapshot, 'simulated' | 'driverVersion'>;
+}
+
+const holders = new WeakMap<object, HeldLease>();
+
+/** Limits a lease that was taken before it was known to need it. Its `env` must not have been used yet. */
+export function limitLease(lease: object): void {
+  const held = holders.get(lease);
+  if (!held)
+    throw new VramkitError('LIMIT_UNAVAILABLE', 'the job cannot be limited: its pool is from another copy of vramkit.');
+  if (!held.limit) held.startLimit({ capped: true, required: true });
 }
 
 export class HeldLease {
@@ -45,6 +58,7 @@ export class HeldLease {
   readonly grant: Grant;
   /** From the first `attach` on. */
   processes: JobProcesses | undefined;
+  limit: JobLimit | undefined;
   readonly #context: LeaseContext;
   readonly #record: UsageRecord;
   readonly #ended: Promise<LeaseEnd>;
@@ -68,7 +82,7 @@ export class HeldLease {
       device: devices[0] as Device,
       devices,
       vramBytes: reservedBytes(reservation),
-      env: environment(id, grant.devices, context.settings),
+      env: this.environment(process.env),
       attach: async (pid: number) => this.attach(integer(1)(pid, 'pid')),
       markAllocated: async () => this.#markAllocated(),
       usage: () => this.#usage(),
@@ -78,6 +92,25 @@ export class HeldLease {
     };
     // Not enumerable, since reading it starts the sampling.
     this.lease = Object.defineProperty(lease, 'ended', { get: () => this.follow() }) as unknown as Lease;
+    holders.set(this.lease, this);
+  }
+
+  /** What a job gains that would otherwise have the environment `inherited`. */
+  environment(inherited: NodeJS.ProcessEnv): Lease['env'] {
+    const { entry, devices } = this.grant;
+    const { reservation } = this.entry ?? entry;
+    const own = { ...environment(entry.id, devices, this.#context.settings), ...this.limit?.environment(inherited) };
+    if (reservation.kind !== 'sized' || reservation.bytes === 0) return own;
+    const totals = devices.map(({ device }) => device.memory?.totalBytes ?? 0);
+    return { ...own, ...frameworkEnvironment(reservation.bytes, totals, { ...inherited, ...own }) };
+  }
+
+  startLimit(wish: LimitWish): void {
+    const entry = this.#held('limit its job');
+    this.limit = JobLimit.start(wish, { ...this.grant, entry, shared: this.lockFd !== undefined }, this.#context.warn);
+    Object.assign(this.lease.env, this.environment(process.env));
+    // Only the driver can show memory that gets past the limit.
+    if (this.limit) void this.follow();
   }
 
   /** Undefined once it has been released. */
@@ -116,6 +149,8 @@ export class HeldLease {
 
     const now = context.observer.clock();
     if (entry.takenBy === 'spawn' && running.length > 0) void this.#noteDaemons(entry, now);
+    const count = this.limit?.end();
+    this.#record.notePeak(count);
     const { peak, outgrown } = this.#record;
     this.#settle({
       peakBytes: peak.usedBytes,
@@ -124,6 +159,7 @@ export class HeldLease {
       ranMs: msSince(entry.since, now),
       outgrown,
       enforced: this.#enforced,
+      ...limitEnd(count),
     });
   }
 
@@ -136,7 +172,7 @@ export class HeldLease {
     const isOurs = ({ pid, leaseId, ancestry }: ListedProcess) =>
       ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
     if (processes) this.#attachStrays(entry, state, isOurs);
-    const warnings = this.#record.note(state, entry, isOurs);
+    const warnings = this.#record.note(state, entry, isOurs, this.limit?.read());
     if (this.#record.outgrown && this.grant.enforce && processes && !processes.ending) {
       this.#enforced = true;
       void processes.end('SIGTERM', ENFORCE_GRACE_MS);
@@ -191,7 +227,7 @@ export class HeldLease {
     const entry = this.#held('measure its usage');
     const state = await readHost(this.#context, { waiters: false });
     this.onState(state);
-    return usageIn(state, entry);
+    return usageIn(state, entry, this.limit?.read());
   }
 
   async #noteDaemons(entry: LeaseEntry, endedAt: Moment): Promise<void> {

@@ -1,9 +1,11 @@
 // A job's usage over time, against its reservation. Pure.
 import type { Warning } from '../../errors';
+import type { Count } from '../../limit/index';
 import { formatBytes } from '../../text/quantities';
 import { type HostState, shareOf } from '../decide/state';
 import { type LeaseEntry, NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage, LeaseUsage } from '../types';
+import { exceedsCount, usageByCount } from '../usage/by-count';
 import type { ListedProcess } from '../usage/listed-processes';
 
 /** A new process shows in the card's total a moment before the driver lists it. */
@@ -17,11 +19,23 @@ const higher = (a: DeviceUsage, b: DeviceUsage) =>
 
 const UNKNOWN: DeviceUsage = { usedBytes: null, source: null };
 
-export function usageIn(state: HostState, { id, holdings }: Pick<LeaseEntry, 'id' | 'holdings'>): LeaseUsage {
-  const devices = holdings.map(({ memoryId }) => {
+export function usageIn(
+  state: HostState,
+  { id, holdings }: Pick<LeaseEntry, 'id' | 'holdings'>,
+  count?: Count,
+): LeaseUsage {
+  const shown = holdings.map(({ memoryId }) => {
     const share = shareOf(state, id, memoryId);
     return share?.source ? { usedBytes: share.usedBytes, source: share.source } : { ...UNKNOWN };
   });
+  const indexOf = (position: number) =>
+    state.devices.find((each) => each.id === holdings[position]?.deviceId)?.card.index;
+  const devices = count
+    ? usageByCount(
+        shown.map((usage, position) => ({ ...usage, index: indexOf(position) })),
+        count,
+      )
+    : shown;
   return { ...devices.reduce(higher, UNKNOWN), devices };
 }
 
@@ -31,21 +45,50 @@ export class UsageRecord {
   readonly #enforce: boolean;
   readonly #said = new Set<string>();
   #estimatedSinceMs: number | undefined;
+  #aboveCountSinceMs: number | undefined;
 
   constructor(enforce: boolean) {
     this.#enforce = enforce;
   }
 
   /** Takes in a reading. Returns the warnings that it calls for, each once in a lease's life. */
-  note(state: HostState, lease: LeaseEntry, isOurs: (listed: ListedProcess) => boolean): Warning[] {
-    const usage = usageIn(state, lease);
+  note(state: HostState, lease: LeaseEntry, isOurs: (listed: ListedProcess) => boolean, count?: Count): Warning[] {
+    const usage = usageIn(state, lease, count);
     this.peak = higher(this.peak, usage);
-    const warnings = [this.#checkSize(usage, lease, state), strayWarning(state, lease, isOurs)];
+    const warnings = [
+      count && this.#checkCount(usageIn(state, lease), count, state),
+      this.#checkSize(usage, lease, state),
+      strayWarning(state, lease, isOurs),
+    ];
     return warnings.flatMap((warning) => (warning && this.isFirst(warning.code) ? warning : []));
+  }
+
+  /** A count misses no spike, as samples can. */
+  notePeak(count: Count | undefined): void {
+    const peakBytes = Math.max(0, ...(count?.cards ?? []).map((card) => card.peakBytes));
+    const isUncounted = count && this.peak.source === 'process' && exceedsCount(this.peak.usedBytes, count);
+    if (peakBytes > 0 && !isUncounted) this.peak = { usedBytes: peakBytes, source: 'exact' };
   }
 
   isFirst(code: string): boolean {
     return !this.#said.has(code) && Boolean(this.#said.add(code));
+  }
+
+  #checkCount({ usedBytes, source }: DeviceUsage, count: Count, { now }: HostState): Warning | undefined {
+    const isAbove = count.limitBytes !== null && exceedsCount(usedBytes, count);
+    this.#aboveCountSinceMs = isAbove ? (this.#aboveCountSinceMs ?? now.clockMs) : undefined;
+    if (this.#aboveCountSinceMs === undefined) return undefined;
+    const counted = `more than was counted (${formatBytes(Math.max(0, ...count.cards.map((card) => card.usedBytes)))})`;
+    const causes =
+      "Managed memory, a static or setuid program, a process without the lease's environment or a new driver can do that";
+    if (source === 'process') {
+      const sequel = this.#enforce ? '' : '; --enforce ends a job that outgrows its size so';
+      const message = `the driver shows the job holding ${formatBytes(usedBytes)}, ${counted}, so its limit does not hold all of it. ${causes}${sequel}.`;
+      return { code: 'LIMIT_BYPASSED', message };
+    }
+    if (now.clockMs - this.#aboveCountSinceMs < LISTING_LAG_MS) return undefined;
+    const message = `the card has grown by ${formatBytes(usedBytes)} or more since the job began, ${counted}. Unless that is someone else's, the job is getting past its limit. ${causes}.`;
+    return { code: 'LIMIT_UNCERTAIN', message };
   }
 
   #checkSize(

@@ -7,6 +7,7 @@ import { readHost, thisProcess } from '../host-state';
 import { openLedger } from '../ledger/open';
 import { visibleDevices } from '../model/selection';
 import type { PoolStatus } from '../types';
+import { withCounts } from './counted';
 import { type Rooms, roomsIn } from './room';
 import { statusOf } from './status';
 
@@ -36,7 +37,7 @@ async function look({
 }
 
 export async function hostStatus(options: OnlookerOptions = {}): Promise<PoolStatus> {
-  return statusOf(await look(options));
+  return withCounts(statusOf(await look(options)));
 }
 
 /** The room on each device that `CUDA_VISIBLE_DEVICES` leaves. */

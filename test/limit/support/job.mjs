@@ -58,7 +58,7 @@ export function caller(env, [program, ...args] = [overKernelDriver('caller.c')])
 }
 
 /** A caller that has opened cards 0 and 1, and speaks as CUDA does. */
-async function gpuProcess(env, command) {
+export async function gpuProcess(env, command) {
   const child = caller(env, command);
   const make = (parent, handle, kind, parameters) =>
     child.call(ALLOCATE, bytes(48, { 0: CLIENT, 4: parent, 8: handle, 12: kind }), parameters);

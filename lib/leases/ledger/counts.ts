@@ -1,0 +1,34 @@
+// Where the counts of limited jobs lie.
+import { existsSync, readdirSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { basename, join } from 'node:path';
+import { ensureSharedFolder } from '../../state-folder';
+import { tryRemove } from './files';
+import { ledgerPath } from './folder';
+
+const SWEEP_EVERY_MS = 60_000;
+
+const folderOf = (simulated: boolean) => join(ledgerPath(simulated), 'counts');
+
+export const countPath = (leaseId: string, simulated: boolean) =>
+  join(folderOf(simulated), `${basename(leaseId)}.count`);
+
+let swept = { folder: '', atMs: 0 };
+
+/** A holder that is killed leaves its count behind. A lease is in the ledger before its count is made. */
+function sweep(simulated: boolean): void {
+  const folder = folderOf(simulated);
+  if (swept.folder === folder && performance.now() - swept.atMs < SWEEP_EVERY_MS) return;
+  swept = { folder, atMs: performance.now() };
+  for (const name of readdirSync(folder)) {
+    if (!existsSync(join(ledgerPath(simulated), `${basename(name, '.count')}.lease`))) tryRemove(join(folder, name));
+  }
+}
+
+/** A lease that is not `shared` in the host's ledger keeps out of that folder, which may be unusable. */
+export function newCountPath(leaseId: string, simulated: boolean, shared: boolean): string {
+  if (!shared) return join(tmpdir(), `vramkit-${leaseId}.count`);
+  ensureSharedFolder(folderOf(simulated));
+  sweep(simulated);
+  return countPath(leaseId, simulated);
+}
