@@ -2,6 +2,7 @@
 export { JobHistory } from './job-history';
 export { keyOf } from './key';
 export { historyPath } from './location';
+export { outcomeOf } from './outcome';
 export { readHistory } from './read';
-export { checkKey, type JobRecord, type Outcome, VERSION } from './record';
+export { checkKey, type JobRecord, VERSION } from './record';
 export { type LearntSize, retrySize } from './sizing';

@@ -1,3 +1,4 @@
+import { statSync } from 'node:fs';
 import { messageOf, type Warning } from '../errors';
 import { printable } from '../text/printable';
 import { appendRecord } from './append';
@@ -13,7 +14,9 @@ export class JobHistory {
   readonly #key: string;
   readonly #simulated: boolean;
   readonly #warn: (warning: Warning) => void;
+  #path: string | null | undefined;
   #recent: RecentRuns | undefined;
+  #learnt: { stamp: string; size: LearntSize | null } | undefined;
 
   /** Runs on simulated cards and on real ones teach each other nothing. */
   constructor(key: string, simulated: boolean, warn: (warning: Warning) => void) {
@@ -22,12 +25,21 @@ export class JobHistory {
     this.#warn = warn;
   }
 
-  /** The size as of now. Cheap to call again. */
+  /** The size as of now. While the file stays as it is, another call costs one stat. */
   learn(): LearntSize | null {
     const size = this.#withPath('read, so the job runs alone', (path) => {
       this.#recent ??= new RecentRuns(path, this.#key, this.#simulated);
-      return learnSize(this.#recent.read());
+      const stats = statSync(path, { throwIfNoEntry: false });
+      const stamp = `${stats?.ino} ${stats?.size} ${stats?.mtimeMs}`;
+      if (this.#learnt?.stamp !== stamp) this.#learnt = { stamp, size: learnSize(this.#recent.read()) };
+      return this.#learnt.size;
     });
+    if (this.#path === null) {
+      this.#warn({
+        code: 'HISTORY_OFF',
+        message: 'VRAMKIT_HISTORY is off, so no size is learnt and the job runs alone',
+      });
+    }
     return size ?? null;
   }
 
@@ -37,8 +49,8 @@ export class JobHistory {
 
   #withPath<T>(failure: string, act: (path: string) => T): T | undefined {
     try {
-      const path = historyPath();
-      return path === null ? undefined : act(path);
+      this.#path ??= historyPath();
+      return this.#path === null ? undefined : act(this.#path);
     } catch (error) {
       const message = printable(`the history cannot be ${failure}: ${messageOf(error)}. ${REMEDY}`);
       this.#warn({ code: 'HISTORY_UNAVAILABLE', message });

@@ -31,8 +31,8 @@ export interface JobRecord {
   wantedBytes: number | null;
   waitedMs: number;
   ranMs: number;
-  /** The exit status, or 128 plus the number of its signal. */
-  status: number;
+  /** The exit status, or 128 plus the number of its signal. Null if its lease ended while it ran. */
+  status: number | null;
   outcome: Outcome;
   /** Which try this was, from 1. */
   attempts: number;
@@ -63,7 +63,7 @@ const FIELDS: Record<keyof JobRecord, Check<unknown>> = {
   wantedBytes: orNull(amount),
   waitedMs: amount,
   ranMs: amount,
-  status: integer(),
+  status: orNull(integer()),
   outcome: name,
   attempts: integer(1),
 };

@@ -15,8 +15,8 @@ export interface LearntSize {
   seenBytes: number;
   /** How many runs had a peak. */
   runs: number;
-  /** `peak`: that and the headroom. `limit`: a limit that the job succeeded within, which is less. */
-  basis: 'peak' | 'limit';
+  /** `peak`: that and the headroom. `limit`: a limit that the job succeeded within, which is less. `retry`: the last try. */
+  basis: 'peak' | 'limit' | 'retry';
 }
 
 const wholeMiB = (bytes: number) => Math.ceil(bytes / MiB) * MiB;
@@ -28,7 +28,7 @@ const withHeadroom = (bytes: number) => wholeMiB(bytes + Math.max(bytes / 10, LE
  * take, and a share of the card's growth may have been credited to a neighbour.
  */
 function isComplete({ outcome, peakBytes, peakSource, vramBytes }: Run): boolean {
-  return outcome === 'succeeded' && peakBytes !== null && (peakSource !== 'estimated' || vramBytes === 0);
+  return outcome === 'succeeded' && peakBytes !== null && (peakSource !== 'estimate' || vramBytes === 0);
 }
 
 /** Takes runs, newest first, until older ones could not matter. */
@@ -59,13 +59,14 @@ function sizeFrom(run: Run): Pick<LearntSize, 'vramBytes' | 'basis'> {
 
 /** Null until one run has been measured to its end. */
 export function learnSize(newestFirst: Iterable<Run>): LearntSize | null {
-  const measured = takeRecent(newestFirst).runs.filter(({ peakBytes }) => peakBytes !== null);
+  const measured = takeRecent(newestFirst).runs.filter((run) => seenIn(run) > 0);
   if (!measured.some(isComplete)) return null;
   const largest = measured.map(sizeFrom).reduce((a, b) => (b.vramBytes > a.vramBytes ? b : a));
   return { ...largest, seenBytes: Math.max(...measured.map(seenIn)), runs: measured.length };
 }
 
 /** The size for another try of a run that ran out of its reservation. */
-export function retrySize(run: Run): number {
-  return Math.max(wholeMiB(run.vramBytes * 1.5), withHeadroom(seenIn(run)));
+export function retrySize(run: Run): LearntSize {
+  const vramBytes = Math.max(wholeMiB(run.vramBytes * 1.5), withHeadroom(seenIn(run)));
+  return { vramBytes, seenBytes: Math.max(run.vramBytes, seenIn(run)), runs: 1, basis: 'retry' };
 }

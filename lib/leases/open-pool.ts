@@ -1,12 +1,14 @@
 // Puts a pool together from its parts. lib/pool.ts is its public face.
 import type { SpawnOptions } from 'node:child_process';
 import { emitWarning, VramkitError, type Warning } from '../errors';
+import { keyOf } from '../history/index';
 import { arrayOf, callback, name, record, text } from '../options/check';
 import { defaultProbe } from '../probe/index';
 import type { Device, Snapshot } from '../probe/types';
 import { numberingNotices, outOfServiceNotices, outsiderNotices } from './decide/notices';
 import { readHost, thisProcess } from './host-state';
 import { isNamedByIndex } from './job/environment';
+import { RecordedJob } from './job/history';
 import { HeldLease, type LeaseContext } from './job/lease';
 import { limitWish } from './job/limit';
 import { needsSampling, ProcessCache } from './job/process-cache';
@@ -20,6 +22,7 @@ import { namedDevices, noDevices, poolDevices } from './model/selection';
 import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
 import { callerPids, newWaiter, type Origin, parentLeaseId } from './queue/claims';
 import { enclosingLeaseIds, withinLease } from './queue/enclosing';
+import type { Resizer } from './queue/pending-request';
 import { Scheduler } from './queue/scheduler';
 import { withCounts } from './report/counted';
 import { type Rooms, roomsIn } from './report/room';
@@ -125,7 +128,10 @@ export class OpenPool {
     name(command, 'command');
     arrayOf(text)(args, 'args');
     record(options, 'spawnOptions');
-    const held = await this.#acquire(request, { takenBy: 'spawn' });
+    const { vram, key = keyOf(command, args, options.cwd) } = checkRequest(request, 'request');
+    const { simulated } = this.#firstSnapshot;
+    const recorded = new RecordedJob(key, vram === 'auto', control, { ...this.#context, simulated });
+    const held = await this.#acquire(request, { takenBy: 'spawn' }, recorded.autoSize);
     try {
       const inherited = options.env ?? process.env;
       const env = { ...inherited, ...held.environment(inherited) };
@@ -135,8 +141,9 @@ export class OpenPool {
       }
       request?.signal?.throwIfAborted();
       if (this.#closed) throw poolClosed();
+      if (recorded.autoSize) control.onSize?.(recorded.autoSize.choice);
       control.beforeStart?.(held.lease);
-      return await spawnUnder(held, command, args, { ...options, env }, control);
+      return await spawnUnder(held, command, args, { ...options, env }, control, recorded);
     } catch (error) {
       held.release();
       throw error;
@@ -159,7 +166,11 @@ export class OpenPool {
     for (const held of [...this.#held]) held.release();
   }
 
-  #acquire(given: LeaseRequest | undefined, how: Pick<Origin, 'takenBy'> & Partial<Origin>): Promise<HeldLease> {
+  #acquire(
+    given: LeaseRequest | undefined,
+    how: Pick<Origin, 'takenBy'> & Partial<Origin>,
+    resizer?: Resizer,
+  ): Promise<HeldLease> {
     return new Promise((resolve, refuse) => {
       const { settings, observer, warn } = this.#context;
       const request = checkRequest(given, 'request');
@@ -172,6 +183,11 @@ export class OpenPool {
       } = request;
       if (enforce && !request.vram)
         throw new VramkitError('INVALID_OPTION', 'request.enforce needs a size to enforce. Add vram.');
+      if (how.takenBy !== 'spawn' && (request.vram === 'auto' || request.key))
+        throw new VramkitError(
+          'INVALID_OPTION',
+          "request.key and vram: 'auto' are for pool.spawn, which sees a job from start to end. Give a size.",
+        );
       if (this.#closed) throw poolClosed();
       signal?.throwIfAborted();
       const wanted = names ? namedDevices(this.#firstSnapshot, this.#leasable, names) : this.#leasable;
@@ -188,7 +204,8 @@ export class OpenPool {
       };
       const waiter = newWaiter(request, wanted, origin, settings, observer);
       this.#scheduler.submit({
-        waiter,
+        waiter: resizer?.resize(waiter) ?? waiter,
+        resizer,
         timeoutMs,
         signal,
         onWait,

@@ -1,4 +1,5 @@
 import type { Warning } from '../errors';
+import { checkKey } from '../history/index';
 import {
   arrayOf,
   boolean,
@@ -46,8 +47,11 @@ export const checkPoolOptions = object({
   onWarning: callback<(warning: Warning) => void>(),
 });
 
+export const checkVram = (value: unknown, field: string) => (value === 'auto' ? value : parseSize(value, field));
+
 export const checkRequest = object({
-  vram: parseSize,
+  vram: checkVram,
+  key: checkKey,
   gpus: integer(1),
   devices,
   priority: checkPriority,

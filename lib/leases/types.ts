@@ -37,8 +37,13 @@ export interface PoolOptions {
 }
 
 export interface LeaseRequest {
-  /** Reserved on each device. Default: the pool's `minFree`, and the device to itself. */
+  /**
+   * Reserved on each device. Default: the pool's `minFree`, and the device to itself. For `spawn` it may be `auto`:
+   * learnt from the job's earlier runs.
+   */
   vram?: Size;
+  /** For `spawn`: what the job is known by in the history. Default: a digest of its command, arguments and folder. */
+  key?: string;
   /** This many different devices, all at once. Default: 1. */
   gpus?: number;
   /** Narrows the pool's devices. */

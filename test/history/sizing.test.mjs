@@ -6,7 +6,7 @@ import { GiB, MiB, recordWith } from './support/records.mjs';
 const run = (peak, changes) => recordWith({ peakBytes: peak && peak * MiB, ...changes });
 const failed = (peak, changes) => run(peak, { outcome: 'failed', ...changes });
 const limited = (peak, limit, changes) => run(peak, { limited: true, vramBytes: limit * MiB, ...changes });
-const estimated = (peak, vramBytes) => run(peak, { peakSource: 'estimated', vramBytes });
+const estimated = (peak, vramBytes) => run(peak, { peakSource: 'estimate', vramBytes });
 const refused = { outcome: 'out-of-reservation', wantedBytes: 6000 * MiB };
 const times = (count, one) => Array(count).fill(one);
 
@@ -29,6 +29,7 @@ test.for([
   ['a limit with room to spare', [limited(3000, 8000)], 3300],
   ['a refusal that the job did without', [limited(3900, 4000, { wantedBytes: 90 * GiB })], 4000],
   ['a refusal that ended the job', [limited(3000, 4000, refused), run(3000)], 6600],
+  ['a first allocation that was refused', [limited(null, 4000, refused), run(3000)], 6600],
   ['a limit that did not hold', [limited(5000, 4000)], 5500],
 ])('%s', ([, newestFirst, expected]) => {
   expect(learnSize(newestFirst)?.vramBytes ?? null).toBe(expected && expected * MiB);
@@ -69,5 +70,5 @@ test.for([
   [limited(100, 4000, refused), 6600],
   [run(9000, { vramBytes: 4000 * MiB, outcome: 'out-of-reservation' }), 9900],
 ])('a retry is half as large again, or what was seen and the headroom (%#)', ([record, expected]) => {
-  expect(retrySize(record)).toBe(expected * MiB);
+  expect(retrySize(record).vramBytes).toBe(expected * MiB);
 });

@@ -36,9 +36,9 @@ function rowFor(record: JobRecord): string[] {
     localTime(record.endedAtMs),
     printable(record.key),
     printable(shorten(record.label ?? '-', 24)) + (simulated ? ' (simulated)' : ''),
-    printable(shorten(outcome, 24)) + (status === 0 ? '' : ` (${status})`),
+    printable(shorten(outcome, 24)) + (status ? ` (${status})` : ''),
     vramBytes === 0 ? 'no size' : formatBytes(vramBytes),
-    (peakSource === 'estimated' ? '~' : '') + formatBytes(peakBytes),
+    (peakSource === 'estimate' ? '~' : '') + formatBytes(peakBytes),
     formatDuration(record.waitedMs),
     formatDuration(record.ranMs),
   ];

@@ -1,27 +1,38 @@
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import { codeOf, VramkitError, type Warning } from '../../errors';
+import { checkKey, type JobRecord, keyOf } from '../../history/index';
+import { prepareOutput } from '../../leak/files/output-file';
 import {
   checkLabel,
   checkPriority,
   checkScope,
+  checkVram,
+  type JobControl,
   type Lease,
   LONGEST_LABEL,
   openPool,
   type PoolOptions,
+  type SizeChoice,
   type Standing,
 } from '../../leases/index';
 import { native } from '../../native';
-import { integer } from '../../options/check';
+import { integer, name } from '../../options/check';
 import { adoptOrphans, isUnderNohup } from '../../process/index';
-import { shorten } from '../../text/printable';
+import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
-import { awaitOutcome, OUR_FAILURE, statusOfSignal } from '../run/outcome';
+import { runAttempts } from '../run/attempts';
+import { OUR_FAILURE, statusOfSignal } from '../run/outcome';
+import { notStarted, writeReport } from '../run/report';
 import { relaySignals } from '../run/signals';
+import { describeChoice } from '../run/size-choice';
 import { remark } from '../terminal';
 
 interface Flags {
-  vram?: number;
+  vram?: number | 'auto';
+  key?: string;
+  retries?: number;
+  report?: string;
   gpus?: number;
   devices?: string[];
   priority?: number;
@@ -47,6 +58,7 @@ const ABOUT_THE_JOB = ['LEASE_OUTGROWN', 'CANNOT_ENFORCE', 'USAGE_UNREADABLE'];
 const EXAMPLES = `
 Examples:
   vramkit run --vram 8G -- python train.py
+  vramkit run --vram auto --key sweep -- python train.py --lr 0.01
   vramkit run --vram 20G --gpus 2 --wait 30m -- torchrun --nproc-per-node 2 a.py
   vramkit run --vram 6G --resident --label whisper -- ./serve
 
@@ -68,7 +80,19 @@ export function define(command: Command): void {
     .usage('[options] -- command [args...]')
     .argument('<command>', 'the program, started without a shell')
     .argument('[args...]', 'its arguments')
-    .option('--vram <size>', 'reserve this much on each GPU, such as 8G (default: a whole GPU)', sizeFlag('--vram'))
+    .option(
+      '--vram <size>',
+      'reserve this much on each GPU, such as 8G, or auto to learn it (default: a whole GPU)',
+      (size) => checkVram(size, '--vram'),
+    )
+    .option('--key <name>', 'jobs of one key share a learnt size (default: by command, arguments and folder)', (key) =>
+      checkKey(key, '--key'),
+    )
+    .option(
+      '--retries <count>',
+      'if it runs out of its reservation, queue it again with more (default: 0)',
+      numberFlag('--retries', integer(0, 100)),
+    )
     .option('--min-free <size>', 'without --vram: wait until this much is free (default: 5%)', sizeFlag('--min-free'))
     .option('--gpus <count>', 'take this many GPUs at once (default: 1)', numberFlag('--gpus', integer(1)))
     .option('--devices <list>', 'only these indices or UUIDs, such as 0,2', (list) =>
@@ -92,6 +116,7 @@ export function define(command: Command): void {
     .option('--limit', 'refuse the job any memory past --vram (default: VRAMKIT_LIMIT)')
     .option('--no-limit', 'do not, though VRAMKIT_LIMIT is set')
     .option('--enforce', 'end the job if it outgrows --vram')
+    .option('--report <file>', "write the job's record there as JSON when it ends", (path) => name(path, '--report'))
     .option('--quiet', 'print warnings and errors only')
     .passThroughOptions()
     .addHelpText('after', EXAMPLES)
@@ -108,12 +133,43 @@ function waitReporter(mark: string): (standing: Standing) => void {
 }
 
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
+  const { report, vram, key = keyOf(command, args), label = shorten(basename(command), LONGEST_LABEL) } = flags;
+  if (report) prepareOutput(report, '--report');
+  const startedAt = performance.now();
+  let record: JobRecord | undefined;
+  const finish = (status: number) => {
+    const known = { key, label, simulated: Boolean(process.env.VRAMKIT_SIMULATE), vramBytes: Number(vram) || 0 };
+    const waitedMs = Math.round(performance.now() - startedAt);
+    const reported = !report || writeReport(report, record ?? notStarted({ ...known, waitedMs }), status);
+    process.exitCode = status || (reported ? 0 : OUR_FAILURE);
+  };
+  try {
+    finish(
+      await runJob(command, args, { ...flags, key, label }, (last) => {
+        record = last;
+      }),
+    );
+  } catch (error) {
+    finish(statusFor(error) ?? OUR_FAILURE);
+    throw error;
+  }
+}
+
+/** Resolves with the status to exit with. */
+async function runJob(
+  command: string,
+  args: string[],
+  flags: Flags & { key: string },
+  onRecord: (record: JobRecord) => void,
+): Promise<number> {
+  const { key, label, retries = 0 } = flags;
   const { vram, gpus, devices, priority, resident, margin, minFree, indices, scope, enforce, quiet } = flags;
-  if (vram !== undefined && minFree !== undefined)
+  if (typeof vram === 'number' && minFree !== undefined)
     throw new VramkitError('INVALID_OPTION', '--min-free is for a job without a size. Leave out --vram or --min-free.');
   if (enforce && !vram) throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
   if (flags.limit && !vram)
     throw new VramkitError('INVALID_OPTION', '--limit needs a size to hold the job to. Add --vram.');
+  if (retries > 0 && !vram) throw new VramkitError('INVALID_OPTION', '--retries needs a size to raise. Add --vram.');
   const interrupted = new AbortController();
   const nohup = isUnderNohup();
   const signals = relaySignals((signal) => interrupted.abort(signal), nohup ? ['SIGHUP'] : []);
@@ -130,10 +186,10 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
       interrupted.signal,
     );
     const mark = process.env.VRAMKIT_SIMULATE ? ' (simulated)' : '';
-    const label = flags.label ?? shorten(basename(command), LONGEST_LABEL);
     const onWait = quiet ? undefined : waitReporter(mark);
     const request = {
       vram,
+      key,
       gpus,
       priority,
       resident,
@@ -148,10 +204,13 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
       const names = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
       if (!quiet) remark(`starting on ${names.join(', ')}${mark}`);
     };
-    const job = await pool.spawn(request, program, words, { stdio: 'inherit' }, { ...signals, adopted, beforeStart });
-    process.exitCode = await awaitOutcome(job, quiet);
+    const onSize = quiet ? undefined : (choice: SizeChoice) => remark(describeChoice(choice, printable(key)));
+    const control = { ...signals, adopted, beforeStart, onSize };
+    const start = (attempt: JobControl) =>
+      pool.spawn(request, program, words, { stdio: 'inherit' }, { ...control, ...attempt });
+    return await runAttempts({ start, signals, retries, quiet, onRecord });
   } catch (error) {
     if (!interrupted.signal.aborted) throw error;
-    process.exitCode = statusOfSignal(interrupted.signal.reason);
+    return statusOfSignal(interrupted.signal.reason);
   }
 }

@@ -6,6 +6,12 @@ import { printable } from '../../text/printable';
 import { renderStatus } from '../status/render';
 import { isLive, painter, print, printJson, remark } from '../terminal';
 
+interface Flags {
+  json?: boolean;
+  watch?: boolean;
+  all?: boolean;
+}
+
 const WATCH_INTERVAL_MS = 1000;
 const CLEAR_SCREEN = '\x1b[H\x1b[J';
 
@@ -14,7 +20,8 @@ export function define(command: Command): void {
     .description('show the cards, their processes, the leases and the queue (the default)')
     .option('--json', 'print the snapshot, with `leases` and `waiting`')
     .option('--watch', 'show it anew every second; with --json, one line each time')
-    .action(({ json, watch }: { json?: boolean; watch?: boolean }) => (watch ? keepShowing(json) : show(json, false)));
+    .option('--all', 'list every waiter, not only the first 20')
+    .action((flags: Flags) => (flags.watch ? keepShowing(flags) : show(flags)));
 }
 
 async function readStatus(telemetry: boolean): Promise<PoolStatus> {
@@ -23,20 +30,20 @@ async function readStatus(telemetry: boolean): Promise<PoolStatus> {
   return { ...status, warnings: [...status.warnings, ...warnings] };
 }
 
-async function show(json: boolean | undefined, again: boolean): Promise<void> {
+async function show({ json, watch: again, all }: Flags): Promise<void> {
   const status = await readStatus(!json);
   if (json) return printJson(status, again ? 0 : 2);
-  const page = renderStatus(status, Date.now(), painter(process.stdout));
+  const page = renderStatus(status, Date.now(), painter(process.stdout), all);
   if (!again) print(page);
   else print(isLive(process.stdout) ? CLEAR_SCREEN + page : `${page}\n`);
 }
 
-async function keepShowing(json: boolean | undefined): Promise<void> {
+async function keepShowing(flags: Flags): Promise<void> {
   for (;;) {
-    await show(json, true).catch((error) => {
+    await show(flags).catch((error) => {
       if (codeOf(error) === 'INVALID_OPTION') throw error;
       // The last page must not stay up as if it were current.
-      if (!json && isLive(process.stdout)) print(CLEAR_SCREEN + printable(messageOf(error)));
+      if (!flags.json && isLive(process.stdout)) print(CLEAR_SCREEN + printable(messageOf(error)));
       else remark(messageOf(error));
     });
     await sleep(WATCH_INTERVAL_MS);

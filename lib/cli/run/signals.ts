@@ -71,12 +71,15 @@ function sharesOurGroup(pid: number): boolean {
   }
 }
 
+export interface SignalRelay extends Required<Pick<JobControl, 'onStart' | 'cancellations' | 'wasCancelled'>> {
+  /** The job has ended, and is to be queued again. */
+  backToWaiting(): void;
+}
+
 /** Until the job has started, a signal goes to `whileWaiting`. One that is `harmless` is handed on, and cancels nothing. */
-export function relaySignals(
-  whileWaiting: (signal: NodeJS.Signals) => void,
-  harmless: NodeJS.Signals[],
-): Pick<JobControl, 'onStart' | 'cancellations'> {
+export function relaySignals(whileWaiting: (signal: NodeJS.Signals) => void, harmless: NodeJS.Signals[]): SignalRelay {
   let job: ChildProcess | undefined;
+  let cancelled = false;
   let witness: Witness | undefined;
   const sentToAllAt = new Map<NodeJS.Signals, number>();
   const heard: Promise<Cancellation>[] = [];
@@ -100,6 +103,7 @@ export function relaySignals(
       // On Windows the console tells all its processes.
       const relayed = job && !WINDOWS ? relay(signal, job) : undefined;
       if (harmless.includes(signal)) return;
+      cancelled ||= !signal.startsWith('SIGUSR');
       if (!job) whileWaiting(signal);
       if (relayed) heard.push(relayed);
     });
@@ -107,8 +111,13 @@ export function relaySignals(
   return {
     onStart(started) {
       job = started;
-      if (!WINDOWS) postWitness();
+      if (!WINDOWS && !witness) postWitness();
     },
+    backToWaiting() {
+      job = undefined;
+      heard.length = 0;
+    },
+    wasCancelled: () => cancelled,
     async cancellations() {
       // The job can die of a signal to the group before we have heard it.
       await sleep(GRACE_MS);

@@ -117,15 +117,15 @@ function leaseLines(leases: LeaseStatus[], nowMs: number, paint: Paint): string[
   ];
 }
 
-function queueLines(waiting: WaiterStatus[], nowMs: number, paint: Paint): string[] {
+function queueLines(waiting: WaiterStatus[], most: number, nowMs: number, paint: Paint): string[] {
   if (waiting.length === 0) return [];
   const rows = waiting
-    .slice(0, MOST_WAITERS)
+    .slice(0, most)
     .flatMap((waiter) => [
       `  ${cell(String(waiter.position), 4)} ${claimCells(waiter, nowMs, 14)} ${cell(String(waiter.priority).padStart(10), 10)}`,
       ...wrap(printable(waiter.reason), 7).map((line) => paint('dim', line)),
     ]);
-  const more = waiting.length > MOST_WAITERS ? [`  and ${waiting.length - MOST_WAITERS} more`] : [];
+  const more = waiting.length > most ? [`  and ${waiting.length - most} more: see \`vramkit status --all\``] : [];
   return [
     '',
     paint('bold', 'Waiting'),
@@ -135,13 +135,13 @@ function queueLines(waiting: WaiterStatus[], nowMs: number, paint: Paint): strin
   ];
 }
 
-export function renderStatus(status: PoolStatus, nowMs: number, paint: Paint): string {
+export function renderStatus(status: PoolStatus, nowMs: number, paint: Paint, all = false): string {
   const units = leasableDevices(status);
   return [
     heading(status, paint),
     ...status.devices.flatMap((card) => ['', ...cardLines(card, units, status.leases, paint)]),
     ...leaseLines(status.leases, nowMs, paint),
-    ...queueLines(status.waiting, nowMs, paint),
+    ...queueLines(status.waiting, all ? Infinity : MOST_WAITERS, nowMs, paint),
     ...status.warnings.flatMap(({ message }) => ['', ...wrap(printable(`warning: ${message}`), 0)]),
   ]
     .map((line) => line.trimEnd())

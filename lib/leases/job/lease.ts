@@ -59,6 +59,8 @@ export class HeldLease {
   /** From the first `attach` on. */
   processes: JobProcesses | undefined;
   limit: JobLimit | undefined;
+  /** Called while the lease is still in the ledger. It must not throw. */
+  beforeRelease: ((end: LeaseEnd) => void) | undefined;
   readonly #context: LeaseContext;
   readonly #record: UsageRecord;
   readonly #ended: Promise<LeaseEnd>;
@@ -143,16 +145,11 @@ export class HeldLease {
     const itself = entry.attached.filter(({ pid }) => pid === process.pid);
     const running = [...itself, ...(survivors ?? processes?.family.find() ?? [])];
     context.sampler.delete(this);
-    if (endLease(context, entry, running)) ProcessCache.of(context).checkSoon(context);
-    processes?.close();
-    context.onRelease(this);
-
     const now = context.observer.clock();
-    if (entry.takenBy === 'spawn' && running.length > 0) void this.#noteDaemons(entry, now);
     const count = this.limit?.end();
     this.#record.notePeak(count);
     const { peak, outgrown } = this.#record;
-    this.#settle({
+    const end = {
       peakBytes: peak.usedBytes,
       peakSource: peak.source,
       waitedMs: Math.max(0, msSince(this.grant.askedAt, entry.since)),
@@ -160,7 +157,14 @@ export class HeldLease {
       outgrown,
       enforced: this.#enforced,
       ...limitEnd(count),
-    });
+    };
+    this.beforeRelease?.(end);
+
+    if (endLease(context, entry, running)) ProcessCache.of(context).checkSoon(context);
+    processes?.close();
+    context.onRelease(this);
+    if (entry.takenBy === 'spawn' && running.length > 0) void this.#noteDaemons(entry, now);
+    this.#settle(end);
   }
 
   /** Takes in a reading of the host. */

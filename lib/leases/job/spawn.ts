@@ -4,6 +4,7 @@ import { constants } from 'node:os';
 import type { FamilyMarks } from '../../process/index';
 import { startCommand } from '../../start-command';
 import type { Lease, LeasedProcess } from '../types';
+import type { HistoryControl, RecordedJob } from './history';
 import type { HeldLease } from './lease';
 import { LOCK_FD } from './marks';
 
@@ -22,12 +23,14 @@ export interface Cancellation {
 }
 
 /** What a process that exists for one job, as `vramkit run` does, can add. */
-export interface JobControl {
+export interface JobControl extends HistoryControl {
   beforeStart?(lease: Lease): void;
   onStart?(child: ChildProcess): void;
   adopted?: FamilyMarks['adopted'];
   /** Asked if the command leaves processes behind. */
   cancellations?(): Promise<Cancellation[]>;
+  /** Whether the job has been told to end, as far as is known at once. */
+  wasCancelled?(): boolean;
 }
 
 /** Hands the lease's lock down, so that the lease outlives a killed parent from the job's first instant. */
@@ -83,10 +86,12 @@ export async function spawnUnder(
   args: readonly string[],
   options: SpawnOptions,
   control: JobControl,
+  recorded: RecordedJob,
 ): Promise<LeasedProcess> {
   const child = await startCommand(command, args, { ...options, stdio: withLock(options.stdio, held.lockFd) });
   control.onStart?.(child);
   const lastSent = noteKills(child);
+  held.beforeRelease = (end) => recorded.save(held, end, child, control.wasCancelled?.() ?? lastSent() !== undefined);
   child.once('exit', () => void conclude(held, child, lastSent(), control));
   // The pool may have been closed meanwhile, and the caller must still get its child.
   if (held.entry) held.attach(child.pid as number, control.adopted);

@@ -56,7 +56,7 @@ export function newWaiter(
   settings: PoolSettings,
   { pid, pidNamespace, clock }: Observer,
 ): Waiter {
-  const { amount, workersPerDevice } = sizeFields(request.vram, settings);
+  const { amount, workersPerDevice } = sizeFields(request.vram === 'auto' ? undefined : request.vram, settings);
   return {
     id: newId(),
     ...origin,

@@ -6,8 +6,19 @@ import type { LeaseEntry, Waiter } from '../model/entries';
 import type { Standing } from '../types';
 import { Deadline } from './deadline';
 
+const NEWS_POLL_MS = 1000;
+
+/** For a request whose size is not settled until it is granted. */
+export interface Resizer {
+  /** The waiter as it should be: the same object, if nothing has changed. Asked before every grant, with its reading. */
+  resize(waiter: Waiter, state?: HostState): Waiter;
+  /** Whether it is worth a look out of turn. Asked once a second, so it must be cheap. */
+  hasNews(): boolean;
+}
+
 export interface Submission {
   waiter: Waiter;
+  resizer?: Resizer;
   timeoutMs: number;
   signal?: AbortSignal;
   onWait?: (standing: Standing) => void;
@@ -23,15 +34,18 @@ export class PendingRequest {
   readonly submission: Submission;
   readonly #deadline: Deadline;
   readonly #onAbort: () => void;
+  readonly #newsPoll: NodeJS.Timeout | undefined;
   #heard: Standing | undefined;
 
-  constructor(submission: Submission, on: { timeout(): void; abort(): void }) {
+  constructor(submission: Submission, on: { timeout(): void; abort(): void; news(): void }) {
     this.submission = submission;
     this.waiter = submission.waiter;
     this.#onAbort = on.abort;
     this.#deadline = new Deadline(on.timeout);
     if (submission.timeoutMs > 0) this.#deadline.setWithin(submission.timeoutMs);
     submission.signal?.addEventListener('abort', on.abort);
+    const { resizer } = submission;
+    this.#newsPoll = resizer && setInterval(() => resizer.hasNews() && on.news(), NEWS_POLL_MS).unref();
   }
 
   /** Tells the listener its standing, if that has changed. Throws what the listener throws. */
@@ -46,6 +60,7 @@ export class PendingRequest {
 
   close(): void {
     this.#deadline.cancel();
+    clearInterval(this.#newsPoll);
     this.submission.signal?.removeEventListener('abort', this.#onAbort);
   }
 }

@@ -54,7 +54,11 @@ export class Scheduler {
     const { ledger } = this.#settings;
     const { waiter, signal } = submission;
     if (this.#pending.size >= MOST_WAITERS) throw queueFull();
-    const on = { timeout: () => this.#timeOut(waiter.id), abort: () => this.#refuse(waiter.id, signal?.reason) };
+    const on = {
+      timeout: () => this.#timeOut(waiter.id),
+      abort: () => this.#refuse(waiter.id, signal?.reason),
+      news: () => this.#timer.now(),
+    };
     this.#pending.set(waiter.id, new PendingRequest(submission, on));
     this.#unseen.add(waiter.id);
     this.#stopListening ??= ledger.listen((called) => this.#timer.wake(called));
@@ -91,6 +95,7 @@ export class Scheduler {
     const abandon = new AbortController();
     this.#abandon = abandon;
     let outcome: Outcome;
+    let resized = false;
     try {
       if (this.#pending.size === 0) return 'steady';
       outcome = await playRound({
@@ -99,7 +104,10 @@ export class Scheduler {
         mayGrant,
         snapshot: (again) => this.#snapshot(again, abandon.signal),
         isOurs: (waiter) => this.#pending.get(waiter.id)?.waiter === waiter,
-        onState: (state) => this.#guarded(() => this.#settings.onState(state)),
+        onState: (state) => {
+          this.#guarded(() => this.#settings.onState(state));
+          resized = this.#resize(state);
+        },
         grant: (lease, devices, state) => this.#withdraw(lease.id)?.submission.grant(lease, devices, state),
       });
     } catch (error) {
@@ -112,10 +120,22 @@ export class Scheduler {
 
     this.#failure = undefined;
     ledger.awake = true;
-    this.#expectsRoom = outcome.missed;
-    if (outcome.missed) this.#timer.now();
+    this.#expectsRoom = outcome.missed || (resized && mayGrant);
+    if (outcome.missed || resized) this.#timer.now();
     else this.#actOn(outcome, newcomers);
     return outcome.state.entries.leftovers.some(({ state }) => state === 'returning') ? 'memory-returning' : 'steady';
+  }
+
+  /** Whether any request has changed its size. What was decided for it is then void. */
+  #resize(state: HostState): boolean {
+    let resized = false;
+    for (const { waiter, submission } of [...this.#pending.values()]) {
+      const changed = submission.resizer?.resize(waiter, state) ?? waiter;
+      if (changed === waiter) continue;
+      this.revise(waiter.id, () => changed);
+      resized = true;
+    }
+    return resized;
   }
 
   async #snapshot(again: boolean, signal: AbortSignal): Promise<Snapshot> {

@@ -13,7 +13,7 @@ export const recordWith = (changes) => ({
   vramBytes: 0,
   limited: false,
   peakBytes: 5 * GiB,
-  peakSource: 'processes',
+  peakSource: 'process',
   wantedBytes: null,
   waitedMs: 1200,
   ranMs: 65_000,

@@ -1,0 +1,154 @@
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { join } from 'node:path';
+import { describe, expect, test } from 'vitest';
+import { hostWithHistory, jobArgs, run, sampled } from '../history/support/host.mjs';
+import { GiB, MiB } from '../history/support/records.mjs';
+import { vramkit } from '../support/children.mjs';
+import { scratch } from '../support/scratch.mjs';
+
+const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
+
+describe('--vram auto', () => {
+  test('waiting processes take the size from the first job, keep their order, and say why', async () => {
+    const { leases, waiters, records } = await hostWithHistory();
+    const first = run('--vram auto --key k', jobArgs('10G'));
+    await first.says('allocated');
+    const rest = [];
+    for (const label of ['a', 'b', 'c']) {
+      rest.push(run(`--vram auto --key k --label ${label}`, jobArgs('10G')));
+      await rest.at(-1).says('in the queue');
+    }
+    await sampled();
+    first.stdin.end();
+    expect((await first.ended).stderr).toContain('no run of "k" has been measured to its end, so this one runs alone');
+    await leases().toSatisfy((labels) => labels.sort().join() === 'a,b');
+    await waiters().toEqual(['c']);
+    for (const job of rest) job.stdin.end();
+    for (const { ended } of rest) {
+      expect(await ended).toMatchObject({
+        status: 0,
+        stderr: expect.stringMatching(/reserving 11 GiB: the largest peak in .* of "k" is 10 GiB, plus 1 GiB/),
+      });
+    }
+    expect(records().map(({ vramBytes }) => vramBytes / GiB)).toEqual([0, 11, 11, 11]);
+  });
+
+  test('a peak that could not be measured teaches nothing, and says so', async () => {
+    await hostWithHistory();
+    for (let count = 0; count < 2; count++) {
+      expect((await run('--vram auto', ['-v']).ended).stderr).toMatch(/runs alone.*teaches nothing/s);
+    }
+  });
+
+  test('with the history off, it says that nothing is learnt', async () => {
+    const { path } = await hostWithHistory();
+    const { status, stderr } = await run('--vram auto --quiet', ['-v'], { env: { VRAMKIT_HISTORY: 'off' } }).ended;
+    expect([status, stderr, existsSync(path)]).toEqual([0, expect.stringContaining('HISTORY is off'), false]);
+  });
+});
+
+describe('--retries', () => {
+  const outgrowing = async (flags, size) => {
+    const job = run(flags, jobArgs(size));
+    await job.says('outgrew');
+    return job;
+  };
+  const sizes = (records) => records().map(({ vramBytes, outcome }) => `${vramBytes / MiB} ${outcome}`);
+
+  test('a job that --enforce ended is tried again with what was seen, and the report counts both', async () => {
+    const { records } = await hostWithHistory();
+    const report = join(scratch(), 'new', 'report.json');
+    const job = run(`--vram 2G --enforce --retries 3 --quiet --report ${report}`, jobArgs('5G'));
+    await job.says(/allocated.*allocated/s);
+    job.stdin.end();
+    expect(await job.ended).toMatchObject({ status: 0, stderr: expect.stringContaining('retry 1 of 3') });
+    expect(sizes(records)).toEqual(['2048 out-of-reservation', '5632 succeeded']);
+    expect(readJson(report)).toEqual({ ...records()[1], attempts: 2, status: 0 });
+  });
+
+  test('one that fails after outgrowing its size gets half as much again; its next failure is its own', async () => {
+    const { records } = await hostWithHistory();
+    const job = await outgrowing('--vram 4G --retries 5', '4100M');
+    job.stdin.write('1\n');
+    await job.says(/allocated.*allocated/s);
+    job.stdin.write('9\n');
+    expect((await job.ended).status).toBe(9);
+    expect(sizes(records)).toEqual(['4096 out-of-reservation', '6144 failed']);
+  });
+
+  test('the tries run out', async () => {
+    const { records } = await hostWithHistory();
+    const greedy = `require('vramkit').GpuPool.create().then((pool) => pool.status()).then(({ leases }) => {
+      require('vramkit/testing').allocate(leases[0].vramBytes + 2 ** 20); process.stdin.resume(); })`;
+    expect((await run('--vram 4G --enforce --retries 2', ['-e', greedy]).ended).status).toBe(125);
+    expect(records().map(({ vramBytes }) => vramBytes / GiB)).toEqual([4, 6, 9]);
+  });
+
+  test('a retry is held to the card, and there is none where the card has no more', async () => {
+    const { records, pool } = await hostWithHistory('8G');
+    const job = run('--vram 6G --enforce --retries 1', jobArgs('7G'));
+    await job.says('reserving 8 GiB, all that the card can give');
+    job.stdin.end();
+    expect([(await job.ended).status, records().length]).toEqual([0, 2]);
+
+    const env = { VRAMKIT_LEASE: (await pool.acquire({ vram: '2G' })).id };
+    const { status, stderr } = await run('--vram 2G --enforce --retries 1', jobArgs('3G'), { env }).ended;
+    expect([status, stderr, records().length]).toEqual([125, expect.stringContaining('not retried'), 3]);
+  });
+
+  test.for([
+    ['succeeds', (job) => job.stdin.end(), 0, 'succeeded'],
+    ['is cancelled', (job) => job.kill('SIGTERM'), 143, 'interrupted'],
+    ['is killed from outside', (job) => job.stdin.write('137\n'), 137, 'interrupted'],
+  ])('a job that outgrows its size and %s is not retried', async ([, end, status, outcome]) => {
+    const { records } = await hostWithHistory();
+    const job = await outgrowing('--vram 1G --retries 1', '2G');
+    end(job);
+    expect([(await job.ended).status, sizes(records)]).toEqual([status, [`1024 ${outcome}`]]);
+  });
+
+  test('a signal while it waits for a retry ends the run', async () => {
+    const { pool, records, waiters } = await hostWithHistory();
+    await pool.acquire({ vram: '20G' });
+    const job = run('--vram 2G --enforce --retries 1', jobArgs('5G'));
+    await job.says('in the queue');
+    job.kill('SIGINT');
+    expect([(await job.ended).status, records().length]).toEqual([130, 1]);
+    await waiters().toEqual([]);
+  });
+});
+
+test('--report tells of a job that never started, in the place of an older report', async () => {
+  const { pool, records } = await hostWithHistory();
+  await pool.acquire({});
+  const report = join(scratch(), 'report.json');
+  writeFileSync(report, '{"status":0}');
+  expect((await run(`--vram 1G --wait 0 --report ${report}`, ['-v']).ended).status).toBe(124);
+  expect(readJson(report)).toMatchObject({ status: 124, outcome: 'not-started', attempts: 0, peakBytes: null });
+  expect(records()).toEqual([]);
+});
+
+test.for([
+  ['--retries 1', '--retries needs a size'],
+  ['--vram 1G --retries -1', '--retries: expected a whole number'],
+  ['--vram automatic', '--vram: expected a size'],
+  [`--key ${'k'.repeat(201)}`, '--key: expected text of 1 to 200'],
+  ['--report lib', '--report: cannot write lib'],
+])('%s is refused before the job starts', async ([flags, words]) => {
+  await hostWithHistory();
+  expect(await run(flags, ['-v']).ended).toMatchObject({
+    status: 125,
+    stdout: '',
+    stderr: expect.stringContaining(words),
+  });
+});
+
+test('status --all lists every waiter', async () => {
+  const { pool, waiters } = await hostWithHistory();
+  await pool.acquire({});
+  for (let index = 0; index < 25; index++) pool.acquire({ label: `job-${index}` }).catch(() => {});
+  await waiters().toHaveLength(25);
+  const listed = async (...flags) => (await vramkit(['status', ...flags]).ended).stdout.match(/job-\d+|--all/g);
+  expect((await listed()).slice(19)).toEqual(['job-19', '--all']);
+  expect((await listed('--all')).at(-1)).toBe('job-24');
+});
