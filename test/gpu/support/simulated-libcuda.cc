@@ -16,7 +16,9 @@ bool has_context = false;
 
 CUresult Change(int64_t bytes) {
   const int outcome = vramkitAllocate(std::getenv("VRAMKIT_SIMULATE_FILE"), position, bytes);
-  return outcome == 0 ? CUDA_SUCCESS : outcome == 1 ? CUDA_ERROR_OUT_OF_MEMORY : kNoDevice;
+  using namespace vramkit::simulator;
+  if (outcome == kNoRoom || outcome == kOverLimit) return CUDA_ERROR_OUT_OF_MEMORY;
+  return outcome == kDone ? CUDA_SUCCESS : kNoDevice;
 }
 
 }  // namespace
