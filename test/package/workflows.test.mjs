@@ -1,8 +1,9 @@
-import { readdirSync, readFileSync } from 'node:fs';
+import { mkdirSync, readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { ROOT, start } from '../support/children.mjs';
 import { needProgram } from '../support/programs.mjs';
+import { scratch } from '../support/scratch.mjs';
 
 const read = (path) => readFileSync(join(ROOT, path), 'utf8');
 const ours = readdirSync(join(ROOT, '.github/workflows')).map((file) => `.github/workflows/${file}`);
@@ -35,6 +36,19 @@ test('no action is one that was built for Node 20', () => {
   const used = [...[...ours.map(read), ...examples].join('').matchAll(/uses: (\S+)@v(\d+)/g)];
   expect(used.length).toBeGreaterThan(10);
   expect(used.filter(([, action, major]) => !(major >= ON_NODE_24[action])).map(([line]) => line)).toEqual([]);
+});
+
+test("the Docker recipe's line opens the mounted folder to every user, even after Docker has made it", async (context) => {
+  const tmpfiles = needProgram(context, 'systemd-tmpfiles', "Debian's systemd-standalone-tmpfiles package");
+  const [, line, mounted] = /echo '(.*)' \| sudo tee \/etc\/tmpfiles\.d[^`]*docker run .* -v (\S+):/.exec(
+    read('docs/ci.md'),
+  );
+  const root = scratch();
+  mkdirSync(join(root, mounted), { recursive: true, mode: 0o755 });
+  const child = start(tmpfiles, ['--create', `--root=${root}`, '-']);
+  child.stdin.end(line.replace('root root', `${process.getuid()} ${process.getgid()}`));
+  expect(await child.ended).toMatchObject({ status: 0 });
+  expect(statSync(join(root, mounted)).mode & 0o7777).toBe(0o1777);
 });
 
 test('a self-hosted runner is used only on events that a fork cannot cause', () => {
