@@ -12,7 +12,14 @@ export const COMMON = {
 
 export const CHAOS = 'test/leases/chaos.test.mjs';
 
-/** Left to `npm run test:slow`. */
-export const SLOW = ['test/platforms/**/*.test.mjs', 'test/package/**/*.test.mjs'];
+/** Left to `npm run test:slow`: other platforms, the packed package, and what compiles or runs at length. */
+export const SLOW = [
+  'test/{platforms,package}/**/*.test.mjs',
+  'test/**/sanitizers.test.mjs',
+  'test/native/memory.test.mjs',
+  'test/gpu/rehearsal.test.mjs',
+  'test/bullmq/load.test.mjs',
+  'test/builds/real-server.test.mjs',
+];
 
 export default defineConfig({ test: { ...COMMON, include: ['test/**/*.test.mjs'], exclude: [...SLOW, CHAOS] } });

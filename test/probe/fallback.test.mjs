@@ -39,8 +39,8 @@ test('with no driver the source is none, the warnings say why, and there is no C
 });
 
 test('require loads neither the addon nor a source', async () => {
-  const files = await inChild(`require('vramkit'); return Object.keys(require.cache);`);
-  expect(files).toContain(join(ROOT, 'dist/index.js'));
+  const files = await inChild(`Object.values(require('vramkit')); return Object.keys(require.cache);`);
+  expect(files).toContain(join(ROOT, 'dist/probe/index.js'));
   expect(files.filter((file) => /\.node$|probe.(nvml|smi|simulator)/.test(file))).toEqual([]);
 });
 
