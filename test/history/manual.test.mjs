@@ -20,10 +20,12 @@ test.runIf(process.platform === 'linux').for([
   const standIn = (name, args) =>
     writeFileSync(join(cwd, name), `#!/bin/sh\nexec '${process.execPath}' ${args}\n`, { mode: 0o755 });
   standIn('vramkit', `'${CLI}' "$@"`);
-  standIn('python', `'${join(ROOT, 'dist/cli/demo/job.js')}' ${5 * GiB} 0 0`);
+  standIn('train', `'${join(ROOT, 'dist/cli/demo/job.js')}' ${5 * GiB} 0 0`);
   const [, source] = new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, 'ms').exec(manual);
+  // A real interpreter may put its own folder first on PATH, so the job has another name.
+  const script = source.replace(/\bpython\b/, 'train');
   const env = { PATH: cwd + delimiter + process.env.PATH };
-  expect(await start(interpreter, ['-c', source], { cwd, env }).ended).toMatchObject({ status: 0 });
+  expect(await start(interpreter, ['-c', script], { cwd, env }).ended).toMatchObject({ status: 0 });
 
   const reports = ['0.1', '0.03', '0.01'].map((lr) => JSON.parse(readFileSync(join(cwd, `lr-${lr}.json`), 'utf8')));
   expect(reports).toMatchObject(Array(3).fill({ status: 0, peakBytes: 5 * GiB, attempts: 1 }));
