@@ -9,6 +9,15 @@ import { type LearntSize, learnSize } from './sizing';
 
 const REMEDY = 'Set VRAMKIT_HISTORY to a file that you can write, or to "off".';
 
+let latest: { id: string; runs: RecentRuns } | undefined;
+
+/** The jobs of a sweep share one reader, so that a long history is searched once for all of them. */
+function recentRuns(path: string, key: string, simulated: boolean): RecentRuns {
+  const id = JSON.stringify([path, key, simulated]);
+  if (latest?.id !== id) latest = { id, runs: new RecentRuns(path, key, simulated) };
+  return latest.runs;
+}
+
 /** One key's part of the history. Trouble with the file is a warning, and never stops a job. */
 export class JobHistory {
   readonly #key: string;
@@ -28,7 +37,7 @@ export class JobHistory {
   /** The size as of now. While the file stays as it is, another call costs one stat. */
   learn(): LearntSize | null {
     const size = this.#withPath('read, so the job runs alone', (path) => {
-      this.#recent ??= new RecentRuns(path, this.#key, this.#simulated);
+      this.#recent ??= recentRuns(path, this.#key, this.#simulated);
       const stats = statSync(path, { throwIfNoEntry: false });
       const stamp = `${stats?.ino} ${stats?.size} ${stats?.mtimeMs}`;
       if (this.#learnt?.stamp !== stamp) this.#learnt = { stamp, size: learnSize(this.#recent.read()) };
