@@ -4,7 +4,7 @@ import { isAbsolute, join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ROOT, start } from '../support/children.mjs';
 import { need, needProgram } from '../support/programs.mjs';
-import { GiB, limitedJob } from './support/job.mjs';
+import { GiB, limitedJob, MiB } from './support/job.mjs';
 import { overKernelDriver } from './support/programs.mjs';
 
 const LIMIT = 2 * GiB;
@@ -26,6 +26,15 @@ describe.runIf(process.platform === 'linux')('a crowd', () => {
   test('never passes the limit together, and its count returns to 0', async () => {
     const job = limitedJob(LIMIT);
     await expectHeld(job, start(overKernelDriver('crowd.c'), [SECONDS], { env: job.env }));
+  });
+
+  test("a thread's free does not take with it the block to which another has just been given the same handle", async () => {
+    const job = limitedJob(LIMIT);
+    const caller = await job.start();
+    const handle = await caller.take(100 * MiB);
+    await caller.step('overtake');
+    await caller.free(handle);
+    expect(job.used()).toBe(64 * MiB);
   });
 
   test('does pass it with no limit', async () => {

@@ -5,7 +5,9 @@ import { describe, expect, test, vi } from 'vitest';
 import { libraryPath } from '../../dist/limit/library.js';
 import { host, jobArgs } from '../leases/support/host.mjs';
 import { driver } from '../native/support/driver.mjs';
-import { CLI, ROOT, vramkit } from '../support/children.mjs';
+import { machine, smiOver } from '../probe/support/machines.mjs';
+import { packageAround } from '../probe/support/package-copy.mjs';
+import { CLI, ROOT, start, vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { CLIENT, GiB, gpuProcess, MiB, OVERHEAD } from './support/job.mjs';
 
@@ -123,6 +125,14 @@ onLinux('run --limit', () => {
       stdout: 'started\n',
       stderr: expect.stringMatching(/warning: .*runs with no limit.*535 or later/),
     });
+  });
+
+  test('without the addon it is an error, too', async () => {
+    const env = { VRAMKIT_SIMULATE: '', VRAMKIT_SMI_PATH: smiOver(machine('24G')) };
+    const cli = join(packageAround(scratch()), 'dist/cli/main.js');
+    const args = [cli, 'run', '--limit', '--scope', 'process', '--vram', '1G', '--', 'echo', 'started'];
+    const { status, stdout, stderr } = await start(NODE, args, { env }).ended;
+    expect([status, stdout, stderr]).toEqual([125, '', expect.stringMatching(/cannot be limited.*addon/)]);
   });
 
   test("a killed wrapper's job stays limited, and its count is cleared after it", async () => {

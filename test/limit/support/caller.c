@@ -2,7 +2,7 @@
 //   call FROM REQUEST ARGUMENT PARAMETERS ENTRIES   → RESULT ERRNO REACHED_DRIVER ARGUMENT PARAMETERS ENTRIES
 //     FROM is "-", or a library that is to make the call. The last three are bytes in hex, each pointed to from the one
 //     before; or "-" for none, "null", or "wild" for an address that is not mapped.
-//   fork, exec, closefds, clearenv, nofds, stall     → the pid of the process that reads on
+//   fork, exec, closefds, clearenv, nofds, stall, overtake → the pid of the process that reads on
 // With -DLIBRARY it is such a library.
 #define _GNU_SOURCE
 #include <dlfcn.h>
@@ -25,6 +25,7 @@ int call_ioctl(unsigned long request, void* argument) {
 
 extern __thread unsigned driver_calls;
 extern void (*driver_on_take)(uint32_t*, uint64_t);
+extern void (*driver_on_free)(uint32_t);
 
 struct bytes {
   unsigned char* data;  // of exactly its size, so that a sanitizer sees a read past the end
@@ -74,6 +75,12 @@ static void call(void) {
 
 static void stall(uint32_t* handle, uint64_t bytes) { raise(SIGSTOP); }
 
+// As another thread that gets a handle for 64 MiB just when the driver has freed it, under job.mjs's first card.
+static void take_freed_handle(uint32_t handle) {
+  uint64_t parameters[16] = {[8] = 64 << 20};
+  call_ioctl(0xc030462b, (uint64_t[6]){0xc1d00001 | 0x100ULL << 32, handle | 0x40ULL << 32, (uintptr_t)parameters});
+}
+
 int main(int count, char** words) {
   setvbuf(stdin, NULL, _IONBF, 0);
   setvbuf(stdout, NULL, _IOLBF, 0);
@@ -88,6 +95,7 @@ int main(int count, char** words) {
     if (!strcmp(step, "fork") && !(forked = fork() == 0)) pause();
     if (!strcmp(step, "clearenv")) clearenv();
     if (!strcmp(step, "stall")) driver_on_take = stall;
+    if (!strcmp(step, "overtake")) driver_on_free = take_freed_handle;
     if (!strcmp(step, "nofds")) setrlimit(RLIMIT_NOFILE, &(struct rlimit){0, 0});
     for (int fd = 3; !strcmp(step, "closefds") && fd < 1024; fd++) close(fd);
     printf("%d\n", getpid());

@@ -31,6 +31,10 @@ scenario(async (folder) => {
   assert.match(greedy.output, /3 GiB.*1 GiB/);
   await until(async () => (await usedBytes()) === 0);
 
+  const limited = run(['--vram', '1G', '--limit'], process.execPath, '-p', "'started'");
+  assert.equal(await limited.ended, 125);
+  assert.match(limited.output, /^vramkit: the job cannot be limited: .*this is Windows.*\s*$/);
+
   const words = ['two words', 'a&b', '(c)'];
   const batch = join(folder, 'job.cmd');
   writeFileSync(batch, `@"${process.execPath}" -p "JSON.stringify(process.argv.slice(1))" %*\r\n`);

@@ -2,12 +2,12 @@
 import { execFileSync } from 'node:child_process';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { needPrebuilds, needVariable } from '../platforms/support/prebuilt.mjs';
+import { ALLOCATE, GiB, limitedJob, MiB, OVERHEAD } from '../limit/support/job.mjs';
+import { overKernelDriver } from '../limit/support/programs.mjs';
 import { ROOT } from '../support/children.mjs';
 import { needProgram } from '../support/programs.mjs';
 import { scratch } from '../support/scratch.mjs';
-import { ALLOCATE, GiB, limitedJob, MiB, OVERHEAD } from './support/job.mjs';
-import { overKernelDriver } from './support/programs.mjs';
+import { needPrebuilds, needVariable } from './support/prebuilt.mjs';
 
 const libraryOf = (name) => join(ROOT, 'prebuilds', name, 'vramkit_limit.so');
 
