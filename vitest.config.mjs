@@ -1,4 +1,8 @@
+import { availableParallelism } from 'node:os';
 import { defineConfig } from 'vitest/config';
+
+// With this set, every Node process first reads a bundle of certificates, which trebles its start. No test needs them.
+delete process.env.NODE_EXTRA_CA_CERTS;
 
 export const COMMON = {
   // Tests wait for events, not for fixed times; these limits only end one that hangs.
@@ -7,7 +11,8 @@ export const COMMON = {
   expect: { poll: { timeout: 60_000, interval: 20 } },
   // No test may write to the user's own history.
   env: { VRAMKIT_HISTORY: 'off' },
-  maxWorkers: '100%',
+  // Many tests spend their time waiting for a child process or a timer.
+  maxWorkers: availableParallelism() + 1,
 };
 
 export const CHAOS = 'test/leases/chaos.test.mjs';
