@@ -50,7 +50,7 @@ export function computeAccount(
   const creditBytes = sum(shares, (share) => (isAllocated(share) ? 0 : reserved(share) - share.heldBackBytes));
   const freedMeanwhile = clamp(usage.listedBytes - view.inUseBytes, creditBytes);
 
-  const { floorBytes, returningBytes, gainBytes } = presume(usage, view);
+  const { foreignBytes, floorBytes, returningBytes, gainBytes } = presume(usage, view);
   const caches = [...usage.cached];
   const own = caches.find(([cache]) => isSameProcess(cache, view.observer))?.[1].bytes ?? 0;
   const ownCacheBytes = Math.max(usage.ownIdleBytes, own);
@@ -62,7 +62,7 @@ export function computeAccount(
     unconfirmedBytes: unconfirmed(usage, view),
     returningBytes,
     drainedBytes: Math.min(capacityBytes, memory.freeBytes + gainBytes),
-    outsiderBytes: Math.max(0, floorBytes + sum(caches, ([, { bytes }]) => bytes) - ownCacheBytes),
+    outsiderBytes: Math.max(0, foreignBytes + sum(caches, ([, { bytes }]) => bytes) - ownCacheBytes),
     ownCacheBytes,
     // Growth that nobody claimed moves the baseline up, so that it is never credited to a newcomer.
     baseline: {
@@ -114,11 +114,17 @@ function presume(usage: MemoryUsage, { unified }: MemoryView) {
   const loading = residents(untied).filter((share) => !isAllocated(share));
   const loadedBytes = Math.min(take(ceilings(loading)), unified ? 0 : usage.claimedBytes, sum(loading, reserved));
 
+  // With nothing to go by, what was presumed to return is not left out.
+  const foreignBytes = levels.outsideBytes - (references.length > 0 ? presumedBytes : 0);
   const measured = shares.filter(isMeasured);
   const residentsNeed = sum(residents(measured), (share) => share.heldBackBytes) + sum(loading, reserved) - loadedBytes;
   return {
-    // With nothing to go by, what was presumed to return is not left out of a baseline.
-    floorBytes: levels.outsideBytes - (references.length > 0 ? presumedBytes : 0),
+    foreignBytes,
+    // A floor that is too high starves a large request for good. One that is too low costs one drain, and is then put right.
+    floorBytes:
+      references.length > 0 && passing(untied).length + returningAtMostBytes > 0
+        ? Math.min(lastFloor, foreignBytes)
+        : foreignBytes,
     returningBytes: returningBytes > NOISE_BYTES ? returningBytes : 0,
     gainBytes: sum(passing(measured), used) + passingBytes + returningBytes - residentsNeed,
   };

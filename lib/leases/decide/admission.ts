@@ -26,8 +26,8 @@ interface Scope {
   drains: { waiter: Waiter; drain: Drain }[];
 }
 
-/** Goes through the queue in order, as if each grant took effect at once. */
-export function admit(state: HostState): Decisions {
+/** Goes through the queue in order, as if each grant took effect at once. No room is kept for those in `lapsed`. */
+export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   const { leases, waiters } = state.entries;
   const leaseIds = new Set(leases.map(({ id }) => id));
   const heldByPool = new Map<string, number>();
@@ -63,6 +63,7 @@ export function admit(state: HostState): Decisions {
     }
     const open = wanted.filter(({ device }) => !obstacles.has(device.id));
     if (open.length >= waiter.gpus) {
+      if (lapsed?.has(waiter.id)) return [];
       count(waiter);
       answered.clear();
       return take(open, waiter);

@@ -18,6 +18,7 @@ import type { Account } from './accounting';
 import { leftoverOf, storable } from './leftovers';
 
 const MOST_SURVIVORS = 100;
+const MOST_RISES = 100;
 
 const isOwn = (lease: LeaseEntry, holder: Requester) => lease.takenBy !== 'spawn' && isSameProcess(lease, holder);
 const total = (sizes: Map<string, number>) => sum([...sizes.values()], (bytes) => bytes);
@@ -42,13 +43,29 @@ function growthAtMost({ references, levels }: MemoryUsage, { pidNamespace: here 
   return Math.max(0, ...growths);
 }
 
+/** A fall may be another process's. It undoes only what it matches: one rise, or all since an earlier level. */
+function afterChange(rises: number[], changeBytes: number): number[] {
+  if (changeBytes > 0) {
+    const [first = 0, second = 0, ...rest] = rises;
+    return [...(rises.length < MOST_RISES ? rises : [first + second, ...rest]), changeBytes];
+  }
+  const matches = (bytes: number) => Math.abs(bytes + changeBytes) <= Math.min(NOISE_BYTES, bytes / 10);
+  let sinceBytes = 0;
+  for (const [index, rise] of [...rises.entries()].reverse()) {
+    sinceBytes += rise;
+    if (matches(sinceBytes)) return rises.slice(0, index);
+    if (matches(rise)) return rises.toSpliced(index, 1);
+  }
+  return rises;
+}
+
 export class CacheBound {
   /** Undefined once it is known to have nothing. */
   leftover: Leftover | undefined;
   /** The most that the process has had reserved at once. An allocator that reuses its memory keeps no more. */
   #reusedBytes = 0;
-  /** By how much unlisted memory has risen while the process held leases. A fall may be another's, so it takes nothing off. */
-  #risenBytes = 0;
+  /** The rises of unlisted memory while the process held leases, oldest first. */
+  #rises: number[] = [];
   #last: { unlistedBytes: number; returningBytes: number; others: Map<string, number> } | undefined;
   /** The most that each of the others has been seen to have. */
   #othersAtMost = new Map<string, number>();
@@ -88,7 +105,13 @@ export class CacheBound {
     if (!leftover || !seen) return false; // the reading is from before the last release
     // Others' ups and downs would add up without end. More than it could reuse must show above the most that they had.
     const plausibleBytes = Math.max(this.#reusedBytes, growth - total(this.#othersAtMost));
-    const evidence = seen.measured ? seen.bytes : Math.min(growth, this.#risenBytes, plausibleBytes);
+    const evidence = seen.measured
+      ? seen.bytes
+      : Math.min(
+          growth,
+          sum(this.#rises, (rise) => rise),
+          plausibleBytes,
+        );
     const bytes = Math.max(evidence, this.#lastEvidence);
     this.#lastEvidence = evidence;
     if (bytes >= leftover.bytes) return false;
@@ -106,9 +129,9 @@ export class CacheBound {
       const goneBytes = last
         ? last.returningBytes + sum([...last.others], ([id, bytes]) => (others.has(id) ? 0 : bytes))
         : 0;
-      this.#risenBytes += Math.max(0, unlistedBytes - (last?.unlistedBytes ?? 0) + goneBytes);
+      this.#rises = afterChange(this.#rises, unlistedBytes - (last?.unlistedBytes ?? 0) + goneBytes);
     } else if (!this.leftover) {
-      this.#risenBytes = 0;
+      this.#rises = [];
       this.#reusedBytes = 0;
     }
     this.#last = { unlistedBytes, returningBytes, others };

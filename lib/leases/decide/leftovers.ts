@@ -1,6 +1,6 @@
 // What an ended lease may leave on its devices. Pure.
-import { ceilingOf, type Holding, type LeaseEntry, type Leftover, NOISE_BYTES, sum } from '../model/entries';
-import type { Moment } from '../model/time';
+import { ceilingOf, type Holding, type LeaseEntry, type Leftover, NOISE_BYTES, RETURN_MS, sum } from '../model/entries';
+import { type Moment, msSince } from '../model/time';
 import type { Account } from './accounting';
 
 export const storable = (bytes: number) => Math.min(bytes, Number.MAX_SAFE_INTEGER);
@@ -15,6 +15,19 @@ export function leftoverOf(lease: LeaseEntry, holding: Holding, state: Leftover[
 /** For a lease whose processes have ended. */
 export const returningFrom = (lease: LeaseEntry, now: Moment) =>
   lease.holdings.map((holding) => leftoverOf(lease, holding, 'returning', now));
+
+/** For a holder that was found dead, with its lease or its caches. */
+export function leftByDead(
+  lease: LeaseEntry | undefined,
+  caches: Leftover[],
+  now: Moment,
+  diedJustNow: boolean,
+): Leftover[] {
+  // An old baseline would pass off as returning all that outsiders have taken since.
+  return [...(lease ? returningFrom(lease, now) : []), ...caches].map((leftover) => {
+    return { ...leftover, state: 'returning', endedAt: now, grant: diedJustNow ? leftover.grant : null };
+  });
+}
 
 /** For a job that has left `daemons` behind: on each device where they may have memory, as a later reading shows. */
 export function abandonedBy(
@@ -31,4 +44,15 @@ export function abandonedBy(
     const bytes = Math.min(leftover.bytes, listed + Math.max(0, unlisted));
     return bytes > NOISE_BYTES ? { ...leftover, bytes } : [];
   });
+}
+
+/** Those that still say anything. A daemon's counts for as long as any baseline lacks it. */
+export function stillCounting(leftovers: Leftover[], leases: LeaseEntry[], now: Moment): Leftover[] {
+  const isCurrent = ({ state, endedAt }: Leftover) => state === 'cached' || Math.abs(msSince(endedAt, now)) < RETURN_MS;
+  const isLacked = ({ memoryId, endedAt }: Leftover) =>
+    [
+      ...leases.filter(({ holdings }) => holdings.some((holding) => holding.memoryId === memoryId)),
+      ...leftovers.flatMap((other) => (other.memoryId === memoryId && isCurrent(other) && other.grant) || []),
+    ].some(({ since }) => msSince(endedAt, since) < RETURN_MS);
+  return leftovers.filter((leftover) => isCurrent(leftover) || (leftover.state === 'abandoned' && isLacked(leftover)));
 }

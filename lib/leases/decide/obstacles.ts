@@ -93,6 +93,8 @@ export function couldGet({ device, memory, holders }: Availability, request: Req
     const isTaken = holders.length + memory.returningBytes === 0 && isOccupied(device, memory, request.waiter);
     if (isTaken || left.some((holder) => areTwoProcesses(holder, request.waiter))) return false;
   }
+  const hasNothingToGain = staying && left.length === holders.length && memory.account.returningBytes === 0;
+  if (hasNothingToGain) return memory.availableBytes >= neededBytes(request, memory);
   const usedBy = (holder: Claim) => memory.account.usage.shares.find(({ lease }) => lease === holder)?.usedBytes ?? 0;
   const stayingBytes = sum(left, (holder) =>
     holder.resident ? 0 : Math.max(reservedBytes(holder.reservation), usedBy(holder)),

@@ -69,12 +69,13 @@ export class FolderLedger implements Ledger {
     const has = (name: string) => ownNames.includes(name) || this.#leases.has(name.slice(0, -'.lease'.length));
     const release = this.retain();
     try {
-      const others = this.#folder.remaking(() => this.#reader.read({ has, leases }, waiters));
-      return {
-        leases: [...leases, ...others.leases],
-        waiters: [...this.#queue.entries.values(), ...others.waiters],
-        leftovers: [...this.identity.journal.entries.values(), ...others.leftovers],
-      };
+      const own = () => ({
+        has,
+        leases,
+        waiters: this.#queue.entries.values(),
+        caches: this.identity.journal.entries.values(),
+      });
+      return this.#folder.remaking(() => this.#reader.read(own(), waiters));
     } catch (cause) {
       throw ledgerUnavailable(this.#folder.path, cause, 'read');
     } finally {

@@ -1,14 +1,7 @@
-import { type Entries, type LeaseEntry, type Leftover, RETURN_MS, type Waiter } from '../model/entries';
-import { msSince, type Now, readClock } from '../model/time';
+import { stillCounting } from '../decide/leftovers';
+import type { Entries, LeaseEntry, Leftover, Waiter } from '../model/entries';
+import { type Now, readClock } from '../model/time';
 import type { Ledger, Listener } from './ledger';
-
-/** Whether a leftover that nobody keeps up to date still says anything. */
-export function stillCounts({ state, memoryId, endedAt }: Leftover, leases: LeaseEntry[], now: Now): boolean {
-  if (Math.abs(msSince(endedAt, now)) < RETURN_MS) return true;
-  const lacksIt = ({ since, holdings }: LeaseEntry) =>
-    msSince(endedAt, since) < RETURN_MS && holdings.some((holding) => holding.memoryId === memoryId);
-  return state === 'abandoned' && leases.some(lacksIt);
-}
 
 /** A ledger that no other process sees. */
 export class MemoryLedger implements Ledger {
@@ -27,9 +20,9 @@ export class MemoryLedger implements Ledger {
 
   read(): Entries {
     const leases = [...this.#leases.values()];
-    const now = this.#clock();
-    this.#leftovers = this.#leftovers.filter((leftover) => stillCounts(leftover, leases, now));
-    return { leases, waiters: [...this.#waiters.values()], leftovers: [...this.#leftovers, ...this.#caches.values()] };
+    const leftovers = stillCounting([...this.#leftovers, ...this.#caches.values()], leases, this.#clock());
+    this.#leftovers = leftovers.filter(({ state }) => state !== 'cached');
+    return { leases, waiters: [...this.#waiters.values()], leftovers };
   }
 
   async lock(): Promise<() => void> {

@@ -3,18 +3,26 @@ import { lstatSync, readdirSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf, type Warning } from '../../errors';
 import { printable } from '../../text/printable';
-import { returningFrom } from '../decide/leftovers';
-import { type Entries, type LeaseEntry, type Leftover, RETURN_MS } from '../model/entries';
+import { leftByDead, stillCounting } from '../decide/leftovers';
+import { type Entries, type LeaseEntry, type Leftover, RETURN_MS, type Waiter } from '../model/entries';
 import { type Now, readClock } from '../model/time';
 import { isSpentEvent } from './events';
 import { type Locks, tryRemove } from './files';
 import { FollowedFile } from './followed-file';
 import { noteNamed, writeNote } from './leftover-notes';
-import { stillCounts } from './memory-ledger';
 
 /** A waiter that has not touched its file for this long is suspended, and loses its turn. */
 const ASLEEP_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
+
+/** What the caller has itself, and knows better than its files do. */
+export interface OwnEntries {
+  leases: LeaseEntry[];
+  waiters: Iterable<Waiter>;
+  caches: Iterable<Leftover>;
+  /** Whether a file is the caller's. */
+  has(name: string): boolean;
+}
 
 export class Reader {
   readonly #folder: string;
@@ -35,10 +43,9 @@ export class Reader {
     this.#warn = warn;
   }
 
-  /** `own` is what the caller has itself: the names of its files, and its leases. */
-  read(own: { has(name: string): boolean; leases: LeaseEntry[] }, withWaiters: boolean): Entries {
+  read(own: OwnEntries, withWaiters: boolean): Entries {
     const now = readClock();
-    const entries: Entries = { leases: [], waiters: [], leftovers: [] };
+    const entries: Entries = { leases: [...own.leases], waiters: [...own.waiters], leftovers: [] };
     const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
     for (const file of this.#liveFiles(this.#folder, readdirSync(this.#folder), wanted, own.has, now)) {
       const { lease, waiters } = file.contents;
@@ -52,12 +59,15 @@ export class Reader {
     const caches = this.#liveFiles(this.#events, names, /\.cache$/, own.has, now);
     if (names.filter((name) => name.endsWith('.cache') && !own.has(name)).length > caches.length)
       names = readdirSync(this.#events);
-    const leases = [...own.leases, ...entries.leases];
-    entries.leftovers = [
+    const notes = this.#readNotes(names, now);
+    const all = [
+      ...own.caches,
       ...caches.flatMap(({ contents }) => [...contents.leftovers.values()]),
-      ...this.#readNotes(names, leases, now),
-      ...[...this.#unremovable.values()].flat().filter((leftover) => stillCounts(leftover, leases, now)),
+      ...notes.values(),
+      ...[...this.#unremovable.values()].flat(),
     ];
+    entries.leftovers = stillCounting(all, entries.leases, now);
+    for (const [name, note] of notes) if (!entries.leftovers.includes(note)) tryRemove(join(this.#events, name));
     return entries;
   }
 
@@ -131,19 +141,18 @@ export class Reader {
     }
   }
 
-  #readNotes(names: string[], leases: LeaseEntry[], now: Now): Leftover[] {
+  /** By name. */
+  #readNotes(names: string[], now: Now): Map<string, Leftover> {
+    const notes = new Map<string, Leftover>();
     const whole = new Map<string, Leftover>();
-    const notes = names.flatMap((name) => {
+    for (const name of names) {
       const path = join(this.#events, name);
       if (isSpentEvent(name, now.clockMs)) tryRemove(path);
       const named = noteNamed(name);
-      if (!named) return [];
-      const written = this.#notes.get(name) ?? this.#readNote(path);
+      const written = named && (this.#notes.get(name) ?? this.#readNote(path));
       if (written) whole.set(name, written);
-      if (stillCounts(written ?? named, leases, now)) return written ?? named;
-      tryRemove(path);
-      return [];
-    });
+      if (named) notes.set(name, written ?? named);
+    }
     this.#notes = whole;
     return notes;
   }
@@ -151,7 +160,9 @@ export class Reader {
   #readNote(path: string): Leftover | undefined {
     const file = this.#open(path);
     file?.close();
-    return file?.contents.leftovers.values().next().value;
+    const [leftover] = file?.contents.leftovers.values() ?? [];
+    // A cache counts for as long as its file is locked, and a note has no lock.
+    return leftover?.state === 'cached' ? undefined : leftover;
   }
 
   #removeDead(path: string, file: FollowedFile, now: Now): void {
@@ -163,15 +174,7 @@ export class Reader {
     if (!stillThere || this.#unremovable.has(path)) return;
 
     const { lease, leftovers } = file.contents;
-    const left = [...(lease ? returningFrom(lease, now) : []), ...leftovers.values()].map(
-      // An old baseline would pass off as returning all that outsiders have taken since.
-      (leftover): Leftover => ({
-        ...leftover,
-        state: 'returning',
-        endedAt: now,
-        grant: diedJustNow ? leftover.grant : null,
-      }),
-    );
+    const left = leftByDead(lease, [...leftovers.values()], now, diedJustNow);
     const uid = process.getuid?.() ?? 0;
     const removable = uid === 0 || uid === file.stats.uid;
     if (removable) for (const leftover of left) writeNote(this.#events, leftover);

@@ -2,17 +2,20 @@
 import type { Snapshot } from '../../probe/types';
 import { admit, type Decisions } from '../decide/admission';
 import { atWorst, isInDoubt, MOST_READINGS, sounderOf } from '../decide/confirmation';
+import type { Forecasts } from '../decide/forecasts';
 import type { HostState } from '../decide/state';
 import { hostState, type Observer } from '../host-state';
 import type { Ledger } from '../ledger/ledger';
 import type { LeasableDevice } from '../model/devices';
-import type { LeaseEntry, Waiter } from '../model/entries';
+import { isSameProcess, type LeaseEntry, type Waiter } from '../model/entries';
 import { newLease } from './claims';
 import { commitLeases } from './commit';
 
 export interface Round {
   ledger: Ledger;
   observer: Observer;
+  /** The pool's own, kept from round to round. */
+  forecasts: Forecasts;
   /** A fresh reading. `again` is true for one that is to confirm the last. */
   snapshot(again: boolean): Promise<Snapshot>;
   /** Whether the request is this pool's, and still waits as it did when it was read. */
@@ -34,33 +37,31 @@ export interface Outcome {
 }
 
 /** Throws, and grants nothing, if the ledger or the driver cannot be read. */
-export async function playRound({
-  ledger,
-  observer,
-  snapshot,
-  isOurs,
-  mayGrant,
-  onState,
-  grant,
-}: Round): Promise<Outcome> {
+export async function playRound(round: Round): Promise<Outcome> {
+  const { ledger, observer, forecasts, snapshot, isOurs, mayGrant, onState, grant } = round;
   const entries = ledger.read();
   const measure = async (again: boolean) => hostState(entries, await snapshot(again), observer);
   const oursIn = ({ granted }: Decisions) => granted.filter(({ waiter }) => isOurs(waiter));
 
   let state = await measure(false);
-  let decisions = admit(state);
+  const lapsed = forecasts.lapsed(state);
+  let decisions = admit(state, lapsed);
   if (mayGrant && oursIn(decisions).length > 0 && isInDoubt(state)) {
     const places = (made: Decisions) =>
       oursIn(made)
         .map(({ waiter, devices }) => [waiter.id, devices.map(({ id }) => id)])
         .join();
     const most =
-      places(admit(atWorst(state))) === places(decisions) ? MOST_READINGS.incidental : MOST_READINGS.decisive;
+      places(admit(atWorst(state), lapsed)) === places(decisions) ? MOST_READINGS.incidental : MOST_READINGS.decisive;
     for (let readings = 1; readings < most && isInDoubt(state); readings++)
       state = sounderOf(state, await measure(true));
-    decisions = admit(state);
+    decisions = admit(state, lapsed);
   }
 
+  forecasts.note(
+    decisions.granted.filter(({ waiter }) => !isSameProcess(waiter, observer)),
+    state,
+  );
   onState(state);
   const grants = oursIn(decisions).map(({ waiter, devices }) => ({ lease: newLease(waiter, devices, state), devices }));
   const leases = grants.map(({ lease }) => lease);

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf, type Warning } from '../../errors';
 import type { Snapshot } from '../../probe/types';
 import type { Decisions, Reason } from '../decide/admission';
+import { Forecasts } from '../decide/forecasts';
 import { describeOwnObstacle, wish } from '../decide/reasons';
 import { acquireTimeout, neverFits, queueFull } from '../decide/refusals';
 import type { HostState } from '../decide/state';
@@ -32,6 +33,7 @@ export class Scheduler {
   readonly #settings: SchedulerSettings;
   readonly #timer: PollTimer;
   readonly #callOnOthers: ReturnType<typeof caller>;
+  readonly #forecasts = new Forecasts();
   readonly #pending = new Map<string, PendingRequest>();
   /** The ids of the requests that no round has covered yet. */
   readonly #unseen = new Set<string>();
@@ -102,6 +104,7 @@ export class Scheduler {
         ledger,
         observer,
         mayGrant,
+        forecasts: this.#forecasts,
         snapshot: (again) => this.#snapshot(again, abandon.signal),
         isOurs: (waiter) => this.#pending.get(waiter.id)?.waiter === waiter,
         onState: (state) => {

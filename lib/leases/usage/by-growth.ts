@@ -24,10 +24,10 @@ export function referencesOf(shares: Share[], leftovers: Leftover[]): Reference[
 
 /** The least that leases and their leftovers hold without being listed. */
 export function growthSince({ baseline, pidNamespace }: Reference, now: Levels, here: string): number {
-  const unexplained = now.unexplainedBytes - baseline.unexplainedBytes;
-  // From another namespace other processes were visible, so the card's own total has to agree.
-  const outside = pidNamespace === here ? Infinity : now.outsideBytes - baseline.outsideBytes;
-  return Math.max(0, Math.min(unexplained, outside));
+  // From another namespace other processes were visible, so any outsider of that time may be unlisted here.
+  const unlistedBefore = pidNamespace === here ? baseline.unexplainedBytes : baseline.outsideBytes;
+  // A listed outsider that dies is unlisted until its memory is back, so the card's own total has to agree.
+  return Math.max(0, Math.min(now.unexplainedBytes - unlistedBefore, now.outsideBytes - baseline.outsideBytes));
 }
 
 /** At first a daemon's memory passes for returning. After that it is an outsider's, which older baselines lack. */

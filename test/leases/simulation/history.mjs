@@ -1,0 +1,108 @@
+// One random history of a host, and the two things that must hold in it: no job runs out of memory, and every request
+// that can be served is.
+import { GiB } from '../support/cards.mjs';
+import { latecomer, run, service, steps, stream } from './actors.mjs';
+import { dice, Fault, Machine, sum } from './machine.mjs';
+
+const STEP_MS = 500;
+const ARRIVAL_STEPS = 16;
+/** Far more than all the jobs of a history take, one after another. */
+const MOST_STEPS = 400;
+const HOUR_MS = 3_600_000;
+
+function cast(world) {
+  const { roll, machine } = world;
+  const anyShape = () => roll.pick(['tree', 'tree', 'orphan', 'runtime', 'nests']);
+  const arrivals = Array.from({ length: roll.int(2, 5) }, () => {
+    const kind = roll.pick(['job', 'job', 'job', 'large', 'service', 'service', 'unsized', 'resident']);
+    if (kind === 'service') return service(world);
+    if (kind === 'resident')
+      return run(world, { size: roll.int(2, 8), resident: true, shape: 'tree', lifeSteps: Infinity });
+    if (kind === 'unsized') return run(world, { shape: 'tree' });
+    const size = kind === 'large' ? roll.int(12, 24) : roll.int(2, 12);
+    const gpus = machine.cards.length > 1 && roll.chance(0.2) ? 2 : 1;
+    const shape = gpus > 1 ? 'tree' : anyShape();
+    return run(world, { size, gpus, priority: roll.pick([0, 0, 1]), shape });
+  });
+  const later = function* (actor, wait = roll.int(0, ARRIVAL_STEPS - 1)) {
+    yield* steps(wait);
+    yield* actor;
+  };
+  const streamShape = roll.pick(['tree', 'runtime']);
+  const streams = Array.from({ length: roll.chance(0.15) ? 4 : 0 }, (_, lane) =>
+    later(stream(world, streamShape), 2 * lane),
+  );
+  return { arrivals: [...arrivals.map((actor) => later(actor)), later(latecomer(world), ARRIVAL_STEPS)], streams };
+}
+
+/** Whether a request would fit beside all that is not going to end. */
+function canBeServed({ machine, ledger, clients, hasDaemons }, { waiter, size }) {
+  if (waiter.parentId !== null) return true;
+  const held = [...clients].flatMap((each) => each.held ?? []).map(({ lease }) => lease);
+  const staying = [...ledger.read().leases.filter(({ resident }) => resident), ...held];
+  const fits = machine.cards.filter(({ size: capacity, mode }, index) => {
+    const there = staying.filter(({ holdings }) =>
+      holdings.some(({ deviceId }) => deviceId.startsWith(`GPU-${index}`)),
+    );
+    const cached = machine.usedOn(index, ({ lingers }) => lingers);
+    if (mode === 'prohibited' || (size === undefined && there.length > 0)) return false;
+    if (mode === 'exclusive-process' && cached + there.length > 0) return false;
+    // Where a lease's memory cannot be told from what is under no lease, that lease counts twice.
+    const hasOutsider = machine.usedOn(index, ({ outsider }) => outsider) > 0;
+    const hasService = [...clients].some(({ process }) => process.lingers);
+    const inDoubt =
+      machine.sight !== 'all' && (hasDaemons || hasService || (hasOutsider && machine.sight === 'own container'));
+    const reserved = sum(there, ({ reservation }) => (reservation.bytes / GiB) * (inDoubt ? 2 : 1));
+    return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved >= (size ?? 2);
+  });
+  return fits.length >= waiter.gpus;
+}
+
+/** Resolves with how many requests were served. Rejects with a `Fault` whose `log` is the history. */
+export async function playHistory(core, seed) {
+  const roll = dice(seed);
+  const machine = new Machine(roll);
+  const world = {
+    core,
+    roll,
+    machine,
+    ledger: new core.MemoryLedger(machine.clock),
+    devices: core.leasableDevices(machine.snapshot({})),
+    clients: new Set(),
+    requestCount: 0,
+    serviceCount: 0,
+    failureRate: roll.pick([0, 0, 0.1]),
+    hasDaemons: roll.chance(0.15),
+    /** Processes that may free their memory at any instant. */
+    fickle: new Set(),
+    /** Between the driver's two calls. */
+    tear() {
+      for (const process of world.fickle)
+        if (roll.chance(0.3)) for (const index of machine.cards.keys()) machine.use(process, index, 0);
+    },
+  };
+  const jumpsAt = roll.chance(0.3) ? roll.int(1, 20) : -1;
+  const outsiderEndsAt = machine.sight === 'all' ? roll.int(2, 40) : -1;
+  let { arrivals, streams } = cast(world);
+  const waiting = () => [...world.clients].flatMap(({ requests }) => [...requests.values()]);
+  const due = () => waiting().filter((request) => request.waiter.label !== 'stream' && canBeServed(world, request));
+  const isBusy = () => world.ledger.read().leases.some(({ resident, label }) => !resident && label !== 'stream');
+
+  try {
+    for (let step = 0, idle = 0; idle < 3; step++) {
+      if (step === jumpsAt) machine.wallOffsetMs += roll.pick([-HOUR_MS, -HOUR_MS, HOUR_MS]);
+      arrivals = arrivals.filter((actor) => !actor.next().done);
+      for (const each of streams) each.next();
+      for (const client of world.clients) if (client.requests.size > 0 && roll.chance(0.8)) await client.look();
+      machine.pass(STEP_MS);
+      if (step === outsiderEndsAt) machine.endOutsiders();
+
+      const unserved = step > ARRIVAL_STEPS ? due() : [];
+      if (step >= MOST_STEPS && unserved.length > 0) throw new Fault(`${unserved[0].waiter.id} was never served`);
+      idle = step > ARRIVAL_STEPS && unserved.length === 0 && (!isBusy() || step >= MOST_STEPS) ? idle + 1 : 0;
+    }
+  } catch (error) {
+    throw Object.assign(error, { message: `seed ${seed}: ${error.message}`, log: machine.log, world });
+  }
+  return world.requestCount - waiting().length;
+}
