@@ -19,6 +19,7 @@ export const CHAOS = 'test/leases/chaos.test.mjs';
 
 /** Left to `npm run test:slow`: other platforms, the packed package, and what compiles or runs at length. */
 export const SLOW = [
+  'test/leases/simulation/undone.test.mjs',
   'test/{platforms,package}/**/*.test.mjs',
   'test/**/sanitizers.test.mjs',
   'test/native/memory.test.mjs',

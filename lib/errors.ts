@@ -9,6 +9,7 @@ export type ErrorCode =
   | 'QUEUE_FULL'
   | 'POOL_CLOSED'
   | 'LEASE_RELEASED'
+  | 'RESIZE_DEADLOCK'
   | 'LEDGER_UNAVAILABLE'
   | 'LIMIT_UNAVAILABLE'
   | 'SPAWN_FAILED'

@@ -10,6 +10,7 @@ export type {
   LeaseRequest,
   LeaseStatus,
   LeaseUsage,
+  Placement,
   PoolOptions,
   PoolStatus,
   Standing,

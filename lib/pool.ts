@@ -1,6 +1,6 @@
 import type { SpawnOptions } from 'node:child_process';
 import { VramkitError } from './errors';
-import type { Lease, LeasedProcess, LeaseRequest, OpenPool, PoolOptions, PoolStatus } from './leases/index';
+import type { Lease, LeasedProcess, LeaseRequest, OpenPool, PoolOptions, PoolStatus, Terms } from './leases/index';
 import type { Device } from './probe/types';
 
 /** Hands out GPU memory, in step with every other pool and `vramkit run` on the host. */
@@ -46,9 +46,20 @@ export class GpuPool {
     return this.#pool.status();
   }
 
-  /** For one of many jobs that never wait for each other. @internal */
-  acquireIndependent(request: LeaseRequest): Promise<Lease> {
-    return this.#pool.acquire(request, { independent: true });
+  /** @internal */
+  acquireWith(request: LeaseRequest, terms: Terms): Promise<Lease> {
+    return this.#pool.acquire(request, terms);
+  }
+
+  /** @internal */
+  spawnWith(
+    request: LeaseRequest,
+    command: string,
+    args: readonly string[],
+    spawnOptions: SpawnOptions,
+    terms: Terms,
+  ): Promise<LeasedProcess> {
+    return this.#pool.spawn(request, command, args, spawnOptions, terms);
   }
 
   /** What a request would find on each of its devices. @internal */

@@ -2,12 +2,13 @@
 export { limitLease } from './job/lease';
 export { limitsByDefault } from './job/limit';
 export type { Cancellation, JobControl } from './job/spawn';
+export type { Terms } from './job/terms';
 export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';
 export { type LeasableDevice, leasableDevices } from './model/devices';
 export { LONGEST_LABEL, sum } from './model/entries';
 export { noDevices, visibleDevices } from './model/selection';
 export { type OpenPool, openPool } from './open-pool';
-export { checkLabel, checkPoolOptions, checkPriority, checkScope, checkVram } from './options';
+export { checkLabel, checkPlacement, checkPoolOptions, checkPriority, checkScope, checkVram } from './options';
 export type { SizeChoice } from './queue/auto-size';
 export { Deadline } from './queue/deadline';
 export { hostStatus, measureRoom } from './report/onlooker';

@@ -8,12 +8,14 @@ import type { Device, Snapshot } from '../probe/types';
 import { numberingNotices, outOfServiceNotices, outsiderNotices } from './decide/notices';
 import { readHost, thisProcess } from './host-state';
 import { isNamedByIndex } from './job/environment';
+import { Evictions } from './job/evictions';
 import { RecordedJob } from './job/history';
 import { HeldLease, type LeaseContext } from './job/lease';
 import { limitWish } from './job/limit';
 import { needsSampling, ProcessCache } from './job/process-cache';
 import { Sampler } from './job/sampler';
 import { type JobControl, spawnUnder } from './job/spawn';
+import { evictionOf, type Terms } from './job/terms';
 import { confineVulkan, usesGgmlVulkan } from './job/vulkan';
 import { openLedger } from './ledger/open';
 import { cudaCards, type LeasableDevice } from './model/devices';
@@ -57,7 +59,6 @@ export class OpenPool {
   readonly #firstSnapshot: Snapshot;
   readonly #leasable: LeasableDevice[];
   readonly #context: LeaseContext;
-  readonly #scheduler: Scheduler;
   readonly #held = new Set<HeldLease>();
   #closed = false;
 
@@ -79,14 +80,7 @@ export class OpenPool {
       warn,
     });
     const host = { ledger, probe, observer: thisProcess(settings.settleMs) };
-    this.#context = {
-      ...host,
-      settings,
-      warn,
-      sampler: new Sampler(host),
-      onRelease: (held) => this.#held.delete(held),
-    };
-    this.#scheduler = new Scheduler({
+    const scheduler = new Scheduler({
       ...host,
       poolId,
       firstSnapshot,
@@ -98,18 +92,24 @@ export class OpenPool {
         for (const notice of outOfServiceNotices(ours)) warn(notice);
       },
     });
+    this.#context = {
+      ...host,
+      settings,
+      warn,
+      scheduler,
+      sampler: new Sampler(host),
+      evictions: new Evictions(ledger, warn),
+      onRelease: (held) => this.#held.delete(held),
+    };
   }
 
-  /** `independent` says that no lease of this process waits for this one. */
-  async acquire(request?: LeaseRequest, { independent = false } = {}): Promise<Lease> {
-    return (
-      await this.#acquire(request, { takenBy: 'acquire', ...(independent && { enclosingIds: [], callerPids: [] }) })
-    ).lease;
+  async acquire(request?: LeaseRequest, terms: Terms = {}): Promise<Lease> {
+    return (await this.#acquire(request, 'acquire', terms)).lease;
   }
 
   async use<T>(request: LeaseRequest | undefined, job: (lease: Lease) => T | Promise<T>): Promise<T> {
     callback()(job, 'job');
-    const held = await this.#acquire(request, { takenBy: 'use' });
+    const held = await this.#acquire(request, 'use', {});
     try {
       return await withinLease(held.lease.id, () => job(held.lease));
     } finally {
@@ -131,7 +131,7 @@ export class OpenPool {
     const { vram, key = keyOf(command, args, options.cwd) } = checkRequest(request, 'request');
     const { simulated } = this.#firstSnapshot;
     const recorded = new RecordedJob(key, vram === 'auto', control, { ...this.#context, simulated });
-    const held = await this.#acquire(request, { takenBy: 'spawn' }, recorded.autoSize);
+    const held = await this.#acquire(request, 'spawn', control, recorded.autoSize);
     try {
       const inherited = options.env ?? process.env;
       const env = { ...inherited, ...held.environment(inherited) };
@@ -162,13 +162,14 @@ export class OpenPool {
 
   async close(): Promise<void> {
     this.#closed = true;
-    this.#scheduler.refuseAll(poolClosed());
+    this.#context.scheduler.refuseAll(poolClosed());
     for (const held of [...this.#held]) held.release();
   }
 
   #acquire(
     given: LeaseRequest | undefined,
-    how: Pick<Origin, 'takenBy'> & Partial<Origin>,
+    takenBy: Origin['takenBy'],
+    terms: Terms,
     resizer?: Resizer,
   ): Promise<HeldLease> {
     return new Promise((resolve, refuse) => {
@@ -183,7 +184,7 @@ export class OpenPool {
       } = request;
       if (enforce && !request.vram)
         throw new VramkitError('INVALID_OPTION', 'request.enforce needs a size to enforce. Add vram.');
-      if (how.takenBy !== 'spawn' && (request.vram === 'auto' || request.key))
+      if (takenBy !== 'spawn' && (request.vram === 'auto' || request.key))
         throw new VramkitError(
           'INVALID_OPTION',
           "request.key and vram: 'auto' are for pool.spawn, which sees a job from start to end. Give a size.",
@@ -198,12 +199,15 @@ export class OpenPool {
       const origin = {
         poolId: this.#id,
         parentId: parentLeaseId(),
-        enclosingIds: enclosingLeaseIds(),
-        callerPids: callerPids(),
-        ...how,
+        takenBy,
+        enclosingIds: terms.independent ? [] : enclosingLeaseIds(),
+        callerPids: terms.independent ? [] : callerPids(),
+        eviction: evictionOf(request.onEvict !== undefined, terms),
       };
-      const waiter = newWaiter(request, wanted, origin, settings, observer);
-      this.#scheduler.submit({
+      const { backfillMs = settings.backfillMs } = terms;
+      const made = newWaiter(request, wanted, origin, { ...settings, backfillMs }, observer);
+      const waiter = { ...made, ...terms.place };
+      this.#context.scheduler.submit({
         waiter: resizer?.resize(waiter) ?? waiter,
         resizer,
         timeoutMs,
@@ -212,10 +216,12 @@ export class OpenPool {
         refuse,
         grant: (entry, devices, state) => {
           const held = new HeldLease(
-            { entry, devices, askedAt: waiter.since, enforce, driver: this.#firstSnapshot },
+            { entry, devices, waiter, askedAt: made.since, enforce, driver: this.#firstSnapshot },
             this.#context,
           );
           this.#held.add(held);
+          const onEvict = () => (terms.preemption ? held.preempt(terms.preemption) : request.onEvict?.(held.lease));
+          if (entry.eviction) this.#context.evictions.add(entry.id, { onEvict, onWanted: terms.onWanted });
           if (needsSampling(entry, state)) void held.follow();
           try {
             if (limit) held.startLimit(limit);

@@ -17,13 +17,14 @@ import { parseSize } from '../options/size';
 import { checkProbe } from '../probe/check-probe';
 import { checkDeviceName } from '../probe/device-names';
 import { LONGEST_LABEL } from './model/entries';
-import type { Standing } from './types';
+import type { Lease, Standing } from './types';
 
 const limit = orInfinity(integer(1));
 const span = orInfinity(number(0, Number.MAX_SAFE_INTEGER));
 const devices = arrayOf(checkDeviceName);
 
 export const checkScope = oneOf(['auto', 'host', 'process']);
+export const checkPlacement = oneOf(['pack', 'spread']);
 export const checkPriority = number(-Number.MAX_SAFE_INTEGER, Number.MAX_SAFE_INTEGER);
 export const checkLabel = satisfying<string>(
   `text of at most ${LONGEST_LABEL} characters`,
@@ -42,6 +43,7 @@ export const checkPoolOptions = object({
   backfillMs: span,
   settleMs: span,
   indices: boolean,
+  placement: checkPlacement,
   scope: checkScope,
   probe: checkProbe,
   onWarning: callback<(warning: Warning) => void>(),
@@ -56,6 +58,8 @@ export const checkRequest = object({
   devices,
   priority: checkPriority,
   resident: boolean,
+  placement: checkPlacement,
+  onEvict: callback<(lease: Lease) => unknown>(),
   enforce: boolean,
   limit: satisfying<boolean | 'count'>(
     "true, false or 'count'",
@@ -66,6 +70,8 @@ export const checkRequest = object({
   signal,
   onWait: callback<(standing: Standing) => void>(),
 });
+
+export const checkResizeOptions = object({ timeoutMs: span, signal });
 
 export type PoolSettings = ReturnType<typeof checkPoolOptions>;
 export type CheckedRequest = ReturnType<typeof checkRequest>;

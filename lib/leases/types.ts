@@ -3,6 +3,8 @@ import type { Warning } from '../errors';
 import type { Size } from '../options/size';
 import type { Device, Probe, Snapshot } from '../probe/types';
 
+export type Placement = 'pack' | 'spread';
+
 export interface PoolOptions {
   /** Indices or UUIDs. Default: those that `CUDA_VISIBLE_DEVICES` leaves. */
   devices?: (number | string)[];
@@ -29,6 +31,8 @@ export interface PoolOptions {
   settleMs?: number;
   /** Name cards in `lease.env` by index, for programs that cannot read UUIDs. Default: false. */
   indices?: boolean;
+  /** `pack` takes the card that fits most tightly, and `spread` the freest. Default: `pack`. */
+  placement?: Placement;
   /** Whose leases count. Default: `auto`, the host's where its ledger works; this process's when given a `probe`. */
   scope?: 'auto' | 'host' | 'process';
   probe?: Probe;
@@ -52,6 +56,13 @@ export interface LeaseRequest {
   priority?: number;
   /** A server that is not expected to end, so no card is drained for its memory. Default: false. */
   resident?: boolean;
+  /** Default: the pool's. */
+  placement?: Placement;
+  /**
+   * Makes the lease evictable. Called while it is idle, when a waiter of the same or a higher priority needs its room.
+   * Free the memory, then release or shrink the lease. After 5 s it is passed over.
+   */
+  onEvict?: (lease: Lease) => unknown;
   /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
   enforce?: boolean;
   /**
@@ -91,6 +102,13 @@ export interface Lease extends AsyncDisposable {
   attach(pid: number): Promise<void>;
   /** The job has taken all that it will, so nothing more is held back for it. */
   markAllocated(): Promise<void>;
+  /**
+   * Changes `vramBytes`. Shrinking is at once, though not below what is in use. Growing waits like a request on the
+   * lease's own devices, and leaves the lease as it was if it fails. Calls take effect in the order they were made.
+   */
+  resize(size: Size, options?: { timeoutMs?: number; signal?: AbortSignal }): Promise<void>;
+  /** Only an idle lease is evicted. A lease starts busy. The change holds from the call on. */
+  setIdle(idle: boolean): Promise<void>;
   /** What the job has on its devices now. */
   usage(): Promise<LeaseUsage>;
   /**
@@ -154,6 +172,11 @@ interface ClaimStatus {
 export interface LeaseStatus extends ClaimStatus {
   /** The lease whose reservation it draws on. */
   parentId: string | null;
+  idle: boolean;
+  /** It has `onEvict`, or is from `run --preemptible`. */
+  evictable: boolean;
+  /** The id of the waiter that has asked it to leave. */
+  askedToLeaveFor: string | null;
   devices: {
     /** Its UUID; failing that its PCI bus id, then `index:N`. */
     id: string;

@@ -17,6 +17,8 @@ export const CATALOGUE = {
   gpu_held_back_bytes: 'The part of the reservations that is not allocated yet, and so still shows as free.',
   lease_reservation_bytes: 'What the leases of one label and user have reserved on a device.',
   lease_used_bytes: 'What the processes of those leases have allocated there.',
+  lease_idle_bytes: 'What the idle ones among those leases reserve.',
+  lease_asked_to_leave: 'Leases that have been asked to leave, by the waiter that asked.',
   leases: 'Leases on the host.',
   waiters: 'Requests that wait for room.',
   waiting_bytes: 'What the waiting requests ask for, over all their devices.',

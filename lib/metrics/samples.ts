@@ -1,5 +1,5 @@
 // From a reading to the figures that it holds. Pure.
-import { type LeaseStatus, leasableDevices, type PoolStatus, sum } from '../leases/index';
+import { type LeaseStatus, leasableDevices, type PoolStatus, sum, type WaiterStatus } from '../leases/index';
 import type { Device } from '../probe/types';
 import { formatCudaVersion } from '../text/quantities';
 import type { MetricName } from './catalogue';
@@ -26,9 +26,9 @@ function* deviceSamples({ memory, telemetry }: Device, labels: Labels): Iterable
   yield ['gpu_power_watts', telemetry?.powerWatts ?? null, labels];
 }
 
-function* unitSamples(key: string, labels: Labels, leases: LeaseStatus[]): Iterable<Sample> {
+function* unitSamples(key: string, labels: Labels, leases: LeaseStatus[], waiting: WaiterStatus[]): Iterable<Sample> {
   for (const name of ['gpu_leases', 'gpu_reservation_bytes', 'gpu_held_back_bytes'] as const) yield [name, 0, labels];
-  for (const { label, user, vramBytes, devices } of leases) {
+  for (const { label, user, vramBytes, devices, idle, askedToLeaveFor } of leases) {
     const share = devices.find(({ id }) => id === key);
     if (!share) continue;
     yield ['gpu_leases', 1, labels];
@@ -37,6 +37,10 @@ function* unitSamples(key: string, labels: Labels, leases: LeaseStatus[]): Itera
     // By label and user, not by id: a series for every short job would swamp the database.
     yield ['lease_reservation_bytes', vramBytes, { ...labels, label, user }];
     yield ['lease_used_bytes', share.estimated ? null : share.usedBytes, { ...labels, label, user }];
+    yield ['lease_idle_bytes', idle ? vramBytes : 0, { ...labels, label, user }];
+    const asker = askedToLeaveFor && waiting.find(({ id }) => id === askedToLeaveFor);
+    if (asker)
+      yield ['lease_asked_to_leave', 1, { ...labels, label, user, for_label: asker.label, for_user: asker.user }];
   }
 }
 
@@ -46,7 +50,7 @@ function* ledgerSamples(status: PoolStatus, nowMs: number): Iterable<Sample> {
   // A nested lease lives within its parent's reservation.
   const leases = status.leases.filter(({ parentId }) => parentId === null || !ids.has(parentId));
   for (const { id: key, card, device } of leasableDevices(status))
-    yield* unitSamples(key, labelsOf(card, device), leases);
+    yield* unitSamples(key, labelsOf(card, device), leases, waiting);
   yield ['leases', leases.length];
   yield ['waiters', waiting.length];
   yield ['waiting_bytes', sum(waiting, ({ vramBytes, gpus }) => vramBytes * gpus)];

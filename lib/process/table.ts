@@ -33,8 +33,9 @@ const GONE_OR_HIDDEN = ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'];
 
 let namespace: string | undefined;
 
-/** Running out of descriptors must not read as "no such process". */
+/** Reads from /proc, which only Linux has. Running out of descriptors must not read as "no such process". */
 function orNull<T>(read: () => T): T | null {
+  if (process.platform !== 'linux') return null;
   try {
     return read();
   } catch (error) {

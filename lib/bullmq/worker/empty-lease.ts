@@ -1,3 +1,4 @@
+import { VramkitError } from '../../errors';
 import type { LeaseEnd } from '../../leases/index';
 import type { JobLease } from '../types';
 
@@ -28,6 +29,13 @@ export function emptyLease(): JobLease {
     env: { CUDA_VISIBLE_DEVICES: '-1', VRAMKIT_LEASE: '' },
     attach: nothingToDo,
     markAllocated: nothingToDo,
+    async resize() {
+      throw new VramkitError(
+        'INVALID_OPTION',
+        'a job that needs no VRAM has no device to grow on. Give the job a `vram`.',
+      );
+    },
+    setIdle: nothingToDo,
     usage: async () => ({ usedBytes: null, source: null, devices: [] }),
     ended,
     release,

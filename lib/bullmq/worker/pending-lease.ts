@@ -34,7 +34,10 @@ export class PendingLease {
         if (!signal.aborted) onRefusal(error);
         this.withdraw();
       };
-      const acquiring = pool.acquireIndependent({ ...request, timeoutMs: Infinity, signal, onWait: () => answer() });
+      const acquiring = pool.acquireWith(
+        { ...request, timeoutMs: Infinity, signal, onWait: () => answer() },
+        { independent: true },
+      );
       void acquiring.then(granted, refused).finally(answer);
     });
   }

@@ -5,6 +5,7 @@ import { checkKey, type JobRecord, keyOf } from '../../history/index';
 import { prepareOutput } from '../../leak/files/output-file';
 import {
   checkLabel,
+  checkPlacement,
   checkPriority,
   checkScope,
   checkVram,
@@ -42,6 +43,9 @@ interface Flags {
   minFree?: number;
   label?: string;
   resident?: boolean;
+  preemptible?: boolean;
+  grace?: number;
+  placement?: PoolOptions['placement'];
   indices?: boolean;
   scope: PoolOptions['scope'];
   enforce?: boolean;
@@ -51,6 +55,8 @@ interface Flags {
 
 /** A reason holds figures that change all the time. */
 const REPEAT_REASON_MS = 60_000;
+
+const DEFAULT_GRACE_MS = 30_000;
 
 /** These warnings are the news of the run itself. */
 const ABOUT_THE_JOB = ['LEASE_OUTGROWN', 'CANNOT_ENFORCE', 'USAGE_UNREADABLE'];
@@ -106,6 +112,11 @@ export function define(command: Command): void {
       checkLabel(text, '--label'),
     )
     .option('--resident', 'a server that is not expected to end')
+    .option('--preemptible', 'end the job for one of higher priority, and queue it again')
+    .option('--grace <duration>', 'with --preemptible: from SIGTERM to SIGKILL (default: 30s)', durationFlag('--grace'))
+    .option('--placement <how>', 'pack: the tightest fit (default); spread: the freest GPU', (how) =>
+      checkPlacement(how, '--placement'),
+    )
     .option('--indices', 'put indices in CUDA_VISIBLE_DEVICES, not UUIDs')
     .option(
       '--scope <scope>',
@@ -170,6 +181,8 @@ async function runJob(
   if (flags.limit && !vram)
     throw new VramkitError('INVALID_OPTION', '--limit needs a size to hold the job to. Add --vram.');
   if (retries > 0 && !vram) throw new VramkitError('INVALID_OPTION', '--retries needs a size to raise. Add --vram.');
+  if (flags.grace !== undefined && !flags.preemptible)
+    throw new VramkitError('INVALID_OPTION', '--grace is for a job that can be preempted. Add --preemptible.');
   const interrupted = new AbortController();
   const nohup = isUnderNohup();
   const signals = relaySignals((signal) => interrupted.abort(signal), nohup ? ['SIGHUP'] : []);
@@ -193,6 +206,7 @@ async function runJob(
       gpus,
       priority,
       resident,
+      placement: flags.placement,
       enforce,
       limit: flags.limit,
       label,
@@ -208,7 +222,8 @@ async function runJob(
     const control = { ...signals, adopted, beforeStart, onSize };
     const start = (attempt: JobControl) =>
       pool.spawn(request, program, words, { stdio: 'inherit' }, { ...control, ...attempt });
-    return await runAttempts({ start, signals, retries, quiet, onRecord });
+    const graceMs = flags.preemptible ? (flags.grace ?? DEFAULT_GRACE_MS) : undefined;
+    return await runAttempts({ graceMs, start, signals, retries, quiet, onRecord });
   } catch (error) {
     if (!interrupted.signal.aborted) throw error;
     return statusOfSignal(interrupted.signal.reason);

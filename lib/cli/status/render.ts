@@ -99,16 +99,22 @@ function claimCells(
   return `${cell(label ?? '-', width)} ${cell(user ?? '-', 9)} ${String(pid ?? '-').padStart(7)} ${formatDuration(Math.max(0, nowMs - sinceMs)).padStart(8)} ${reserved}`;
 }
 
-function leaseLines(leases: LeaseStatus[], nowMs: number, paint: Paint): string[] {
+function leaseLines({ leases, waiting }: PoolStatus, nowMs: number, paint: Paint): string[] {
   if (leases.length === 0) return [];
-  const rows = leases.flatMap((lease) =>
-    lease.devices.map(({ label, usedBytes, estimated }) => {
+  const rows = leases.flatMap((lease) => [
+    ...lease.devices.map(({ label, usedBytes, estimated }) => {
       const used = usedBytes === null ? '-' : `${estimated ? '~' : ''}${formatBytes(usedBytes)}`;
       const where = label?.replace('GPU ', '').replace(' slice ', '.') ?? '?';
-      const note = lease.parentId ? 'nested' : lease.resident ? 'resident' : '';
+      const note = lease.idle ? 'idle' : lease.parentId ? 'nested' : lease.resident ? 'resident' : '';
       return `  ${cell(where, 4)} ${claimCells(lease, nowMs, 14)} ${used.padStart(10)} ${note}`;
     }),
-  );
+    ...waiting
+      .filter(({ id }) => id === lease.askedToLeaveFor)
+      .flatMap(({ position, label }) =>
+        wrap(printable(`asked to leave for ${label ? `"${label}", ` : ''}number ${position} in the queue`), 7),
+      )
+      .map((line) => paint('dim', line)),
+  ]);
   return [
     '',
     paint('bold', 'Leases'),
@@ -140,7 +146,7 @@ export function renderStatus(status: PoolStatus, nowMs: number, paint: Paint, al
   return [
     heading(status, paint),
     ...status.devices.flatMap((card) => ['', ...cardLines(card, units, status.leases, paint)]),
-    ...leaseLines(status.leases, nowMs, paint),
+    ...leaseLines(status, nowMs, paint),
     ...queueLines(status.waiting, all ? Infinity : MOST_WAITERS, nowMs, paint),
     ...status.warnings.flatMap(({ message }) => ['', ...wrap(printable(`warning: ${message}`), 0)]),
   ]

@@ -1,7 +1,8 @@
 // From who uses what to how much must be held back, and how much waiting would bring. Pure.
 import type { DeviceMemory } from '../../probe/types';
-import { type Baseline, ceilingOf, isSameProcess, NOISE_BYTES, sum } from '../model/entries';
+import { type Baseline, ceilingOf, isSameProcess, NOISE_BYTES, type Requester, sum } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
+import type { ListedProcess } from '../usage/listed-processes';
 import { findUsage, isSettling, type MemoryUsage, type MemoryView } from '../usage/memory-usage';
 import { isMeasured, type Share } from '../usage/shares';
 
@@ -43,8 +44,8 @@ export function computeAccount(
   const { shares, levels, claimedBytes } = usage;
 
   for (const share of shares) {
-    const credit = isSettling(share, view) ? 0 : share.usedBytes;
-    share.heldBackBytes = isAllocated(share) ? 0 : Math.max(0, reserved(share) - credit);
+    share.creditBytes = isSettling(share, view) ? 0 : share.usedBytes;
+    share.heldBackBytes = isAllocated(share) ? 0 : Math.max(0, reserved(share) - share.creditBytes);
   }
   // The list and the total are two calls. If the list has more, someone freed memory in between, and may want it again.
   const creditBytes = sum(shares, (share) => (isAllocated(share) ? 0 : reserved(share) - share.heldBackBytes));
@@ -91,14 +92,20 @@ function unconfirmed(usage: MemoryUsage, { inUseBytes, observer }: MemoryView): 
  * What may go when the leases do. This decides only who waits, never who starts, so it needs no evidence: a process
  * outside a job's tree (`run -- docker run`) is presumed to be the job's if it came with it.
  */
-function presume(usage: MemoryUsage, { unified }: MemoryView) {
+function presume(usage: MemoryUsage, { unified, observer }: MemoryView) {
   const { shares, levels, references, returningAtMostBytes } = usage;
   const untied = shares.filter((share) => !isMeasured(share));
   const ceilings = (group: Share[]) => sum(group, ({ lease }) => ceilingOf(lease));
   const passing = (group: Share[]) => group.filter(({ lease }) => !lease.resident);
   const residents = (group: Share[]) => group.filter(({ lease }) => lease.resident);
 
-  const lastFloor = references.at(-1)?.baseline.floorBytes ?? levels.outsideBytes - levels.unexplainedBytes;
+  const reference = references.at(-1);
+  const lastFloor = reference
+    ? Math.min(
+        reference.baseline.floorBytes,
+        olderThanJobs(usage, untied, observer) + levels.unexplainedBytes - usage.claimedBytes,
+      )
+    : levels.outsideBytes - levels.unexplainedBytes;
   let left = Math.max(usage.claimedBytes, levels.outsideBytes - lastFloor);
   let presumedBytes = 0;
   const take = (most: number) => {
@@ -128,4 +135,12 @@ function presume(usage: MemoryUsage, { unified }: MemoryView) {
     returningBytes: returningBytes > NOISE_BYTES ? returningBytes : 0,
     gainBytes: sum(passing(measured), used) + passingBytes + returningBytes - residentsNeed,
   };
+}
+
+/** What the listed processes have that were there before any of these jobs. It shows when an outsider has left. */
+function olderThanJobs({ processes }: MemoryUsage, jobs: Share[], { pidNamespace }: Requester): number {
+  const roots = jobs.flatMap(({ lease }) => (lease.pidNamespace === pidNamespace ? lease.attached : []));
+  const firstTicks = Math.min(...roots.map(({ startTicks }) => startTicks ?? Infinity));
+  const isOlder = ({ visible, ancestry }: ListedProcess) => visible && (ancestry[0]?.startTicks ?? 0) < firstTicks;
+  return sum(processes.filter(isOlder), ({ usedBytes }) => usedBytes ?? 0);
 }

@@ -2,28 +2,28 @@
 import { isSlice, type LeasableDevice } from '../model/devices';
 import { type Claim, inQueueOrder, type LeaseEntry, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import { type Availability, availabilityWithin } from './availability';
-import { type Drain, planDrain } from './drain';
+import { without } from './availability';
+import { planDrain } from './drain';
+import { passedOver, planEviction } from './eviction';
+import { findDeadlock, leaseGrownBy, requestOf } from './growth';
 import { marginOf, type Obstacle, obstacleAt } from './obstacles';
+import { Scope } from './scope';
 import type { HostState } from './state';
 
+export type Refusal =
+  { code: 'never-fits'; largeEnough: number; parent: LeaseEntry | null } | { code: 'deadlock'; rivals: LeaseEntry[] };
+
 export type Reason =
-  | { code: 'never-fits'; largeEnough: number; parent: LeaseEntry | null }
   | { code: 'max-workers'; limit: number }
-  | { code: 'no-room'; obstacles: Map<string, Obstacle>; parent: LeaseEntry | null };
+  /** `victims` are the leases that must leave for it, where that would make it fit. */
+  | { code: 'no-room'; obstacles: Map<string, Obstacle>; parent: LeaseEntry | null; victims?: LeaseEntry[] };
 
 export interface Decisions {
   /** Grants to other processes' waiters are a forecast: they keep that room free until each takes its own. */
   granted: { waiter: Waiter; devices: LeasableDevice[] }[];
   /** Those who go on waiting, in queue order. */
   waiting: { waiter: Waiter; reason: Reason }[];
-  refused: { waiter: Waiter; reason: Reason }[];
-}
-
-/** What the waiters under one parent, or under none, compete for. */
-interface Scope {
-  offers: Map<string, Availability>;
-  drains: { waiter: Waiter; drain: Drain }[];
+  refused: { waiter: Waiter; reason: Refusal }[];
 }
 
 /** Goes through the queue in order, as if each grant took effect at once. No room is kept for those in `lapsed`. */
@@ -34,22 +34,24 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   const count = ({ poolId }: Claim) => heldByPool.set(poolId, (heldByPool.get(poolId) ?? 0) + 1);
   leases.forEach(count);
   const scopes = new Map<LeaseEntry | null, Scope>();
-  const decisions: Decisions = { granted: [], waiting: [], refused: [] };
+  const silent = leases.some(({ eviction }) => eviction) ? passedOver(state) : undefined;
   // A long queue is mostly alike requests, and until something changes they all get the same answer.
-  const answered = new Map<number, { waiter: Waiter; reason: Reason }>();
+  const answered = new Map<number, { waiter: Waiter; reason: Reason | Refusal }>();
 
-  function decide(waiter: Waiter): Reason | LeasableDevice[] {
-    const parent = state.nesting.parentOf(waiter);
-    const request = { waiter, parent };
-    const scope = scopes.get(parent) ?? { offers: availabilityWithin(parent, state), drains: [] };
+  function decide(waiter: Waiter): Reason | Refusal | LeasableDevice[] {
+    const request = requestOf(waiter, state, silent);
+    const { parent } = request;
+    const grown = leaseGrownBy(waiter, state);
+    const scope = scopes.get(parent) ?? new Scope(parent, state);
     scopes.set(parent, scope);
     const wanted = waiter.devices
       .flatMap((id) => scope.offers.get(id) ?? [])
-      .filter(({ device }) => waiter.gpus === 1 || !isSlice(device));
+      .filter(({ device }) => waiter.gpus === 1 || !isSlice(device))
+      .map((offer) => (grown ? without(offer, [grown], true) : offer));
     // Devices that this reading lacks: lost, or outside this container.
     const unseen = parent ? 0 : waiter.devices.filter((id) => !scope.offers.has(id)).length;
 
-    const asked = reservedBytes(waiter.reservation) + marginOf(request);
+    const asked = reservedBytes(request.waiter.reservation) + marginOf(request);
     const largeEnough = unseen + wanted.filter(({ memory }) => !memory || memory.capacityBytes >= asked).length;
     if (largeEnough < waiter.gpus) return { code: 'never-fits', largeEnough, parent };
     if (waiter.maxWorkers !== null && (heldByPool.get(waiter.poolId) ?? 0) >= waiter.maxWorkers) {
@@ -58,73 +60,76 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
 
     const obstacles = new Map<string, Obstacle>();
     for (const offer of wanted) {
-      const obstacle = obstacleAt(offer, request) ?? keptFor(offer, waiter, scope);
+      const obstacle = obstacleAt(offer, request) ?? scope.keptFor(offer, waiter);
       if (obstacle) obstacles.set(offer.device.id, obstacle);
     }
     const open = wanted.filter(({ device }) => !obstacles.has(device.id));
     if (open.length >= waiter.gpus) {
       if (lapsed?.has(waiter.id)) return [];
-      count(waiter);
+      if (!grown) count(waiter);
       answered.clear();
-      return take(open, waiter);
+      return scope.take(open, request, grown);
     }
 
-    const drain = planDrain(request, wanted, unseen, state);
-    const closesMore = drain?.devices.some((offer) => !scope.drains.some((each) => closes(each.drain, offer)));
-    if (drain && closesMore) {
-      scope.drains.push({ waiter, drain });
-      answered.clear();
+    if (silent || waiter.asks.length > 0) {
+      const offers = wanted
+        .filter((offer) => !scope.keptFor(offer, waiter))
+        .map((offer) => scope.afterEvictions(offer));
+      const plan = planEviction(request, offers, state);
+      if (plan) {
+        if (!lapsed?.has(waiter.id)) scope.reserve(plan, request, grown);
+        answered.clear();
+        return { code: 'no-room', obstacles, parent, victims: plan.victims };
+      }
     }
+    const drain = planDrain(request, wanted, unseen, state);
+    if (drain && scope.addDrain(waiter, drain)) answered.clear();
     return { code: 'no-room', obstacles, parent };
   }
 
-  const mayPass = (waiter: Waiter) =>
-    scopes.get(state.nesting.parentOf(waiter))?.drains.some(({ drain }) => drain.waitsFor(waiter)) ?? false;
-
+  const decisions: Decisions = { granted: [], waiting: [], refused: [] };
   for (const waiter of inQueueOrder(waiters)) {
     if (leaseIds.has(waiter.id)) continue; // granted, and not struck off the queue yet
     const size = reservedBytes(waiter.reservation);
     const earlier = answered.get(size);
-    const reason = earlier && areAlike(earlier.waiter, waiter) && !mayPass(waiter) ? earlier.reason : decide(waiter);
+    const isKnown =
+      earlier && areAlike(earlier.waiter, waiter) && !scopes.get(state.nesting.parentOf(waiter))?.awaits(waiter);
+    const reason = isKnown ? earlier.reason : decide(waiter);
     if (Array.isArray(reason)) decisions.granted.push({ waiter, devices: reason });
     else {
-      if (reason !== earlier?.reason) answered.set(size, { waiter, reason });
-      (reason.code === 'never-fits' ? decisions.refused : decisions.waiting).push({ waiter, reason });
+      if (!isKnown && !('victims' in reason)) answered.set(size, { waiter, reason });
+      if (reason.code === 'never-fits' || reason.code === 'deadlock') decisions.refused.push({ waiter, reason });
+      else decisions.waiting.push({ waiter, reason });
     }
   }
-  return decisions;
+  return refusingDeadlock(decisions, state);
 }
 
-const closes = (drain: Drain, { memory }: Availability) => drain.devices.some((each) => each.memory === memory);
-
-function keptFor(offer: Availability, waiter: Waiter, { drains }: Scope): Obstacle | null {
-  const keeping = drains.find(({ drain }) => closes(drain, offer) && !drain.waitsFor(waiter));
-  return keeping ? { kind: 'drained', forWaiter: keeping.waiter } : null;
-}
-
-/** A sized request takes the tightest fit, which keeps whole cards for large jobs. One with no size takes the freest. */
-function take(open: Availability[], waiter: Waiter): LeasableDevice[] {
-  const available = ({ memory }: Availability) => memory?.availableBytes ?? 0;
-  const tightestFirst = (a: Availability, b: Availability) => available(a) - available(b);
-  const freestFirst = (a: Availability, b: Availability) =>
-    available(b) - available(a) || a.holders.length - b.holders.length;
-  const best = open.toSorted(waiter.reservation.kind === 'sized' ? tightestFirst : freestFirst).slice(0, waiter.gpus);
-  for (const { memory, holders } of best) {
-    holders.push(waiter);
-    if (!memory) continue;
-    memory.availableBytes -= reservedBytes(waiter.reservation);
-    if (waiter.resident) memory.drainedBytes -= reservedBytes(waiter.reservation);
-  }
-  return open.filter((offer) => best.includes(offer)).map(({ device }) => device);
+function refusingDeadlock(decisions: Decisions, state: HostState): Decisions {
+  const growers = decisions.waiting.filter(({ waiter, reason }) => waiter.growth && !('victims' in reason));
+  const deadlock = findDeadlock(
+    growers.map(({ waiter }) => waiter),
+    state,
+  );
+  if (!deadlock) return decisions;
+  const { waiter, rivals } = deadlock;
+  return {
+    ...decisions,
+    waiting: decisions.waiting.filter((each) => each.waiter !== waiter),
+    refused: [...decisions.refused, { waiter, reason: { code: 'deadlock', rivals } }],
+  };
 }
 
 /** Whether two requests of one size differ only in who asked and when. The earlier is always decided first. */
 function areAlike(a: Waiter, b: Waiter): boolean {
-  // One pool has one margin, minFree, backfill time and maxWorkers.
+  // One pool has one margin, minFree and maxWorkers.
   return (
     a.poolId === b.poolId &&
+    !(a.growth || b.growth) &&
+    a.asks.length + b.asks.length === 0 &&
     a.reservation.kind === b.reservation.kind &&
     a.takenBy === b.takenBy &&
+    a.backfillMs === b.backfillMs &&
     a.parentId === b.parentId &&
     a.priority === b.priority &&
     a.workersPerDevice === b.workersPerDevice &&

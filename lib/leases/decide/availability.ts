@@ -14,6 +14,8 @@ export interface AvailableMemory {
   /** What a request without a size has to wait for. */
   returningBytes: number;
   account: Account;
+  /** Whether these are a parent lease's figures, and not the device's. */
+  isNested: boolean;
 }
 
 export interface Availability {
@@ -21,6 +23,8 @@ export interface Availability {
   /** Null where the memory is unknown. */
   memory: AvailableMemory | null;
   holders: Claim[];
+  /** Some holders are thought away, though the driver still shows their processes. */
+  vacated?: true;
 }
 
 const reserved = ({ reservation }: Claim) => reservedBytes(reservation);
@@ -58,7 +62,14 @@ function memoryWithin(
 ): AvailableMemory {
   const { capacityBytes, drainedBytes, freeBytes, heldBackBytes, returningBytes } = account;
   if (!parent)
-    return { account, capacityBytes, drainedBytes, returningBytes, availableBytes: freeBytes - heldBackBytes };
+    return {
+      account,
+      isNested: false,
+      capacityBytes,
+      drainedBytes,
+      returningBytes,
+      availableBytes: freeBytes - heldBackBytes,
+    };
 
   const wholeCard = lentBy(parent, state) === Infinity;
   // With the card to itself, a parent lends all that outsiders leave of it.
@@ -67,11 +78,36 @@ function memoryWithin(
   const missing = wholeCard ? 0 : Math.min(returningBytes, Math.max(0, heldBackBytes - freeBytes));
   return {
     account,
+    isNested: true,
     capacityBytes: wholeCard ? capacityBytes : lent,
     availableBytes: lent - sum(holders, reserved) - missing,
     drainedBytes:
       lent + (wholeCard ? returningBytes : 0) - sum(holders, (holder) => (holder.resident ? reserved(holder) : 0)),
     returningBytes: wholeCard ? returningBytes : missing,
+  };
+}
+
+/** How much more would be available without a holder. With `onlyCertain`, an estimate that is too early counts for nothing. */
+export function bytesHeldBy(holder: Claim, { account, isNested }: AvailableMemory, onlyCertain = false): number {
+  const share = isNested ? undefined : account.usage.shares.find(({ lease }) => lease === holder);
+  return share ? share.heldBackBytes + (onlyCertain ? share.creditBytes : share.usedBytes) : reserved(holder);
+}
+
+/** The device as it would be without some of its holders. */
+export function without(offer: Availability, leaving: Claim[], onlyCertain = false): Availability {
+  const { memory, holders } = offer;
+  const gone = holders.filter((holder) => leaving.includes(holder));
+  if (!memory || gone.length === 0) return offer;
+  const bytesOf = (claims: Claim[]) => sum(claims, (claim) => bytesHeldBy(claim, memory, onlyCertain));
+  return {
+    device: offer.device,
+    holders: holders.filter((holder) => !gone.includes(holder)),
+    vacated: true,
+    memory: {
+      ...memory,
+      availableBytes: memory.availableBytes + bytesOf(gone),
+      drainedBytes: memory.drainedBytes + bytesOf(gone.filter(({ resident }) => resident)),
+    },
   };
 }
 

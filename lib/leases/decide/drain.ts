@@ -21,6 +21,7 @@ export interface Drain {
 /** Whether `lease` may not end before `waiter` is served. `drainMs` is how long the drain has lasted. */
 function dependsOn(lease: LeaseEntry, waiter: Waiter, drainMs: number, now: Now): boolean {
   const [heldMs, waitedMs] = [msSince(lease.since, now), msSince(waiter.since, now)];
+  if (waiter.growth?.leaseId === lease.id) return true;
   // A lease that came late into the drain must last as long again before it lets another request in. So a process
   // that always holds one lease or another delays the drain by a few jobs' length, and not for ever.
   if (heldMs < drainMs - heldMs || waitedMs > heldMs) return false;
@@ -50,10 +51,12 @@ export function planDrain(
   function findAwaited(): Set<Waiter> {
     const inTheWay = state.nesting
       .childrenOf(parent)
-      .filter((lease) => !lease.resident && devices.some(({ holders }) => holders.includes(lease)));
+      .filter((lease) => (!lease.resident || lease.eviction) && devices.some(({ holders }) => holders.includes(lease)));
     const dependencies = inTheWay.map((lease) => ({
       lease,
-      waiters: state.entries.waiters.filter((other) => other !== waiter && dependsOn(lease, other, drainMs, state.now)),
+      waiters: state.entries.waiters.filter(
+        (other) => other.id !== waiter.id && dependsOn(lease, other, drainMs, state.now),
+      ),
     }));
     const stuck = new Set<Claim>(dependencies.flatMap(({ lease, waiters }) => (waiters.length > 0 ? lease : [])));
     const endsAnyway = isEnough(devices.filter((device) => couldGet(device, request, stuck)));

@@ -2,7 +2,7 @@
 import { type LeasableDevice, outOfService, takesOneProcess } from '../model/devices';
 import { type Claim, isInProcess, isSameProcess, type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import { type Availability, type AvailableMemory, workerLimit } from './availability';
+import { type Availability, type AvailableMemory, bytesHeldBy, without, workerLimit } from './availability';
 
 /** A request that names no size at all waits while less than this share of a card is free. */
 export const LEAST_FREE_SHARE = 0.05;
@@ -21,6 +21,8 @@ export type Obstacle =
 export interface Request {
   waiter: Waiter;
   parent: LeaseEntry | null;
+  /** The ids of the leases that were asked to leave, and did not. */
+  silent?: Set<string>;
 }
 
 export const marginOf = ({ waiter, parent }: Request) => (parent ? 0 : waiter.marginBytes);
@@ -57,13 +59,13 @@ function isOccupied({ device }: LeasableDevice, { account }: AvailableMemory, wa
 
 /** Whether the card takes one process, and that is another than the asker's. */
 export function takesNoOtherProcess(
-  { device, memory, holders }: Availability,
+  { device, memory, holders, vacated }: Availability,
   asker: Asker,
   parent: LeaseEntry | null,
 ): boolean {
   if (!memory || !takesOneProcess(device)) return false;
   if (holders.length > 0) return holders.some((holder) => areTwoProcesses(holder, asker));
-  return !parent && isOccupied(device, memory, asker);
+  return !parent && !vacated && isOccupied(device, memory, asker);
 }
 
 export function obstacleAt(offer: Availability, request: Request): Obstacle | null {
@@ -84,20 +86,32 @@ export function obstacleAt(offer: Availability, request: Request): Obstacle | nu
   return { kind, availableBytes: Math.max(0, availableBytes) };
 }
 
-/** Whether the device would take the request once all its leases had gone, but the residents and those in `staying`. */
-export function couldGet({ device, memory, holders }: Availability, request: Request, staying?: Set<Claim>): boolean {
+/** Whether a lease would leave if this waiter asked it to, now or once it is idle. */
+export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: Omit<Request, 'parent'>): boolean {
+  if (!eviction || silent?.has(id)) return false;
+  // vramkit 0.1 does not ask.
+  if (waiter.since.clockMs === null) return false;
+  return eviction.when === 'outranked' ? waiter.priority > priority : waiter.priority >= priority;
+}
+
+/** Whether the device would take the request once all its leases had gone, but those that do not end and those in `staying`. */
+export function couldGet(offer: Availability, request: Request, staying?: Set<Claim>): boolean {
+  const { waiter } = request;
+  // One that waits to be evicted does not end by itself.
+  const neverEnds = (holder: Claim) => holder.resident || (holder.eviction?.when ?? 'outranked') !== 'outranked';
+  const stays = (holder: Claim) => staying?.has(holder) || (neverEnds(holder) && !yieldsTo(holder, request));
+  const leavingResidents = offer.holders.filter((holder) => holder.resident && !stays(holder));
+  const { device, memory, holders, vacated } = without(offer, leavingResidents);
   if (!memory || outOfService(device)) return false;
-  const left = holders.filter((holder) => holder.resident || staying?.has(holder));
-  if (left.length >= workerLimit([...left, request.waiter])) return false;
+
+  const left = holders.filter(stays);
+  if (left.length >= workerLimit([...left, waiter])) return false;
   if (takesOneProcess(device)) {
-    const isTaken = holders.length + memory.returningBytes === 0 && isOccupied(device, memory, request.waiter);
-    if (isTaken || left.some((holder) => areTwoProcesses(holder, request.waiter))) return false;
+    const isTaken = !vacated && holders.length + memory.returningBytes === 0 && isOccupied(device, memory, waiter);
+    if (isTaken || left.some((holder) => areTwoProcesses(holder, waiter))) return false;
   }
   const hasNothingToGain = staying && left.length === holders.length && memory.account.returningBytes === 0;
   if (hasNothingToGain) return memory.availableBytes >= neededBytes(request, memory);
-  const usedBy = (holder: Claim) => memory.account.usage.shares.find(({ lease }) => lease === holder)?.usedBytes ?? 0;
-  const stayingBytes = sum(left, (holder) =>
-    holder.resident ? 0 : Math.max(reservedBytes(holder.reservation), usedBy(holder)),
-  );
+  const stayingBytes = sum(left, (holder) => (holder.resident ? 0 : bytesHeldBy(holder, memory)));
   return memory.drainedBytes - stayingBytes >= neededBytes(request, memory);
 }

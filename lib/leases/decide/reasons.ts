@@ -14,7 +14,8 @@ export function who({ label, user, pid, pidNamespace }: Claim, { observer }: Hos
 }
 
 /** What it asks for, without the margin. */
-export function wish({ reservation, gpus }: Waiter): string {
+export function wish({ reservation, gpus, growth }: Waiter): string {
+  if (growth) return `${formatBytes(growth.toBytes)} in all for its lease`;
   const bytes = reservedBytes(reservation);
   if (bytes === 0) return gpus === 1 ? 'a GPU' : `${gpus} GPUs`;
   return `${formatBytes(bytes)}${gpus === 1 ? '' : ` on each of ${gpus} GPUs`}`;
@@ -57,7 +58,6 @@ export const wantedBy = (waiter: Waiter, devices: LeasableDevice[]) =>
 
 /** One line on why a request waits. */
 export function describeReason(waiter: Waiter, reason: Reason, state: HostState): string {
-  if (reason.code === 'never-fits') return `no device can hold ${wish(waiter)}`;
   const own = describeOwnObstacle(waiter, reason, state);
   const hint = own ? `. ${own}` : '';
   if (reason.code === 'max-workers')
@@ -67,8 +67,10 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState)
   const states = wantedBy(waiter, state.devices).map(
     ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), marginBytes, state)}`,
   );
+  const leaving = reason.victims?.map((victim) => who(victim, state)).join(', ');
+  const asked = leaving ? `. Asked to leave for it: ${leaving}` : '';
   const within = parent ? ` within the lease of ${who(parent, state)}` : '';
-  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${hint}`;
+  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked}${hint}`;
 }
 
 const WITHIN_USE =
@@ -76,7 +78,7 @@ const WITHIN_USE =
 
 /** For a request of the observer's that only the observer can make room for: the cause, and the remedy. */
 export function describeOwnObstacle(waiter: Waiter, reason: Reason, state: HostState): string | null {
-  if (reason.code === 'never-fits' || !isSameProcess(waiter, state.observer)) return null;
+  if (waiter.growth || 'victims' in reason || !isSameProcess(waiter, state.observer)) return null;
   const enclosing = state.entries.leases.filter(({ id }) => waiter.enclosingIds.includes(id));
   if (reason.code === 'max-workers') {
     return enclosing.filter(({ poolId }) => poolId === waiter.poolId).length >= reason.limit ? WITHIN_USE : null;

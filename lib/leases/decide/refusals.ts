@@ -6,7 +6,7 @@ import { isSlice } from '../model/devices';
 import { MOST_WAITERS, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { msSince } from '../model/time';
-import type { Reason } from './admission';
+import type { Reason, Refusal } from './admission';
 import { describeReason, wantedBy, who, wish } from './reasons';
 import type { HostState } from './state';
 
@@ -39,11 +39,16 @@ export const queueFull = () =>
     `${MOST_WAITERS} requests are waiting already. Try later, or keep the backlog in a job queue.`,
   );
 
-export function neverFits(
-  waiter: Waiter,
-  reason: Extract<Reason, { code: 'never-fits' }>,
-  state: HostState,
-): VramkitError {
+export function refusalError(waiter: Waiter, refusal: Refusal, state: HostState): VramkitError {
+  if (refusal.code === 'never-fits') return neverFits(waiter, refusal, state);
+  const rivals = refusal.rivals.map((rival) => who(rival, state)).join(', ');
+  const message =
+    `waiting for ${wish(waiter)} would never end: that needs memory of ${rivals}, which waits to grow into this ` +
+    "lease's. The lease is as it was. Shrink or release it, and ask again.";
+  return new VramkitError('RESIZE_DEADLOCK', joined([message, ...deviceLines(waiter, state, true)]));
+}
+
+function neverFits(waiter: Waiter, reason: Extract<Refusal, { code: 'never-fits' }>, state: HostState): VramkitError {
   const { parent, largeEnough } = reason;
   let why =
     largeEnough === 0

@@ -4,6 +4,12 @@ import { type FamilyMarks, ProcessFamily, type ProcessId } from '../../process/i
 import { Keeper } from './keeper';
 import { marksOf } from './marks';
 
+export interface Keeping {
+  adopted?: FamilyMarks['adopted'];
+  /** If the holder dies, the job is ended, and not waited for. */
+  endsWithHolder?: boolean;
+}
+
 export class JobProcesses {
   readonly family: ProcessFamily;
   readonly #keeper: Keeper | undefined;
@@ -13,7 +19,7 @@ export class JobProcesses {
     leaseId: string,
     lockFd: number | undefined,
     warn: (warning: Warning) => void,
-    adopted?: FamilyMarks['adopted'],
+    { adopted, endsWithHolder = false }: Keeping = {},
   ) {
     this.family = new ProcessFamily([], { ...marksOf(leaseId), adopted });
     const onError = (error: unknown) =>
@@ -22,8 +28,9 @@ export class JobProcesses {
         message: `if this process is killed, its leases may end before their jobs do: /bin/sh cannot be started (${messageOf(error)})`,
       });
     try {
-      // Windows cannot hand a lock down.
-      if (lockFd !== undefined && process.platform !== 'win32') this.#keeper = new Keeper(leaseId, lockFd, onError);
+      // Windows cannot hand a lock down, and there a child ends with its parent.
+      const isNeeded = (lockFd !== undefined || endsWithHolder) && process.platform !== 'win32';
+      if (isNeeded) this.#keeper = new Keeper(leaseId, lockFd, endsWithHolder, onError);
     } catch (error) {
       onError(error);
     }

@@ -15,16 +15,16 @@ export class Keeper {
   #told: string | undefined;
 
   /** May throw, or call `onError`, if it cannot be started. */
-  constructor(leaseId: string, lockFd: number, onError: (error: Error) => void) {
-    const program = [process.execPath, join(__dirname, 'keeper-main.js'), leaseId];
+  constructor(leaseId: string, lockFd: number | undefined, endsJob: boolean, onError: (error: Error) => void) {
+    const program = [process.execPath, join(__dirname, 'keeper-main.js'), leaseId, endsJob ? 'end' : 'wait'];
     this.#shell = spawn('/bin/sh', ['-c', SCRIPT, 'vramkit-keeper', ...program], {
-      stdio: ['pipe', 'ignore', 'ignore', lockFd],
+      stdio: ['pipe', 'ignore', 'ignore', lockFd ?? 'pipe'],
       detached: true,
       cwd: '/',
       env: { LD_LIBRARY_PATH: process.env.LD_LIBRARY_PATH, ELECTRON_RUN_AS_NODE: '1' },
     });
     this.#shell.on('error', onError).unref();
-    (this.#shell.stdin as Socket | null)?.on('error', () => {}).unref();
+    for (const pipe of this.#shell.stdio ?? []) (pipe as Socket | null)?.on('error', () => {}).unref();
   }
 
   tell(members: ProcessId[]): void {

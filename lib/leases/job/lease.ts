@@ -1,35 +1,40 @@
 // A granted lease, from the holder's side.
 import { messageOf, VramkitError, type Warning } from '../../errors';
 import { frameworkEnvironment } from '../../limit/index';
-import { integer } from '../../options/check';
+import { boolean, integer } from '../../options/check';
+import { parseSize } from '../../options/size';
 import type { Device, Snapshot } from '../../probe/types';
-import { type FamilyMarks, identify, type ProcessId } from '../../process/index';
-import { abandonedBy } from '../decide/leftovers';
+import { identify, type ProcessId } from '../../process/index';
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import { type LeaseEntry, MOST_ATTACHED } from '../model/entries';
+import { type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { type Moment, msSince } from '../model/time';
-import type { PoolSettings } from '../options';
+import { checkResizeOptions, type PoolSettings } from '../options';
+import type { Scheduler } from '../queue/scheduler';
 import type { Lease, LeaseEnd, LeaseUsage } from '../types';
 import type { ListedProcess } from '../usage/listed-processes';
-import { endLease } from './end-lease';
+import { withLowerFloors, withStrays } from './amendments';
+import { endLease, noteDaemons } from './end-lease';
 import { environment } from './environment';
-import { JobProcesses } from './job-processes';
+import type { Evictions } from './evictions';
+import { JobProcesses, type Keeping } from './job-processes';
 import { JobLimit, type LimitWish, limitEnd } from './limit';
 import { ProcessCache } from './process-cache';
+import { type ResizeOptions, resize } from './resize';
 import type { Sampler } from './sampler';
+import type { Terms } from './terms';
 import { UsageRecord, usageIn } from './usage-record';
 
 const ENFORCE_GRACE_MS = 5000;
-/** Helpers such as Python's resource tracker outlive their job by a moment, and are no daemons. */
-const DAEMON_AFTER_MS = 300;
 
 /** What all leases of a pool share. */
 export interface LeaseContext extends Host {
   settings: PoolSettings;
   sampler: Sampler;
+  scheduler: Scheduler;
+  evictions: Evictions;
   warn(warning: Warning): void;
   onRelease(lease: HeldLease): void;
 }
@@ -37,6 +42,8 @@ export interface LeaseContext extends Host {
 export interface Grant {
   entry: LeaseEntry;
   devices: LeasableDevice[];
+  /** As it was when it was first made. */
+  waiter: Waiter;
   askedAt: Moment;
   enforce: boolean;
   driver: Pick<Snapshot, 'simulated' | 'driverVersion'>;
@@ -61,12 +68,16 @@ export class HeldLease {
   limit: JobLimit | undefined;
   /** Called while the lease is still in the ledger. It must not throw. */
   beforeRelease: ((end: LeaseEnd) => void) | undefined;
+  preempted = false;
+  /** Ends a wait to grow. */
+  onRelease: (() => void) | undefined;
   readonly #context: LeaseContext;
   readonly #record: UsageRecord;
   readonly #ended: Promise<LeaseEnd>;
   #settle!: (end: LeaseEnd) => void;
   #enforced = false;
   #sampled = false;
+  #resizing: Promise<unknown> = Promise.resolve();
 
   constructor(grant: Grant, context: LeaseContext) {
     this.grant = grant;
@@ -87,6 +98,9 @@ export class HeldLease {
       env: this.environment(process.env),
       attach: async (pid: number) => this.attach(integer(1)(pid, 'pid')),
       markAllocated: async () => this.#markAllocated(),
+      resize: async (size: unknown, options: unknown) =>
+        this.#resize(parseSize(size, 'size'), checkResizeOptions(options, 'options')),
+      setIdle: async (idle: unknown) => this.#setIdle(boolean(idle, 'idle')),
       usage: () => this.#usage(),
       release,
       // Node gained the symbol in 20.4.
@@ -108,7 +122,7 @@ export class HeldLease {
   }
 
   startLimit(wish: LimitWish): void {
-    const entry = this.#held('limit its job');
+    const entry = this.entryTo('limit its job');
     this.limit = JobLimit.start(wish, { ...this.grant, entry, shared: this.lockFd !== undefined }, this.#context.warn);
     Object.assign(this.lease.env, this.environment(process.env));
     // Only the driver can show memory that gets past the limit.
@@ -124,13 +138,13 @@ export class HeldLease {
     return this.#context.ledger.lockFd(this.grant.entry.id);
   }
 
-  attach(pid: number, adopted?: FamilyMarks['adopted']): void {
-    const entry = this.#held(`attach pid ${pid}`);
+  attach(pid: number, keeping?: Keeping): void {
+    const entry = this.entryTo(`attach pid ${pid}`);
     const root = identify(pid);
     if (entry.attached.some((known) => known.pid === pid && known.startTicks === root.startTicks)) return;
-    this.#addRoots(entry, [root]);
+    this.#context.ledger.putLease({ ...entry, attached: [...entry.attached, root].slice(-MOST_ATTACHED) });
     if (pid !== process.pid) {
-      this.processes ??= new JobProcesses(entry.id, this.lockFd, this.#context.warn, adopted);
+      this.processes ??= new JobProcesses(entry.id, this.lockFd, this.#context.warn, keeping);
       this.processes.add(root);
     }
     void this.follow();
@@ -145,6 +159,8 @@ export class HeldLease {
     const itself = entry.attached.filter(({ pid }) => pid === process.pid);
     const running = [...itself, ...(survivors ?? processes?.family.find() ?? [])];
     context.sampler.delete(this);
+    context.evictions.delete(entry.id);
+    this.onRelease?.();
     const now = context.observer.clock();
     const count = this.limit?.end();
     this.#record.notePeak(count);
@@ -163,8 +179,17 @@ export class HeldLease {
     if (endLease(context, entry, running)) ProcessCache.of(context).checkSoon(context);
     processes?.close();
     context.onRelease(this);
-    if (entry.takenBy === 'spawn' && running.length > 0) void this.#noteDaemons(entry, now);
+    if (entry.takenBy === 'spawn' && running.length > 0) void noteDaemons(context, entry, processes?.family, now);
     this.#settle(end);
+  }
+
+  /** Ends the job, unless it is ending anyway. */
+  preempt({ graceMs, onPreempt }: NonNullable<Terms['preemption']>): void {
+    const { processes, grant } = this;
+    if (!processes || processes.ending) return;
+    this.preempted = true;
+    onPreempt({ since: grant.waiter.since, serial: grant.waiter.serial });
+    void processes.end('SIGTERM', graceMs);
   }
 
   /** Takes in a reading of the host. */
@@ -175,7 +200,8 @@ export class HeldLease {
     const members = new Set(processes?.family.members.map(({ pid }) => pid));
     const isOurs = ({ pid, leaseId, ancestry }: ListedProcess) =>
       ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
-    if (processes) this.#attachStrays(entry, state, isOurs);
+    const amended = withLowerFloors(processes ? withStrays(entry, state, isOurs) : entry, state);
+    if (amended !== entry) this.#context.ledger.putLease(amended);
     const warnings = this.#record.note(state, entry, isOurs, this.limit?.read());
     if (this.#record.outgrown && this.grant.enforce && processes && !processes.ending) {
       this.#enforced = true;
@@ -197,27 +223,11 @@ export class HeldLease {
     return this.#ended;
   }
 
-  #held(toDo: string): LeaseEntry {
+  /** Throws once it has been released. */
+  entryTo(toDo: string): LeaseEntry {
     const { entry } = this;
     if (entry) return entry;
     throw new VramkitError('LEASE_RELEASED', `cannot ${toDo}: the lease has been released. Acquire a new one.`);
-  }
-
-  #addRoots(entry: LeaseEntry, roots: ProcessId[]): void {
-    this.#context.ledger.putLease({ ...entry, attached: [...entry.attached, ...roots].slice(-MOST_ATTACHED) });
-  }
-
-  /** Only the holder knows a process that has left the job's tree to be the job's. It tells the others. */
-  #attachStrays(entry: LeaseEntry, { accounts }: HostState, isOurs: (listed: ListedProcess) => boolean): void {
-    const isAttached = ({ ancestry }: ListedProcess) =>
-      ancestry.some(({ pid, startTicks }) =>
-        entry.attached.some((root) => root.pid === pid && root.startTicks === startTicks),
-      );
-    const strays = entry.holdings
-      .flatMap(({ memoryId }) => accounts.get(memoryId)?.usage.processes ?? [])
-      .filter((listed) => isOurs(listed) && !isAttached(listed))
-      .map(({ pid, ancestry }) => ({ pid, startTicks: ancestry[0]?.startTicks ?? null }));
-    if (strays.length > 0) this.#addRoots(entry, strays);
   }
 
   #markAllocated(): void {
@@ -227,20 +237,32 @@ export class HeldLease {
     this.#context.ledger.announce();
   }
 
+  #setIdle(idle: boolean): void {
+    const { entry } = this;
+    const { ledger, observer, evictions } = this.#context;
+    if (!entry || idle === (entry.idleSince !== null)) return;
+    ledger.putLease({ ...entry, idleSince: idle ? observer.clock() : null });
+    if (!entry.eviction) return;
+    if (idle) evictions.onIdle(entry.id);
+    if (idle || evictions.isWanted(entry.id)) ledger.announce();
+  }
+
+  #resize(bytes: number, options: ResizeOptions): Promise<void> {
+    const done = this.#resizing
+      .then(() => resize(this, bytes, options, this.#context))
+      .then(() => {
+        const { entry } = this;
+        if (entry) Object.assign(this.lease, { vramBytes: reservedBytes(entry.reservation) });
+        Object.assign(this.lease.env, this.environment(process.env));
+      });
+    this.#resizing = done.catch(() => {});
+    return done;
+  }
+
   async #usage(): Promise<LeaseUsage> {
-    const entry = this.#held('measure its usage');
+    const entry = this.entryTo('measure its usage');
     const state = await readHost(this.#context, { waiters: false });
     this.onState(state);
     return usageIn(state, entry, this.limit?.read());
-  }
-
-  async #noteDaemons(entry: LeaseEntry, endedAt: Moment): Promise<void> {
-    const family = this.processes?.family;
-    await family?.gone(AbortSignal.timeout(DAEMON_AFTER_MS));
-    const daemons = family?.members.map(({ pid }) => pid) ?? [];
-    if (daemons.length === 0) return;
-    const state = await readHost(this.#context, { waiters: false }).catch(() => undefined);
-    for (const leftover of abandonedBy(entry, daemons, endedAt, state?.accounts))
-      this.#context.ledger.addLeftover(leftover);
   }
 }

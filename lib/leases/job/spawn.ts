@@ -7,6 +7,7 @@ import type { Lease, LeasedProcess } from '../types';
 import type { HistoryControl, RecordedJob } from './history';
 import type { HeldLease } from './lease';
 import { LOCK_FD } from './marks';
+import type { Terms } from './terms';
 
 const GRACE_MS = 10_000;
 
@@ -23,7 +24,7 @@ export interface Cancellation {
 }
 
 /** What a process that exists for one job, as `vramkit run` does, can add. */
-export interface JobControl extends HistoryControl {
+export interface JobControl extends HistoryControl, Terms {
   beforeStart?(lease: Lease): void;
   onStart?(child: ChildProcess): void;
   adopted?: FamilyMarks['adopted'];
@@ -91,9 +92,10 @@ export async function spawnUnder(
   const child = await startCommand(command, args, { ...options, stdio: withLock(options.stdio, held.lockFd) });
   control.onStart?.(child);
   const lastSent = noteKills(child);
-  held.beforeRelease = (end) => recorded.save(held, end, child, control.wasCancelled?.() ?? lastSent() !== undefined);
+  const wasCancelled = () => held.preempted || (control.wasCancelled?.() ?? lastSent() !== undefined);
+  held.beforeRelease = (end) => recorded.save(held, end, child, wasCancelled());
   child.once('exit', () => void conclude(held, child, lastSent(), control));
   // The pool may have been closed meanwhile, and the caller must still get its child.
-  if (held.entry) held.attach(child.pid as number, control.adopted);
+  if (held.entry) held.attach(child.pid as number, control);
   return Object.assign(child, { lease: held.lease });
 }

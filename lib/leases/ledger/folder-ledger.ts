@@ -32,6 +32,9 @@ function cachesIn(folder: Folder) {
   return caches;
 }
 
+/** A pool's waiters and its leases are called under different names. */
+const asHolder = (poolId: string) => `${poolId}holder`;
+
 export interface FolderSettings {
   poolId: string;
   /** Whether an entry that cannot be written is an error. If not, it is a warning. */
@@ -51,6 +54,7 @@ export class FolderLedger implements Ledger {
   #retained = 0;
   #listening: { listener: Listener; place: QueuePlace; poll(): void; watcher?: FSWatcher } | undefined;
   #upkeep: { timer: NodeJS.Timeout; everyMs: number } | undefined;
+  #pollAsHolder: (() => void) | undefined;
   #touchedAt = 0;
   #warned = false;
 
@@ -157,6 +161,25 @@ export class FolderLedger implements Ledger {
     leaveCall(this.#folder.events, poolId);
   }
 
+  callHolder(poolId: string): void {
+    this.callOn(asHolder(poolId));
+  }
+
+  listenAsHolder(listener: () => void): () => void {
+    const hearing = [
+      this.#folder.events,
+      asHolder(this.#settings.poolId),
+      (called: boolean) => called && listener(),
+    ] as const;
+    const watcher = watchEvents(...hearing);
+    // Also beside a watch, which a cleaner can cut off without a word.
+    this.#pollAsHolder = pollEvents(...hearing);
+    return () => {
+      watcher?.close();
+      this.#pollAsHolder = undefined;
+    };
+  }
+
   listen(listener: Listener): () => void {
     const poll = pollEvents(this.#folder.events, this.#settings.poolId, listener);
     this.#listening = { listener, poll, place: { rank: 1, behindPoolId: null } };
@@ -202,6 +225,7 @@ export class FolderLedger implements Ledger {
       this.#touchedAt = performance.now();
       for (const journal of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => journal.touch());
     }
+    this.#tolerating(() => this.#pollAsHolder?.());
     this.#checkOthers();
     this.#keepUp();
   }

@@ -6,6 +6,7 @@ import type { ProcessId } from '../../process/index';
 import {
   type Baseline,
   type Claim,
+  type Eviction,
   type LeaseEntry,
   type Leftover,
   MOST_ATTACHED,
@@ -61,6 +62,12 @@ export const leaveLine = (id: string): object => ({ leave: id });
 export const leftoverLine = (leftover: Leftover): object => ({ leftover });
 export const clearLine = (memoryId: string): object => ({ clear: memoryId });
 
+const readMoment = shape<Moment>({ wallMs: amount, clockMs: orNull(amount) });
+const readEviction = shape<Eviction>({
+  when: (value) => (value === 'wanted' || value === 'outranked' ? value : 'idle'),
+  answerMs: amount,
+});
+
 const readStoredClaim = shape({
   id: text,
   poolId: text,
@@ -76,6 +83,8 @@ const readStoredClaim = shape({
   minFreeBytes: optional(orNull(amount)),
   revision: optional(amount),
   takenBy: optional(text),
+  priority: (value) => signed(value ?? 0),
+  eviction: (value) => (value ? readEviction(value) : null),
   sinceMs: amount,
   clockMs: optional(orNull(amount)),
 });
@@ -104,7 +113,6 @@ function readClaim(value: unknown, state: Reservation['state'], spawned = false)
 }
 
 const readProcess = shape<ProcessId>({ pid: count, startTicks: orNull(amount) });
-const readMoment = shape<Moment>({ wallMs: amount, clockMs: orNull(amount) });
 
 const readStoredBaseline = shape({
   outsideBytes: signed,
@@ -125,6 +133,7 @@ const readLeaseFields = shape({
     return { deviceId: text(device), memoryId: text(bank), ...readBaseline(value) };
   }, MOST_DEVICES),
   attached: list(readProcess, MOST_ATTACHED),
+  idleSince: (value) => orNull(readMoment)(value ?? null),
   spawned: flag,
   allocated: flag,
 });
@@ -135,13 +144,15 @@ function readLease(value: unknown): LeaseEntry {
 }
 
 const readWaiterFields = shape({
-  priority: signed,
   serial: amount,
   gpus: count,
   devices: list(text, MOST_DEVICES),
   marginBytes: amount,
   backfillMs: amount,
   maxWorkers: orNull(count),
+  placement: (value): Waiter['placement'] => (value === 'spread' ? value : 'pack'),
+  growth: (value) => orNull(shape({ leaseId: text, toBytes: amount }))(value ?? null),
+  asks: (value) => list(shape({ leaseId: text, since: readMoment, closed: flag }), MOST_ATTACHED)(value ?? []),
   enclosingIds: (value) => list(text, MOST_CALLERS)(value ?? []),
   callerPids: (value) => list(count, MOST_CALLERS)(value ?? []),
 });

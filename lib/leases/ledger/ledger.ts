@@ -49,6 +49,10 @@ export interface Ledger {
   announce(): void;
   /** Tells another pool that it should look now. */
   callOn(poolId: string): void;
+  /** Tells a pool, which may be this one, that a lease of its own is asked to leave. */
+  callHolder(poolId: string): void;
+  /** Calls `listener` when that may have happened to this pool, until the returned function is called. */
+  listenAsHolder(listener: () => void): () => void;
   /** Calls `listener` whenever there may be more room, until the returned function is called. */
   listen(listener: Listener): () => void;
   /** True if the listener may have missed something before this call. */

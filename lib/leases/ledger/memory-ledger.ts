@@ -12,6 +12,7 @@ export class MemoryLedger implements Ledger {
   readonly #waiters = new Map<string, Waiter>();
   readonly #caches = new Map<string, Leftover>();
   readonly #listeners = new Set<Listener>();
+  readonly #holders = new Set<() => void>();
   #leftovers: Leftover[] = [];
 
   constructor(clock = readClock) {
@@ -66,6 +67,15 @@ export class MemoryLedger implements Ledger {
 
   callOn(): void {
     this.announce();
+  }
+
+  callHolder(): void {
+    for (const listener of this.#holders) queueMicrotask(listener);
+  }
+
+  listenAsHolder(listener: () => void): () => void {
+    this.#holders.add(listener);
+    return () => this.#holders.delete(listener);
   }
 
   listen(listener: Listener): () => void {

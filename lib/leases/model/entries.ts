@@ -20,14 +20,35 @@ export interface Claim extends Requester {
   resident: boolean;
   /** `spawn`: to start a command, so the holder's own memory is never this lease's. */
   takenBy: 'acquire' | 'use' | 'spawn';
+  priority: number;
+  /** Null: it cannot be asked to leave. */
+  eviction: Eviction | null;
   /** The lease that it was asked for under. */
   parentId: string | null;
   /** When it began to wait, or was granted. */
   since: Moment;
 }
 
+/** On what terms a lease's holder gives its memory up to a waiter. */
+export interface Eviction {
+  /**
+   * `idle`: while it is idle, for the same or a higher priority. `wanted`: likewise, and it makes itself idle for a
+   * waiter that has waited long. `outranked`: at any time, for a strictly higher priority.
+   */
+  when: 'idle' | 'wanted' | 'outranked';
+  /** How long it may take, before it is passed over. */
+  answerMs: number;
+}
+
+/** A waiter's request that a lease leave. */
+export interface Ask {
+  leaseId: string;
+  since: Moment;
+  /** The lease has left, or did not answer in time and is passed over. */
+  closed: boolean;
+}
+
 export interface Waiter extends Claim {
-  priority: number;
   /** Orders requests that one process made within a millisecond. */
   serial: number;
   gpus: number;
@@ -36,6 +57,10 @@ export interface Waiter extends Claim {
   marginBytes: number;
   backfillMs: number;
   maxWorkers: number | null;
+  placement: 'pack' | 'spread';
+  /** For a request to enlarge a lease, whose `reservation` is then the increase. */
+  growth: { leaseId: string; toBytes: number } | null;
+  asks: Ask[];
   /** The leases of the `pool.use` calls that it was made within. */
   enclosingIds: string[];
   /** The processes that may be waiting for it: its own, and that one's ancestors. */
@@ -65,6 +90,8 @@ export interface Holding extends Baseline {
 export interface LeaseEntry extends Claim {
   holdings: Holding[];
   attached: ProcessId[];
+  /** Null while it is busy. */
+  idleSince: Moment | null;
 }
 
 /** Memory that may have outlived its lease. While it is on record, no other process's lease is credited with it. */

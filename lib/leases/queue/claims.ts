@@ -7,7 +7,8 @@ import type { Observer } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
 import type { LeaseEntry, Waiter } from '../model/entries';
 import { newId } from '../model/id';
-import type { Amount } from '../model/reservation';
+import { type Amount, reservedBytes, revised } from '../model/reservation';
+import type { Now } from '../model/time';
 import type { CheckedRequest, PoolSettings } from '../options';
 import { LEASE_VARIABLE } from '../usage/listed-processes';
 
@@ -27,7 +28,7 @@ function userName(): string | null {
 }
 
 /** Where a request comes from. */
-export type Origin = Pick<Waiter, 'poolId' | 'takenBy' | 'parentId' | 'enclosingIds' | 'callerPids'>;
+export type Origin = Pick<Waiter, 'poolId' | 'takenBy' | 'parentId' | 'enclosingIds' | 'callerPids' | 'eviction'>;
 
 export const parentLeaseId = () => process.env[LEASE_VARIABLE]?.slice(0, 64) || null;
 
@@ -72,6 +73,9 @@ export function newWaiter(
     serial: serial++,
     gpus: request.gpus ?? 1,
     devices: devices.map(({ id }) => id),
+    placement: request.placement ?? settings.placement ?? 'pack',
+    growth: null,
+    asks: [],
     marginBytes: settings.margin ?? 0,
     backfillMs: Math.min(settings.backfillMs ?? DEFAULT_BACKFILL_MS, Number.MAX_SAFE_INTEGER),
     maxWorkers: finiteOrNull(settings.maxWorkers),
@@ -79,8 +83,8 @@ export function newWaiter(
 }
 
 export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostState): LeaseEntry {
-  const { priority, serial, gpus, devices, marginBytes, backfillMs, maxWorkers, enclosingIds, callerPids, ...claim } =
-    waiter;
+  const { serial, gpus, devices, marginBytes, backfillMs, maxWorkers, ...rest } = waiter;
+  const { placement, growth, asks, enclosingIds, callerPids, ...claim } = rest;
   const parent = state.nesting.parentOf(waiter);
   const holdings = granted.flatMap(({ id: deviceId, memoryId }) => {
     const account = state.accounts.get(memoryId);
@@ -95,5 +99,41 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
     since: state.now,
     holdings,
     attached: [],
+    idleSince: null,
+  };
+}
+
+/** A lease with another size. One that had no size had the card to itself, and now shares it as a sized one does. */
+export function resizedLease(lease: LeaseEntry, bytes: number, workersPerDevice: number | null): LeaseEntry {
+  const reservation = revised(lease.reservation, { kind: 'sized', bytes });
+  const grows = bytes > reservedBytes(lease.reservation);
+  return { ...lease, workersPerDevice, reservation: grows ? { ...reservation, state: 'granted' } : reservation };
+}
+
+export const grownLease = (lease: LeaseEntry | undefined, { growth, workersPerDevice }: Waiter) =>
+  lease && growth && resizedLease(lease, growth.toBytes, workersPerDevice);
+
+/** The request to enlarge `lease`, which was granted to `first`. */
+export function growthWaiter(
+  first: Waiter,
+  lease: LeaseEntry,
+  toBytes: number,
+  settings: PoolSettings,
+  since: Now,
+): Waiter {
+  const { workersPerDevice } = sizeFields(toBytes, settings);
+  return {
+    ...first,
+    id: newId(),
+    reservation: { kind: 'sized', bytes: toBytes - reservedBytes(lease.reservation), state: 'waiting', revision: 0 },
+    workersPerDevice,
+    since,
+    serial: serial++,
+    gpus: lease.holdings.length,
+    devices: lease.holdings.map(({ deviceId }) => deviceId),
+    maxWorkers: null,
+    eviction: null,
+    growth: { leaseId: lease.id, toBytes },
+    asks: [],
   };
 }

@@ -1,10 +1,11 @@
 import type { Ledger } from '../ledger/ledger';
 import type { Entries, LeaseEntry } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
 import type { Moment } from '../model/time';
 
 // A grant that was taken back can come again under the same id, on other cards.
 const identity = ({ id, reservation, holdings }: LeaseEntry) =>
-  `${id} ${reservation.revision} ${holdings.map(({ deviceId }) => deviceId)}`;
+  `${id} ${reservedBytes(reservation)} ${holdings.map(({ deviceId }) => deviceId)}`;
 
 const timeOf = ({ wallMs, clockMs }: Moment) => clockMs ?? wallMs;
 
@@ -28,16 +29,20 @@ function hasRival(now: Entries, leases: LeaseEntry[], seen: Entries): boolean {
 }
 
 /**
- * Writes leases that were decided on `seen`, then reads the ledger again. Of two processes that do this at once, at
+ * Writes new or larger leases that were decided on `seen`, then reads the ledger again. Of two processes that do this at once, at
  * least one sees the other and takes its own back, whoever holds the lock. False if that was us.
  */
 export function commitLeases(ledger: Ledger, leases: LeaseEntry[], seen: Entries): boolean {
+  const before = leases.map(({ id }) => ({ id, lease: ledger.lease(id) }));
   let stands = false;
   try {
     for (const lease of leases) ledger.putLease(lease);
     stands = !hasRival(ledger.read({ waiters: false }), leases, seen);
   } finally {
-    if (!stands) for (const { id } of leases) ledger.removeLease(id);
+    for (const { id, lease } of stands ? [] : before) {
+      if (lease) ledger.putLease(lease);
+      else ledger.removeLease(id);
+    }
   }
   if (!stands) ledger.announce();
   return stands;

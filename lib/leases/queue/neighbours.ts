@@ -1,6 +1,8 @@
 // How pools share the work of watching: the front of the queue looks for all, and calls on the others.
 import type { Decisions } from '../decide/admission';
-import { type Ledger, NEAR_RANK, type QueuePlace } from '../ledger/ledger';
+import { dueWaiters } from '../decide/forecasts';
+import { NEAR_RANK, type QueuePlace } from '../ledger/ledger';
+import type { Claim } from '../model/entries';
 
 const CALL_AGAIN_MS = 2000;
 
@@ -22,17 +24,31 @@ export function placeOf(poolId: string, waiting: Decisions['waiting']): QueuePla
   return best ?? { rank: 1, behindPoolId: null };
 }
 
-/** Returns the function that calls on the pools for which a round has found room, or whose turn is coming. */
-export function caller(ledger: Ledger, poolId: string): (decisions: Decisions, grantedOurs: boolean) => void {
-  let calledAt = new Map<string, number>();
-  return ({ granted, waiting }, grantedOurs) => {
-    // After a grant another is first, and one further back should begin to listen closely.
-    const moved = grantedOurs ? [waiting[0], waiting[NEAR_RANK / 2]] : [];
-    const due = [...granted, ...moved].flatMap((each) => (each && each.waiter.poolId !== poolId ? each.waiter : []));
+/** Calls the pools of some claims, and those of the same claims again only after a while. */
+export class Calls {
+  readonly #call: (poolId: string) => void;
+  #calledAt = new Map<string, number>();
+
+  constructor(call: (poolId: string) => void) {
+    this.#call = call;
+  }
+
+  /** `claims` are all that are due now. */
+  make(claims: Claim[]): void {
     const now = performance.now();
-    const isCalled = (id: string) => now - (calledAt.get(id) ?? -Infinity) < CALL_AGAIN_MS;
-    for (const pool of new Set(due.flatMap((waiter) => (isCalled(waiter.id) ? [] : waiter.poolId))))
-      ledger.callOn(pool);
-    calledAt = new Map(due.map(({ id }) => [id, isCalled(id) ? (calledAt.get(id) as number) : now]));
-  };
+    const lastAt = (id: string) => {
+      const at = this.#calledAt.get(id) ?? -Infinity;
+      return now - at < CALL_AGAIN_MS ? at : undefined;
+    };
+    const pools = new Set(claims.flatMap(({ id, poolId }) => (lastAt(id) === undefined ? poolId : [])));
+    this.#calledAt = new Map(claims.map(({ id }) => [id, lastAt(id) ?? now]));
+    for (const poolId of pools) this.#call(poolId);
+  }
+}
+
+/** The other pools' waiters for which a round has found something to do, or whose turn is coming. */
+export function waitersToCall(poolId: string, decisions: Decisions, grantedOurs: boolean): Claim[] {
+  // After a grant another is first, and one further back should begin to listen closely.
+  const moved = grantedOurs ? [0, NEAR_RANK / 2].flatMap((index) => decisions.waiting[index]?.waiter ?? []) : [];
+  return [...dueWaiters(decisions), ...moved].filter((waiter) => waiter.poolId !== poolId);
 }

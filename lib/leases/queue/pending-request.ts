@@ -51,7 +51,7 @@ export class PendingRequest {
   /** Tells the listener its standing, if that has changed. Throws what the listener throws. */
   tell(position: number, reason: Reason, state: HostState): void {
     const { onWait, timeoutMs } = this.submission;
-    if (!onWait || timeoutMs === 0 || reason.code === 'never-fits') return;
+    if (!onWait || timeoutMs === 0) return;
     const standing = { position, code: reason.code, reason: describeReason(this.waiter, reason, state) };
     if (this.#heard?.position === position && this.#heard.reason === standing.reason) return;
     this.#heard = standing;

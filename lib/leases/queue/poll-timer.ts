@@ -9,7 +9,7 @@ const LONGEST_POLL_MS = 60_000;
 const RETRY_MS = 1000;
 
 /** What a look has found, as far as it bears on when the next is due. */
-export type Outlook = 'steady' | 'memory-returning' | 'failed';
+export type Outlook = 'steady' | 'memory-returning' | 'asking' | 'failed';
 
 /** Decides when a pool with waiters looks for room next. Looks never overlap. */
 export class PollTimer {
@@ -69,9 +69,11 @@ export class PollTimer {
   #pauseMs(outlook: Outlook): number {
     const pollMs = this.#pollIntervalMs;
     if (outlook === 'failed') return Math.min(pollMs, RETRY_MS);
+    const expectsMemory = outlook === 'memory-returning' || performance.now() - this.#wokenAt < AFTER_WAKE_MS;
+    // A holder that does not answer makes no event.
+    if (outlook === 'asking') return Math.min(pollMs, expectsMemory ? RETURN_POLL_MS : RETRY_MS);
     // Those behind the front are called on. They poll only in case all those ahead see the host otherwise.
     if (this.rank > FRONT_RANK) return Math.max(pollMs, Math.min(pollMs * this.rank, LONGEST_POLL_MS));
-    const expectsMemory = outlook === 'memory-returning' || performance.now() - this.#wokenAt < AFTER_WAKE_MS;
     return this.rank <= 1 && expectsMemory ? Math.min(pollMs, RETURN_POLL_MS) : pollMs;
   }
 }

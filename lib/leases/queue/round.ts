@@ -2,13 +2,13 @@
 import type { Snapshot } from '../../probe/types';
 import { admit, type Decisions } from '../decide/admission';
 import { atWorst, isInDoubt, MOST_READINGS, sounderOf } from '../decide/confirmation';
-import type { Forecasts } from '../decide/forecasts';
+import { dueWaiters, type Forecasts } from '../decide/forecasts';
 import type { HostState } from '../decide/state';
 import { hostState, type Observer } from '../host-state';
 import type { Ledger } from '../ledger/ledger';
 import type { LeasableDevice } from '../model/devices';
 import { isSameProcess, type LeaseEntry, type Waiter } from '../model/entries';
-import { newLease } from './claims';
+import { grownLease, newLease } from './claims';
 import { commitLeases } from './commit';
 
 export interface Round {
@@ -25,7 +25,7 @@ export interface Round {
   /** Hears of the reading before anything is granted on it. */
   onState(state: HostState): void;
   /** Called in the same tick as the commit, so no request can leave in between. */
-  grant(lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
+  grant(waiter: Waiter, lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
 }
 
 export interface Outcome {
@@ -59,13 +59,18 @@ export async function playRound(round: Round): Promise<Outcome> {
   }
 
   forecasts.note(
-    decisions.granted.filter(({ waiter }) => !isSameProcess(waiter, observer)),
+    dueWaiters(decisions).filter((waiter) => !isSameProcess(waiter, observer)),
     state,
   );
   onState(state);
-  const grants = oursIn(decisions).map(({ waiter, devices }) => ({ lease: newLease(waiter, devices, state), devices }));
+  const grants = oursIn(decisions).flatMap(({ waiter, devices }) => {
+    const lease = waiter.growth
+      ? grownLease(ledger.lease(waiter.growth.leaseId), waiter)
+      : newLease(waiter, devices, state);
+    return lease ? { waiter, lease, devices } : [];
+  });
   const leases = grants.map(({ lease }) => lease);
   const missed = grants.length > 0 && !(mayGrant && commitLeases(ledger, leases, entries));
-  if (!missed) for (const { lease, devices } of grants) grant(lease, devices, state);
+  if (!missed) for (const { waiter, lease, devices } of grants) grant(waiter, lease, devices, state);
   return { state, decisions, grantedCount: missed ? 0 : grants.length, missed };
 }

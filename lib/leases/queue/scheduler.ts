@@ -1,18 +1,18 @@
 // A pool's waiting requests, and the loop that plays rounds for them.
-import { randomInt } from 'node:crypto';
-import { setTimeout as sleep } from 'node:timers/promises';
 import { codeOf, messageOf, type Warning } from '../../errors';
 import type { Snapshot } from '../../probe/types';
 import type { Decisions, Reason } from '../decide/admission';
 import { Forecasts } from '../decide/forecasts';
 import { describeOwnObstacle, wish } from '../decide/reasons';
-import { acquireTimeout, neverFits, queueFull } from '../decide/refusals';
+import { acquireTimeout, queueFull, refusalError } from '../decide/refusals';
 import type { HostState } from '../decide/state';
 import { type Host, hostState } from '../host-state';
 import { isUnwritable } from '../ledger/failures';
 import { MOST_WAITERS, type Waiter } from '../model/entries';
 import { msSince } from '../model/time';
-import { caller, placeOf } from './neighbours';
+import { updateAsks } from './asks';
+import { freshReadings } from './fresh-reading';
+import { Calls, placeOf, waitersToCall } from './neighbours';
 import { PendingRequest, type Submission } from './pending-request';
 import { type Outlook, PollTimer } from './poll-timer';
 import { type Outcome, playRound } from './round';
@@ -32,7 +32,8 @@ export interface SchedulerSettings extends Host {
 export class Scheduler {
   readonly #settings: SchedulerSettings;
   readonly #timer: PollTimer;
-  readonly #callOnOthers: ReturnType<typeof caller>;
+  readonly #waiterCalls: Calls;
+  readonly #holderCalls: Calls;
   readonly #forecasts = new Forecasts();
   readonly #pending = new Map<string, PendingRequest>();
   /** The ids of the requests that no round has covered yet. */
@@ -40,15 +41,15 @@ export class Scheduler {
   #last: { state: HostState; waiting: Decisions['waiting'] };
   #failure: unknown;
   #expectsRoom = false;
-  #readingMs = 0;
   #stopListening: (() => void) | undefined;
   #abandon: AbortController | undefined;
 
   constructor(settings: SchedulerSettings) {
-    const { ledger, poolId, firstSnapshot, observer, pollIntervalMs } = settings;
+    const { ledger, firstSnapshot, observer, pollIntervalMs } = settings;
     this.#settings = settings;
     this.#timer = new PollTimer(() => this.#look(), pollIntervalMs);
-    this.#callOnOthers = caller(ledger, poolId);
+    this.#waiterCalls = new Calls((poolId) => ledger.callOn(poolId));
+    this.#holderCalls = new Calls((poolId) => ledger.callHolder(poolId));
     this.#last = { state: hostState({ leases: [], waiters: [], leftovers: [] }, firstSnapshot, observer), waiting: [] };
   }
 
@@ -58,7 +59,7 @@ export class Scheduler {
     if (this.#pending.size >= MOST_WAITERS) throw queueFull();
     const on = {
       timeout: () => this.#timeOut(waiter.id),
-      abort: () => this.#refuse(waiter.id, signal?.reason),
+      abort: () => this.refuse(waiter.id, signal?.reason),
       news: () => this.#timer.now(),
     };
     this.#pending.set(waiter.id, new PendingRequest(submission, on));
@@ -76,7 +77,12 @@ export class Scheduler {
   }
 
   refuseAll(reason: unknown): void {
-    for (const id of [...this.#pending.keys()]) this.#refuse(id, reason);
+    for (const id of [...this.#pending.keys()]) this.refuse(id, reason);
+  }
+
+  /** Whether it is this pool's, and still waits as it did when it was read. */
+  #isOurs(waiter: Waiter): boolean {
+    return this.#pending.get(waiter.id)?.waiter === waiter;
   }
 
   #put(waiter: Waiter): void {
@@ -84,12 +90,12 @@ export class Scheduler {
       this.#settings.ledger.putWaiter(waiter);
       this.#timer.now();
     } catch (error) {
-      this.#refuse(waiter.id, error);
+      this.refuse(waiter.id, error);
     }
   }
 
   async #look(): Promise<Outlook> {
-    const { ledger, observer } = this.#settings;
+    const { ledger, observer, probe, warn } = this.#settings;
     // One who is far back in the queue looks without the lock first, since there is seldom room.
     const mayGrant = this.#unseen.size > 0 || this.#timer.rank <= 1 || this.#expectsRoom;
     const unlock = mayGrant ? await ledger.lock() : undefined;
@@ -105,13 +111,13 @@ export class Scheduler {
         observer,
         mayGrant,
         forecasts: this.#forecasts,
-        snapshot: (again) => this.#snapshot(again, abandon.signal),
-        isOurs: (waiter) => this.#pending.get(waiter.id)?.waiter === waiter,
+        snapshot: freshReadings(probe, warn, abandon.signal),
+        isOurs: (waiter) => this.#isOurs(waiter),
         onState: (state) => {
           this.#guarded(() => this.#settings.onState(state));
           resized = this.#resize(state);
         },
-        grant: (lease, devices, state) => this.#withdraw(lease.id)?.submission.grant(lease, devices, state),
+        grant: ({ id }, lease, devices, state) => this.#withdraw(id)?.submission.grant(lease, devices, state),
       });
     } catch (error) {
       if (!abandon.signal.aborted) this.#fail(error, newcomers);
@@ -126,6 +132,7 @@ export class Scheduler {
     this.#expectsRoom = outcome.missed || (resized && mayGrant);
     if (outcome.missed || resized) this.#timer.now();
     else this.#actOn(outcome, newcomers);
+    if (outcome.decisions.waiting.some(({ waiter }) => waiter.asks.length > 0 && this.#isOurs(waiter))) return 'asking';
     return outcome.state.entries.leftovers.some(({ state }) => state === 'returning') ? 'memory-returning' : 'steady';
   }
 
@@ -139,21 +146,6 @@ export class Scheduler {
       resized = true;
     }
     return resized;
-  }
-
-  async #snapshot(again: boolean, signal: AbortSignal): Promise<Snapshot> {
-    const { probe, warn } = this.#settings;
-    // Out of step with the last, in case a job frees and allocates to a beat.
-    if (again && this.#readingMs > 1) await sleep(randomInt(Math.ceil(this.#readingMs)));
-    signal.throwIfAborted();
-    const startedAt = performance.now();
-    // A probe of the user's own may ignore the signal.
-    const abandoned = new Promise<never>((_, reject) => signal.addEventListener('abort', reject));
-    const snapshot = await Promise.race([probe.snapshot({ fresh: true, signal }), abandoned]);
-    this.#readingMs = performance.now() - startedAt;
-    if (snapshot.source === 'none') throw new Error(snapshot.warnings[0]?.message ?? 'no driver answered');
-    for (const warning of snapshot.warnings ?? []) warn(warning);
-    return snapshot;
   }
 
   /** A reading that fails is tried again for as long as anyone waits. */
@@ -175,13 +167,19 @@ export class Scheduler {
   #actOn({ state, decisions, grantedCount }: Outcome, newcomers: string[]): void {
     const { waiting, refused } = decisions;
     this.#last = { state, waiting };
-    this.#callOnOthers(decisions, grantedCount > 0);
+    this.#waiterCalls.make(waitersToCall(this.#settings.poolId, decisions, grantedCount > 0));
     for (const { waiter, reason } of refused) {
-      if (reason.code === 'never-fits' && this.#pending.get(waiter.id)?.waiter === waiter)
-        this.#refuse(waiter.id, neverFits(waiter, reason, state));
+      if (this.#isOurs(waiter)) this.refuse(waiter.id, refusalError(waiter, reason, state));
     }
     this.#guarded(() => this.#tellStandings(waiting, state));
     this.#rejectOverflow(newcomers, state.entries.waiters.length);
+    const { changed, asked } = updateAsks(
+      waiting,
+      (waiter) => this.#isOurs(waiter) && !this.#unseen.has(waiter.id),
+      state,
+    );
+    for (const waiter of changed) this.revise(waiter.id, () => waiter);
+    this.#holderCalls.make(asked);
     if (this.#pending.size === 0) return;
     const place = placeOf(this.#settings.poolId, waiting);
     this.#timer.rank = place.rank;
@@ -202,7 +200,7 @@ export class Scheduler {
       try {
         request.tell(index + 1, reason, state);
       } catch (error) {
-        this.#refuse(waiter.id, error);
+        this.refuse(waiter.id, error);
       }
     });
   }
@@ -221,7 +219,7 @@ export class Scheduler {
     let excess = queueLength - MOST_WAITERS;
     for (const id of newcomers.reverse()) {
       if (!this.#unseen.delete(id)) continue;
-      if (excess-- > 0) this.#refuse(id, queueFull());
+      if (excess-- > 0) this.refuse(id, queueFull());
       else if (this.#pending.get(id)?.submission.timeoutMs === 0) this.#timeOut(id);
     }
   }
@@ -233,10 +231,10 @@ export class Scheduler {
     const index = waiting.findIndex(({ waiter }) => waiter.id === id);
     const standing = waiting[index] && { position: index + 1, reason: waiting[index].reason };
     const { timeoutMs } = request.submission;
-    this.#refuse(id, acquireTimeout(request.waiter, { timeoutMs, last, standing, failure: this.#failure }));
+    this.refuse(id, acquireTimeout(request.waiter, { timeoutMs, last, standing, failure: this.#failure }));
   }
 
-  #refuse(id: string, reason: unknown): void {
+  refuse(id: string, reason: unknown): void {
     const request = this.#withdraw(id);
     if (!request) return;
     request.submission.refuse(reason);

@@ -1,4 +1,5 @@
 import { admit } from '../decide/admission';
+import { askerOf } from '../decide/eviction';
 import { describeReason } from '../decide/reasons';
 import { type HostState, shareOf } from '../decide/state';
 import { type Claim, inQueueOrder } from '../model/entries';
@@ -24,6 +25,9 @@ export function statusOf(state: HostState): PoolStatus {
     .map((lease) => ({
       ...describeClaim(lease),
       parentId: lease.parentId,
+      idle: lease.idleSince !== null,
+      evictable: lease.eviction !== null,
+      askedToLeaveFor: askerOf(lease, entries.waiters)?.waiter.id ?? null,
       devices: lease.holdings.map(({ deviceId, memoryId }) => {
         const share = shareOf(state, lease.id, memoryId);
         return {

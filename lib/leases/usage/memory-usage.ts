@@ -57,7 +57,7 @@ function sharesWithin(parent: LeaseEntry | null, { nesting, memoryId }: MemoryVi
     .toSorted((a, b) => msSince(b.since, a.since))
     .flatMap((lease) => {
       const holding = lease.holdings.find((held) => held.memoryId === memoryId);
-      return holding ? { lease, holding, usedBytes: 0, source: null, heldBackBytes: 0 } : [];
+      return holding ? { lease, holding, usedBytes: 0, source: null, creditBytes: 0, heldBackBytes: 0 } : [];
     });
 }
 

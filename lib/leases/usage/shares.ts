@@ -9,6 +9,8 @@ export interface Share {
   usedBytes: number;
   /** How `usedBytes` is known. Null while nothing is. */
   source: UsageSource | null;
+  /** The part of `usedBytes` that admission may go by. */
+  creditBytes: number;
   /** Reserved, and not known to be allocated. */
   heldBackBytes: number;
 }

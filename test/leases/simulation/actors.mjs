@@ -33,6 +33,7 @@ export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, s
   const most = asked.size ?? roomFor(world, index);
   const family = [shell];
   let daemons = [];
+  let isPreempted = false;
 
   if (shape === 'nests') yield* nest(world, shell, most);
   else {
@@ -49,14 +50,25 @@ export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, s
         machine.use(worker, each, asked.size ? size : Math.min(size, roomFor(world, each) + worker.used[each]));
       if (marks && step === 0)
         client.amend(request, ({ reservation }) => ({ reservation: { ...reservation, state: 'allocated' } }));
+      if (steady && step % 3 === 2)
+        client.amend(request, (lease) => world.core.withLowerFloors(lease, client.sample()));
       if (goesUpAndDown) world.fickle.add(worker);
       yield;
+      isPreempted = asked.eviction !== undefined && client.isAskedToLeave(request);
+      if (isPreempted) break;
     }
     world.fickle.delete(worker);
     if (world.hasDaemons && !parent && shape !== 'runtime' && roll.chance(0.3)) daemons = [family.pop()];
   }
 
   for (const process of family) machine.kill(process);
+  if (isPreempted) {
+    for (const daemon of daemons) machine.kill(daemon);
+    world.tally.preemptions++;
+    client.release(request);
+    client.die();
+    return yield* run(world, { parent, lifeSteps, shape, ...asked });
+  }
   // A killed wrapper's lease ends with the last of its processes, and the next reader finds it so.
   if (daemons.length === 0 && roll.chance(0.2)) return client.die([request]);
   client.release(request, daemons);
@@ -125,6 +137,59 @@ export function* service(world) {
     yield* work(roll.pick([2, 4, 4, 6]));
     yield* steps(roll.int(0, 12));
   }
+  client.die();
+}
+
+/** A model that stays loaded until it is asked to leave, and may grow for a while. Some holders never answer. */
+export function* model(world) {
+  const { machine, roll, core } = world;
+  const client = new Client(world, machine.start({ lingers: true }));
+  const { process } = client;
+  const size = roll.int(3, 9);
+  const eviction = { when: 'idle', answerMs: core.ANSWER_MS };
+  const request = client.ask({
+    size,
+    takenBy: 'acquire',
+    eviction,
+    priority: roll.pick([0, 0, 1]),
+    resident: roll.chance(0.3),
+  });
+  if (!(yield* granted(request))) return client.die();
+  client.held = [request];
+  const shortBy = (1 + (world.serviceCount++ % 3)) / 8;
+  function use(amount) {
+    if (request.sampled) client.sample();
+    machine.use(process, request.cards[0], Math.max(0, amount - shortBy));
+    if (request.sampled) client.sample();
+  }
+  yield* steps(roll.int(0, 2));
+  use(size);
+
+  if (roll.chance(0.5)) {
+    yield* steps(roll.int(0, 3));
+    const growth = client.grow(request, size + roll.int(1, 8));
+    if (yield* granted(growth)) {
+      world.tally.resizes++;
+      yield* steps(roll.int(0, 2));
+      use(growth.size);
+      yield* steps(roll.int(1, 4));
+      use(size);
+      client.amend(request, (lease) => core.resizedLease(lease, size * GiB, null));
+    }
+  }
+
+  const answers = roll.chance(0.7);
+  if (answers) client.yields = true;
+  for (let step = 0; ; step++) {
+    const isBusy = step < 10 && roll.chance(0.3);
+    client.amend(request, ({ idleSince }) => ({ idleSince: isBusy ? null : (idleSince ?? machine.clock()) }));
+    yield;
+    if (answers && !isBusy && client.isAskedToLeave(request)) break;
+  }
+  world.tally.evictions++;
+  use(0);
+  client.held = [];
+  client.release(request);
   client.die();
 }
 

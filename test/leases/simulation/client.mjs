@@ -34,6 +34,7 @@ export class Client {
             waiters: waiters.filter(({ pid }) => pid === process.pid),
           };
         },
+        lease: (id) => ledger.lease(id),
         putLease: (lease) => ledger.putLease(lease),
         removeLease: (id) => ledger.removeLease(id),
         addLeftover: (leftover) => ledger.addLeftover(leftover),
@@ -48,13 +49,14 @@ export class Client {
   }
 
   /** Returns the request. Once it has been granted it has `lease` and `cards`. */
-  ask({ size, takenBy, within, ...rest }) {
+  ask({ size, takenBy, within, eviction = null, ...rest }) {
     const { core, machine, ledger, devices } = this.world;
     const origin = {
       poolId: `pool${this.process.pid}`,
       takenBy,
       parentId: this.process.leaseId,
       enclosingIds: within && takenBy === 'use' ? [within.lease.id] : [],
+      eviction,
       callerPids: [this.process.pid],
     };
     const request = { vram: size && size * GiB, ...rest };
@@ -68,6 +70,22 @@ export class Client {
     return this.requests.get(waiter.id);
   }
 
+  /** Asks for a larger lease. The request has `lease` once that has been granted. */
+  grow(request, size) {
+    const { core, machine, ledger } = this.world;
+    const made = core.growthWaiter(request.waiter, ledger.lease(request.lease.id), size * GiB, {}, machine.clock());
+    const waiter = { ...made, id: `r${this.world.requestCount++}` };
+    machine.note(`${request.lease.id} asks ${waiter.id}: to grow to ${size}`);
+    ledger.putWaiter(waiter);
+    this.requests.set(waiter.id, { waiter, size, client: this });
+    return this.requests.get(waiter.id);
+  }
+
+  isAskedToLeave({ lease }) {
+    const { core, ledger } = this.world;
+    return core.askerOf(ledger.lease(lease.id), ledger.read().waiters) !== undefined;
+  }
+
   /** One round of admission. */
   async look() {
     const { core, machine, ledger } = this.world;
@@ -78,22 +96,25 @@ export class Client {
       return request;
     };
     try {
-      const { decisions } = await core.playRound({
+      const { decisions, state, missed } = await core.playRound({
         ...this.host,
         mayGrant: true,
         snapshot: async (again) =>
           this.#read(() => machine.snapshot(this.process, again ? undefined : this.world.tear)),
         isOurs: ({ id }) => this.requests.has(id),
         onState: (state) => this.#learn(state),
-        grant: (lease, devices, state) => {
+        grant: (waiter, lease, devices, state) => {
           const cards = devices.map(({ device }) => device.index);
           machine.note(
             `${lease.id} is granted on ${cards}: ${JSON.stringify(lease.holdings.map(({ unexplainedBytes, outsideBytes }) => [unexplainedBytes / GiB, outsideBytes / GiB]))}`,
           );
-          Object.assign(withdraw(lease.id), { lease, cards, sampled: core.needsSampling(lease, state) });
+          Object.assign(withdraw(waiter.id), { lease, cards, sampled: core.needsSampling(lease, state) });
         },
       });
       for (const { waiter } of decisions.refused) if (this.requests.has(waiter.id)) withdraw(waiter.id).refused = true;
+      if (missed) throw new Error('a grant was taken back, though nobody else was at work');
+      const { changed } = core.updateAsks(decisions.waiting, ({ id }) => this.requests.has(id), state);
+      for (const waiter of changed) ledger.putWaiter(waiter);
       this.decisions = decisions;
     } catch (error) {
       if (!(error instanceof ReadFailure)) throw error;

@@ -7,13 +7,16 @@ import { ROOT } from '../../support/children.mjs';
 
 const LEASES = join(ROOT, 'dist/leases');
 const MODULES = [
+  'decide/eviction',
   'decide/forecasts',
   'decide/leftovers',
   'host-state',
+  'job/amendments',
   'job/end-lease',
   'job/process-cache',
   'ledger/memory-ledger',
   'model/devices',
+  'queue/asks',
   'queue/claims',
   'queue/round',
 ];

@@ -59,6 +59,19 @@ export const FIXES = {
   'ages go by the monotonic clock': [RAN_OUT, 'model/time', 'moment.clockMs === null ||', 'true ||'],
   'the order of the queue goes by the monotonic clock': [STARVED, 'model/entries', '? 0 : 1;', '? 0 : 0;'],
   'a forecast that is not taken up lapses': [STARVED, 'decide/forecasts', '>= LAPSE_MS', '>= Infinity'],
+  'a lease that grows has its new size held back': [
+    RAN_OUT,
+    'queue/claims',
+    'growth.toBytes, workersPerDevice)',
+    'lease.reservation.bytes, workersPerDevice)',
+  ],
+  'idle leases are asked to leave': [STARVED, 'decide/admission', 'if (plan) {', 'if (false) {'],
+  'a holder that does not answer is passed over': [
+    STARVED,
+    'decide/eviction',
+    'return Math.min(askedMs, idleMs) >',
+    'return -1 >',
+  ],
   'a prohibited card is not leased': [/refused by its card/, 'model/devices', "=== 'prohibited'", "=== ''"],
   'an exclusive card takes one process': [/refused by its card/, 'model/devices', "=== 'exclusive-process'", "=== ''"],
 };

@@ -1,7 +1,7 @@
 // One random history of a host, and the two things that must hold in it: no job runs out of memory, and every request
 // that can be served is.
 import { GiB } from '../support/cards.mjs';
-import { latecomer, run, service, steps, stream } from './actors.mjs';
+import { latecomer, model, run, service, steps, stream } from './actors.mjs';
 import { dice, Fault, Machine, sum } from './machine.mjs';
 
 const STEP_MS = 500;
@@ -13,8 +13,22 @@ const HOUR_MS = 3_600_000;
 function cast(world) {
   const { roll, machine } = world;
   const anyShape = () => roll.pick(['tree', 'tree', 'orphan', 'runtime', 'nests']);
+  const hasModels = roll.chance(0.3);
   const arrivals = Array.from({ length: roll.int(2, 5) }, () => {
-    const kind = roll.pick(['job', 'job', 'job', 'large', 'service', 'service', 'unsized', 'resident']);
+    const kind = roll.pick(
+      hasModels
+        ? ['job', 'large', 'unsized', 'model', 'model', 'model', 'preemptible']
+        : ['job', 'job', 'job', 'large', 'service', 'service', 'unsized', 'resident'],
+    );
+    if (kind === 'model') return model(world);
+    if (kind === 'preemptible')
+      return run(world, {
+        size: roll.int(4, 14),
+        priority: -1,
+        eviction: { when: 'outranked', answerMs: 5000 },
+        shape: 'tree',
+        lifeSteps: Infinity,
+      });
     if (kind === 'service') return service(world);
     if (kind === 'resident')
       return run(world, { size: roll.int(2, 8), resident: true, shape: 'tree', lifeSteps: Infinity });
@@ -36,15 +50,27 @@ function cast(world) {
 }
 
 /** Whether a request would fit beside all that is not going to end. */
-function canBeServed({ machine, ledger, clients, hasDaemons }, { waiter, size }) {
+function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { waiter, size }) {
   if (waiter.parentId !== null) return true;
-  const held = [...clients].flatMap((each) => each.held ?? []).map(({ lease }) => lease);
-  const staying = [...ledger.read().leases.filter(({ resident }) => resident), ...held];
+  // A stream of jobs that outranks it never ends.
+  if (waiter.priority < 0 && hasStreams) return false;
+  const { leases } = ledger.read();
+  const isOwn = ({ id }) => id === waiter.growth?.leaseId;
+  const holders = new Map([...clients].flatMap((client) => (client.held ?? []).map(({ lease }) => [lease.id, client])));
+  const leaves = (lease) =>
+    lease.eviction?.when === 'outranked'
+      ? waiter.priority > lease.priority
+      : holders.get(lease.id)?.yields && waiter.priority >= lease.priority;
+  const staying = leases.filter(
+    (lease) => (lease.resident || lease.eviction || holders.has(lease.id)) && !leaves(lease) && !isOwn(lease),
+  );
+  const isModel = ({ pid }) => leases.some((lease) => lease.eviction && lease.pid === pid);
   const fits = machine.cards.filter(({ size: capacity, mode }, index) => {
     const there = staying.filter(({ holdings }) =>
       holdings.some(({ deviceId }) => deviceId.startsWith(`GPU-${index}`)),
     );
-    const cached = machine.usedOn(index, ({ lingers }) => lingers);
+    const cached = machine.usedOn(index, (process) => process.lingers && !isModel(process));
+    if (!waiter.devices.some((id) => id.startsWith(`GPU-${index}`))) return false;
     if (mode === 'prohibited' || (size === undefined && there.length > 0)) return false;
     if (mode === 'exclusive-process' && cached + there.length > 0) return false;
     // Where a lease's memory cannot be told from what is under no lease, that lease counts twice.
@@ -58,12 +84,15 @@ function canBeServed({ machine, ledger, clients, hasDaemons }, { waiter, size })
   return fits.length >= waiter.gpus;
 }
 
-/** Resolves with how many requests were served. Rejects with a `Fault` whose `log` is the history. */
-export async function playHistory(core, seed) {
+export const newTally = () => ({ served: 0, resizes: 0, evictions: 0, preemptions: 0 });
+
+/** Adds what happened to `tally`. Rejects with a `Fault` whose `log` is the history. */
+export async function playHistory(core, seed, tally = newTally()) {
   const roll = dice(seed);
   const machine = new Machine(roll);
   const world = {
     core,
+    tally,
     roll,
     machine,
     ledger: new core.MemoryLedger(machine.clock),
@@ -84,9 +113,11 @@ export async function playHistory(core, seed) {
   const jumpsAt = roll.chance(0.3) ? roll.int(1, 20) : -1;
   const outsiderEndsAt = machine.sight === 'all' ? roll.int(2, 40) : -1;
   let { arrivals, streams } = cast(world);
+  world.hasStreams = streams.length > 0;
   const waiting = () => [...world.clients].flatMap(({ requests }) => [...requests.values()]);
   const due = () => waiting().filter((request) => request.waiter.label !== 'stream' && canBeServed(world, request));
-  const isBusy = () => world.ledger.read().leases.some(({ resident, label }) => !resident && label !== 'stream');
+  const isBusy = () =>
+    world.ledger.read().leases.some(({ resident, label, eviction }) => !resident && !eviction && label !== 'stream');
 
   try {
     for (let step = 0, idle = 0; idle < 3; step++) {
@@ -104,5 +135,17 @@ export async function playHistory(core, seed) {
   } catch (error) {
     throw Object.assign(error, { message: `seed ${seed}: ${error.message}`, log: machine.log, world });
   }
-  return world.requestCount - waiting().length;
+  tally.served += world.requestCount - waiting().length;
+}
+
+export const HISTORIES = 2000;
+
+/** Plays them all, or up to the first fault that `wanted` matches. That is returned with its history. */
+export async function playAll(core, wanted = /./) {
+  const tally = newTally();
+  for (let seed = 1; seed <= HISTORIES; seed++) {
+    const error = await playHistory(core, seed, tally).catch((thrown) => thrown);
+    if (error && wanted.test(error.message)) return { ...tally, fault: [error.message, ...error.log].join('\n') };
+  }
+  return tally;
 }

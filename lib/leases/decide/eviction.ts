@@ -1,0 +1,126 @@
+// Which leases are asked to leave, so that a request fits. Pure.
+import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../model/entries';
+import { msSince, type Now } from '../model/time';
+import { type Availability, without } from './availability';
+import { obstacleAt, type Request, yieldsTo } from './obstacles';
+import type { HostState } from './state';
+
+/** How long an idle lease has to leave, before it is passed over. */
+export const ANSWER_MS = 5000;
+/** How long a busy one has to finish the work that it has begun. */
+const FINISH_MS = 300_000;
+/** How long one that did not answer is left alone. */
+const PASS_OVER_MS = 60_000;
+/** A holder may free its memory a moment after it has released. */
+const FREEING_MS = 1000;
+
+export interface EvictionPlan {
+  devices: Availability[];
+  victims: LeaseEntry[];
+}
+
+const isLease = (claim: Claim): claim is LeaseEntry => 'holdings' in claim;
+const isPreempted = ({ eviction }: Claim) => eviction?.when === 'outranked';
+const isBusy = (lease: LeaseEntry) => !isPreempted(lease) && lease.idleSince === null;
+
+function isOverdue({ since }: Ask, lease: LeaseEntry, now: Now): boolean {
+  const askedMs = msSince(since, now);
+  if (lease.eviction?.when === 'wanted' && isBusy(lease)) return askedMs > FINISH_MS;
+  const idleMs = lease.idleSince ? msSince(lease.idleSince, now) : Infinity;
+  return Math.min(askedMs, idleMs) > (lease.eviction?.answerMs ?? 0);
+}
+
+/** The leases that have not answered some waiter. */
+export function passedOver({ entries, now }: HostState): Set<string> {
+  const asks = entries.waiters.flatMap((waiter) => waiter.asks);
+  const silent = entries.leases.filter((lease) =>
+    asks.some((ask) => ask.leaseId === lease.id && (ask.closed || isOverdue(ask, lease, now))),
+  );
+  return new Set(silent.map(({ id }) => id));
+}
+
+/** Lower is asked sooner: those asked already; the idle, least recently used first; the busy; running jobs, youngest first. */
+function costOf(lease: LeaseEntry, waiter: Waiter, now: Now): number[] {
+  const isNew = Number(!waiter.asks.some(({ leaseId }) => leaseId === lease.id));
+  if (isPreempted(lease)) return [isNew, 2, lease.priority, msSince(lease.since, now)];
+  return [isNew, Number(isBusy(lease)), 0, -msSince(lease.idleSince ?? lease.since, now)];
+}
+
+const byCost = (a: number[], b: number[]) => a.map((each, index) => each - (b[index] ?? 0)).find(Boolean) ?? 0;
+
+/** The device once what is on its way back has arrived. Nobody is evicted for that. */
+function afterReturns(offer: Availability, waiter: Waiter, { entries, now }: HostState): Availability {
+  const { memory } = offer;
+  if (!memory) return offer;
+  const hasBeenAnswered = waiter.asks.some(({ leaseId }) => !entries.leases.some(({ id }) => id === leaseId));
+  const freeing = [...memory.account.usage.cached].filter(([{ endedAt }]) => msSince(endedAt, now) < FREEING_MS);
+  const comingBytes = memory.account.returningBytes + (hasBeenAnswered ? sum(freeing, ([, { bytes }]) => bytes) : 0);
+  return { ...offer, memory: { ...memory, availableBytes: memory.availableBytes + comingBytes, returningBytes: 0 } };
+}
+
+/** No more than are needed. Undefined if all of `candidates`, which are in the order of their cost, would not do. */
+function victimsOn(offer: Availability, request: Request, candidates: LeaseEntry[]): LeaseEntry[] | undefined {
+  const fitsWithout = (leaving: LeaseEntry[]) => obstacleAt(without(offer, leaving), request) === null;
+  if (!fitsWithout(candidates)) return undefined;
+  let victims = candidates;
+  for (const spared of candidates.toReversed()) {
+    const others = victims.filter((victim) => victim !== spared);
+    if (fitsWithout(others)) victims = others;
+  }
+  return victims;
+}
+
+/**
+ * `offers` are as they will be once the leases asked for earlier waiters have gone.
+ * Undefined unless evictions make the request fit.
+ */
+export function planEviction(request: Request, offers: Availability[], state: HostState): EvictionPlan | undefined {
+  const { waiter } = request;
+  const hasWaitedLong = msSince(waiter.since, state.now) >= waiter.backfillMs;
+  const canBeAsked = (lease: LeaseEntry) =>
+    yieldsTo(lease, request) && (!isBusy(lease) || (hasWaitedLong && lease.eviction?.when === 'wanted'));
+  const cost = (lease: LeaseEntry | undefined) => (lease ? costOf(lease, waiter, state.now) : [-1]);
+
+  const choices = offers.flatMap((offer) => {
+    const candidates = offer.holders
+      .filter(isLease)
+      .filter(canBeAsked)
+      .sort((a, b) => byCost(cost(a), cost(b)));
+    const victims = victimsOn(afterReturns(offer, waiter, state), request, candidates);
+    return victims ? { offer, victims } : [];
+  });
+  if (choices.length < waiter.gpus) return undefined;
+  const best = choices
+    .sort((a, b) => byCost(cost(a.victims.at(-1)), cost(b.victims.at(-1))) || a.victims.length - b.victims.length)
+    .slice(0, waiter.gpus);
+  return { devices: best.map(({ offer }) => offer), victims: [...new Set(best.flatMap(({ victims }) => victims))] };
+}
+
+/** Those of a plan's victims that are asked now. Nothing is unloaded until the busy ones are ready too. */
+export const askedFirst = (victims: LeaseEntry[]) => (victims.some(isBusy) ? victims.filter(isBusy) : victims);
+
+/** A waiter's `asks`, brought up to date with the leases that it now needs gone. The same array if nothing has changed. */
+export function nextAsks({ asks }: Waiter, victims: LeaseEntry[], { entries, now }: HostState): Ask[] {
+  const asked = askedFirst(victims);
+  const kept = asks.flatMap((ask): Ask[] => {
+    const lease = entries.leases.find(({ id }) => id === ask.leaseId);
+    // One that has left may still be freeing its memory.
+    if (!lease && !ask.closed) return [{ ...ask, since: now, closed: true }];
+    if (!lease) return msSince(ask.since, now) < FREEING_MS ? [ask] : [];
+    if (ask.closed) return msSince(ask.since, now) < PASS_OVER_MS ? [ask] : [];
+    if (isOverdue(ask, lease, now)) return [{ ...ask, since: now, closed: true }];
+    return asked.includes(lease) ? [ask] : [];
+  });
+  const added = asked.filter(({ id }) => !kept.some(({ leaseId }) => leaseId === id));
+  const next = [...kept, ...added.map(({ id }) => ({ leaseId: id, since: now, closed: false }))];
+  return next.length === asks.length && next.every((ask, index) => ask === asks[index]) ? asks : next;
+}
+
+/** The waiter that a lease is asked to leave for, if any. */
+export function askerOf(lease: LeaseEntry, waiters: Waiter[]): { waiter: Waiter; ask: Ask } | undefined {
+  for (const waiter of waiters) {
+    const ask = waiter.asks.find(({ leaseId, closed }) => leaseId === lease.id && !closed);
+    if (ask && yieldsTo(lease, { waiter })) return { waiter, ask };
+  }
+  return undefined;
+}

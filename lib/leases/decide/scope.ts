@@ -1,0 +1,76 @@
+// What the waiters under one parent, or under none, compete for, as admission goes down the queue. Pure.
+import type { LeasableDevice } from '../model/devices';
+import type { LeaseEntry, Waiter } from '../model/entries';
+import { reservedBytes } from '../model/reservation';
+import { type Availability, availabilityWithin, bytesHeldBy, without } from './availability';
+import type { Drain } from './drain';
+import type { EvictionPlan } from './eviction';
+import type { Obstacle, Request } from './obstacles';
+import type { HostState } from './state';
+
+const sameMemory = (a: Availability, b: Availability) => a.device.memoryId === b.device.memoryId;
+const closes = (drain: Drain, offer: Availability) => drain.devices.some((each) => sameMemory(each, offer));
+
+export class Scope {
+  readonly offers: Map<string, Availability>;
+  readonly #drains: { waiter: Waiter; drain: Drain }[] = [];
+  /** The leases that are asked to leave for earlier waiters. */
+  readonly #leaving: LeaseEntry[] = [];
+
+  constructor(parent: LeaseEntry | null, state: HostState) {
+    this.offers = availabilityWithin(parent, state);
+  }
+
+  keptFor(offer: Availability, waiter: Waiter): Obstacle | null {
+    const keeping = this.#drains.find(({ drain }) => closes(drain, offer) && !drain.waitsFor(waiter));
+    return keeping ? { kind: 'drained', forWaiter: keeping.waiter } : null;
+  }
+
+  /** Whether some drain cannot end before this waiter is served. */
+  awaits(waiter: Waiter): boolean {
+    return this.#drains.some(({ drain }) => drain.waitsFor(waiter));
+  }
+
+  /** Returns whether that closes any device that was open. */
+  addDrain(waiter: Waiter, drain: Drain): boolean {
+    const closesMore = drain.devices.some((offer) => !this.#drains.some((each) => closes(each.drain, offer)));
+    if (closesMore) this.#drains.push({ waiter, drain });
+    return closesMore;
+  }
+
+  afterEvictions(offer: Availability): Availability {
+    return without(offer, this.#leaving);
+  }
+
+  /** Keeps the room for a waiter while its victims leave. */
+  reserve(plan: EvictionPlan, request: Request, grown?: LeaseEntry): void {
+    this.#leaving.push(...plan.victims);
+    this.#charge(plan.devices, request, grown);
+  }
+
+  /**
+   * Packing takes the tightest fit, which keeps whole cards for large jobs. Spreading takes the freest, and so does a
+   * request with no size.
+   */
+  take(open: Availability[], request: Request, grown?: LeaseEntry): LeasableDevice[] {
+    const { reservation, placement, gpus } = request.waiter;
+    const available = ({ memory }: Availability) => memory?.availableBytes ?? 0;
+    const tightestFirst = (a: Availability, b: Availability) => available(a) - available(b);
+    const freestFirst = (a: Availability, b: Availability) =>
+      available(b) - available(a) || a.holders.length - b.holders.length;
+    const packs = reservation.kind === 'sized' && placement === 'pack';
+    const best = open.toSorted(packs ? tightestFirst : freestFirst).slice(0, gpus);
+    this.#charge(best, request, grown);
+    return open.filter((offer) => best.includes(offer)).map(({ device }) => device);
+  }
+
+  #charge(devices: Availability[], { waiter }: Request, grown?: LeaseEntry): void {
+    for (const { memory, holders } of devices.flatMap(({ device }) => this.offers.get(device.id) ?? [])) {
+      if (!grown) holders.push(waiter);
+      if (!memory) continue;
+      const bytes = Math.max(0, reservedBytes(waiter.reservation) - (grown ? bytesHeldBy(grown, memory, true) : 0));
+      memory.availableBytes -= bytes;
+      if (waiter.resident) memory.drainedBytes -= bytes;
+    }
+  }
+}

@@ -1,0 +1,25 @@
+import { ANSWER_MS } from '../decide/eviction';
+import type { Eviction, Waiter } from '../model/entries';
+
+/** What vramkit's own parts may add to a request. */
+export interface Terms {
+  /** No lease of this process waits for this request. */
+  independent?: boolean;
+  /** In place of the pool's. */
+  backfillMs?: number;
+  /** For an evictable lease: called while it is busy and a waiter that has waited long needs its room. */
+  onWanted?(): void;
+  /** For a command: it is ended if this process dies. */
+  endsWithHolder?: boolean;
+  /** For a command: a waiter of higher priority may have it ended, with this long between SIGTERM and SIGKILL. */
+  preemption?: { graceMs: number; onPreempt(place: Arrival): void };
+  /** The place in the queue that an earlier request for the same job had. */
+  place?: Arrival;
+}
+
+export type Arrival = Pick<Waiter, 'since' | 'serial'>;
+
+export function evictionOf(hasOnEvict: boolean, { preemption, onWanted }: Terms): Eviction | null {
+  if (preemption) return { when: 'outranked', answerMs: preemption.graceMs + ANSWER_MS };
+  return hasOnEvict ? { when: onWanted ? 'wanted' : 'idle', answerMs: ANSWER_MS } : null;
+}

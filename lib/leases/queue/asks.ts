@@ -1,0 +1,28 @@
+// A pool's side of evictions: its waiters put in the ledger whom they ask to leave, and call those holders.
+import type { Decisions } from '../decide/admission';
+import { askedFirst, nextAsks } from '../decide/eviction';
+import type { HostState } from '../decide/state';
+import type { LeaseEntry, Waiter } from '../model/entries';
+
+export interface AskUpdate {
+  /** The waiters whose `asks` have changed. */
+  changed: Waiter[];
+  /** All the leases that are being asked. */
+  asked: LeaseEntry[];
+}
+
+export function updateAsks(
+  waiting: Decisions['waiting'],
+  mayAsk: (waiter: Waiter) => boolean,
+  state: HostState,
+): AskUpdate {
+  const update: AskUpdate = { changed: [], asked: [] };
+  for (const { waiter, reason } of waiting) {
+    const victims = ('victims' in reason && reason.victims) || [];
+    if (victims.length + waiter.asks.length === 0 || !mayAsk(waiter)) continue;
+    const asks = nextAsks(waiter, victims, state);
+    if (asks !== waiter.asks) update.changed.push({ ...waiter, asks });
+    update.asked.push(...askedFirst(victims));
+  }
+  return update;
+}
