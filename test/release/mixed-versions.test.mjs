@@ -31,6 +31,27 @@ function upgrade(context) {
   return { old: version(release(context)), new: version({ cli: CLI, root: ROOT }) };
 }
 
+test.runIf(process.platform === 'linux')(
+  'the old version counts a lease that has been resized, or is idle, at its size',
+  async (context) => {
+    const { old, new: today } = upgrade(context);
+    const holder = today.program(`require('vramkit').GpuPool.create().then(async (pool) => {
+    const lease = await pool.acquire({ vram: '4G', onEvict: () => console.log('asked') });
+    await lease.setIdle(true);
+    for await (const size of require('node:readline').createInterface(process.stdin)) {
+      await lease.resize(size);
+      console.log('is', size);
+    }
+  });`);
+    for (const size of [16, 8]) {
+      holder.stdin.write(`${size}G\n`);
+      await holder.says(`is ${size}G`);
+      const statusFor = async (asked) => (await old.run(`--vram ${asked}G --wait 0`).ended).status;
+      expect([await statusFor(25 - size), await statusFor(24 - size)]).toEqual([124, 0]);
+    }
+  },
+);
+
 describe.runIf(process.platform === 'linux').for([
   ['old', 'new'],
   ['new', 'old'],
