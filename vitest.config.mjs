@@ -17,15 +17,18 @@ export const COMMON = {
 
 export const CHAOS = 'test/leases/chaos.test.mjs';
 
-/** Left to `npm run test:slow`: other platforms, the packed package, and what compiles or runs at length. */
+/** Left to `npm run test:slow`: other platforms and versions, the packed package, and what runs at length. */
 export const SLOW = [
   'test/leases/simulation/undone.test.mjs',
   'test/{platforms,package}/**/*.test.mjs',
   'test/**/sanitizers.test.mjs',
   'test/native/memory.test.mjs',
   'test/gpu/rehearsal.test.mjs',
-  'test/bullmq/load.test.mjs',
-  'test/builds/real-server.test.mjs',
+  'test/bullmq/{load,recovery}.test.mjs',
+  'test/builds/**/real-*.test.mjs',
+  'test/leak/live/services.test.mjs',
+  'test/limit/crowd.test.mjs',
+  'test/release/mixed-versions.test.mjs',
 ];
 
 export default defineConfig({ test: { ...COMMON, include: ['test/**/*.test.mjs'], exclude: [...SLOW, CHAOS] } });
