@@ -41,7 +41,7 @@ test('no action is one that was built for Node 20', () => {
 test("the Docker recipe's line opens the mounted folder to every user, even after Docker has made it", async (context) => {
   const tmpfiles = needProgram(context, 'systemd-tmpfiles', "Debian's systemd-standalone-tmpfiles package");
   const [, line, mounted] = /echo '(.*)' \| sudo tee \/etc\/tmpfiles\.d[^`]*docker run .* -v (\S+):/.exec(
-    read('docs/ci.md'),
+    read('docs/hosts.md'),
   );
   const root = scratch();
   mkdirSync(join(root, mounted), { recursive: true, mode: 0o755 });
