@@ -29,6 +29,7 @@ export const SLOW = [
   'test/leak/live/services.test.mjs',
   'test/limit/crowd.test.mjs',
   'test/release/mixed-versions.test.mjs',
+  'test/models/chaos.test.mjs',
 ];
 
 export default defineConfig({ test: { ...COMMON, include: ['test/**/*.test.mjs'], exclude: [...SLOW, CHAOS] } });

@@ -1,6 +1,15 @@
 import type { SpawnOptions } from 'node:child_process';
 import { VramkitError } from './errors';
-import type { Lease, LeasedProcess, LeaseRequest, OpenPool, PoolOptions, PoolStatus, Terms } from './leases/index';
+import type {
+  JobControl,
+  Lease,
+  LeasedProcess,
+  LeaseRequest,
+  OpenPool,
+  PoolOptions,
+  PoolStatus,
+  Terms,
+} from './leases/index';
 import type { Device } from './probe/types';
 
 /** Hands out GPU memory, in step with every other pool and `vramkit run` on the host. */
@@ -57,9 +66,9 @@ export class GpuPool {
     command: string,
     args: readonly string[],
     spawnOptions: SpawnOptions,
-    terms: Terms,
+    control: JobControl,
   ): Promise<LeasedProcess> {
-    return this.#pool.spawn(request, command, args, spawnOptions, terms);
+    return this.#pool.spawn(request, command, args, spawnOptions, control);
   }
 
   /** What a request would find on each of its devices. @internal */

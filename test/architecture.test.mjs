@@ -8,7 +8,7 @@ import { ROOT } from './support/children.mjs';
 const LAYERS = [
   ['cli', 'lazy-index'],
   ['index'],
-  ['bullmq', 'metrics'],
+  ['bullmq', 'models', 'metrics'],
   ['match', 'builds', 'leak', 'pool', 'testing'],
   ['capacity', 'leases'],
   ['limit'],

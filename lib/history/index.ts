@@ -5,4 +5,4 @@ export { historyPath } from './location';
 export { outcomeOf } from './outcome';
 export { readHistory } from './read';
 export { checkKey, type JobRecord, VERSION } from './record';
-export { type LearntSize, retrySize } from './sizing';
+export { type LearntSize, learnSize, retrySize, takeRecent } from './sizing';

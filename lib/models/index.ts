@@ -1,0 +1,4 @@
+import '../esm-bundle';
+
+export { ModelCache } from './cache';
+export type * from './types';

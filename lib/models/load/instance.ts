@@ -1,0 +1,32 @@
+// What the two kinds of model have in common.
+import type { Lease, LeaseRequest } from '../../leases/index';
+import type { GpuPool } from '../../pool';
+
+/** A loaded model. */
+export interface Instance {
+  model: unknown;
+  lease: Lease;
+  /** Frees the memory and the lease. The lease goes also if it throws. */
+  unload(): Promise<void>;
+  /** Whenever its last running call has ended. */
+  afterCall?(): void;
+  /** A server's. Heard before its lease ends. `how` is "exited with status 1", for example. */
+  onExit?(listener: (how: string, lastOutput: Promise<string>) => void): void;
+  /** A server's. If it is dying, resolves only once `onExit` has said so. */
+  confirmAlive?(): Promise<void>;
+}
+
+/** A model that has its lease, and is not ready yet. */
+export interface Starting {
+  lease: Lease;
+  /** The end of what a server has printed. */
+  output?(): string;
+  /** `cancelled` aborts when no call waits any more, and `timedOut` at the limit. If it rejects, the lease is freed. */
+  ready(signals: { cancelled: AbortSignal; timedOut: AbortSignal }): Promise<Instance>;
+}
+
+export interface Ask {
+  pool: GpuPool;
+  request: LeaseRequest;
+  terms: Parameters<GpuPool['acquireWith']>[1];
+}

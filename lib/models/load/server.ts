@@ -1,0 +1,130 @@
+// A model that a child process serves.
+import { setTimeout as sleep } from 'node:timers/promises';
+import type { JobControl, LeasedProcess } from '../../leases/index';
+import { checkArgs, type ServerSettings } from '../options';
+import type { ModelServer } from '../types';
+import type { Ask, Instance, Starting } from './instance';
+import { HOST, isHealthy, reservePort } from './loopback';
+
+/** Less than the 5 s after which the pool passes over a lease that it has asked to leave. */
+const DEFAULT_GRACE_MS = 3000;
+const KEPT_CHARACTERS = 4000;
+const HEALTH_TIMEOUT_MS = 10_000;
+const LONGEST_PAUSE_MS = 200;
+/** How long a server's exit, or the last of its output, may take to be reported. */
+const REPORT_MS = 500;
+
+export async function startServer(settings: ServerSettings, ask: Ask, key: string): Promise<Starting> {
+  const { command, cwd, env } = settings;
+  const { port, free } = await reservePort();
+  const control: JobControl = {
+    beforeStart: free,
+    // However the server ends, the workers that it leaves behind go too.
+    cancellations: async () => [{ signal: 'SIGTERM', reached: () => false }],
+  };
+  try {
+    const child = await ask.pool.spawnWith(
+      { ...ask.request, key },
+      command,
+      checkArgs(settings.args({ port }), 'args()'),
+      { cwd, env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] },
+      { ...ask.terms, endsWithHolder: true, ...control },
+    );
+    return new Server(child, port, settings);
+  } finally {
+    free();
+  }
+}
+
+class Server implements Starting {
+  readonly #child: LeasedProcess;
+  readonly #port: number;
+  readonly #settings: ServerSettings;
+  readonly #exited: Promise<unknown>;
+  readonly #outputEnded: Promise<unknown>;
+  readonly #gone = new AbortController();
+  #output = '';
+
+  constructor(child: LeasedProcess, port: number, settings: ServerSettings) {
+    this.#child = child;
+    this.#port = port;
+    this.#settings = settings;
+    for (const stream of [child.stdout, child.stderr]) {
+      stream?.setEncoding('utf8').on('data', (text: string) => {
+        this.#output = (this.#output + text).slice(-KEPT_CHARACTERS);
+        settings.onOutput?.(text);
+      });
+    }
+    this.#outputEnded = new Promise((resolve) => child.once('close', resolve));
+    this.#exited = new Promise((resolve) => child.once('exit', resolve));
+    child.once('exit', () => this.#gone.abort(new Error(`its server ${howEnded(child)}.`)));
+  }
+
+  get lease() {
+    return this.#child.lease;
+  }
+
+  output(): string {
+    return this.#output;
+  }
+
+  async ready({ cancelled, timedOut }: Parameters<Starting['ready']>[0]): Promise<Instance> {
+    const signal = AbortSignal.any([cancelled, timedOut, this.#gone.signal]);
+    for (let pauseMs = 5; ; pauseMs = Math.min(1.2 * pauseMs, LONGEST_PAUSE_MS)) {
+      if ((await this.#isHealthy(HEALTH_TIMEOUT_MS, signal)) && !signal.aborted) return this.#instance();
+      await sleep(pauseMs, undefined, { signal }).catch(() => {});
+      if (!signal.aborted) continue;
+      await this.#stop();
+      await this.#lastOutput();
+      throw signal.reason;
+    }
+  }
+
+  #instance(): Instance {
+    const port = this.#port;
+    const model: ModelServer = Object.freeze({ url: `http://${HOST}:${port}`, port, pid: this.#child.pid as number });
+    return {
+      model,
+      lease: this.lease,
+      unload: () => this.#stop(),
+      onExit: (listener) => this.#child.once('exit', () => listener(howEnded(this.#child), this.#lastOutput())),
+      confirmAlive: async () => {
+        if (!(await this.#isHealthy(REPORT_MS, this.#gone.signal))) await within(REPORT_MS, this.#exited);
+      },
+    };
+  }
+
+  async #lastOutput(): Promise<string> {
+    await within(REPORT_MS, this.#outputEnded);
+    return this.#output;
+  }
+
+  async #isHealthy(timeoutMs: number, signal: AbortSignal): Promise<boolean> {
+    const stop = new AbortController();
+    const abort = () => stop.abort();
+    const timer = setTimeout(abort, signal.aborted ? 0 : timeoutMs);
+    signal.addEventListener('abort', abort);
+    const healthy = await isHealthy(this.#port, this.#settings.health ?? '/health', stop.signal);
+    signal.removeEventListener('abort', abort);
+    clearTimeout(timer);
+    return healthy;
+  }
+
+  /** The pool ends the rest of the server's processes, and then the lease. */
+  async #stop(): Promise<void> {
+    const child = this.#child;
+    child.kill('SIGTERM');
+    const timer = setTimeout(() => child.kill('SIGKILL'), this.#settings.graceMs ?? DEFAULT_GRACE_MS);
+    await this.#exited;
+    clearTimeout(timer);
+    await child.lease.ended;
+  }
+}
+
+function howEnded({ signalCode, exitCode }: LeasedProcess): string {
+  return signalCode ? `was ended by ${signalCode}` : `exited with status ${exitCode}`;
+}
+
+function within(ms: number, event: Promise<unknown>): Promise<unknown> {
+  return Promise.race([event, sleep(ms, undefined, { ref: false })]);
+}

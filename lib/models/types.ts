@@ -1,0 +1,95 @@
+import type { Warning } from '../errors';
+import type { Lease } from '../leases/index';
+import type { Size } from '../options/size';
+import type { GpuPool } from '../pool';
+
+export interface ModelCacheOptions {
+  pool: GpuPool;
+  /** Unloads a model that has had no call for this long. Default: it stays until its room is needed. */
+  idleTtlMs?: number;
+  /** For how long a model waits for room before busy models in its way stop taking calls. Default: 1000. */
+  backfillMs?: number;
+  /** Hears of what goes wrong outside a call, such as a crash. Default: `process.emitWarning`. */
+  onWarning?: (warning: Warning) => void;
+}
+
+interface CommonDefinition {
+  /** Reserved on each device while it is loaded. `auto` measures it, the first time with a card to itself. */
+  vram: Size | 'auto';
+  /** Once loaded, it is unloaded only by `unload` and `close`. Default: false. */
+  pinned?: boolean;
+  /** This many different devices. Default: 1. */
+  gpus?: number;
+  /** Narrows the pool's devices. */
+  devices?: (number | string)[];
+  /** Of calls that give none. Default: 0. */
+  priority?: number;
+  /** From the grant of its lease until it is ready. Default: 600000. */
+  loadTimeoutMs?: number;
+  /** What it is known by in the history. Default: its name, with a digest of its program and working folder. */
+  key?: string;
+}
+
+/** A model that lives in this process. */
+export interface InProcessDefinition<Model> extends CommonDefinition {
+  /** Loads it on `lease.device`. `signal` aborts when the load has timed out, or no call waits for it any more. */
+  load(lease: Lease, signal: AbortSignal): Model | Promise<Model>;
+  /** Its memory must be free when this returns. */
+  unload(model: Model): unknown;
+}
+
+/** A model that a child process serves over HTTP, on 127.0.0.1. */
+export interface ServerDefinition extends CommonDefinition {
+  /** Started without a shell. */
+  command: string;
+  /** `port` is free, and the server must listen on it. */
+  args(address: { port: number }): readonly (string | number)[];
+  /** The path that answers with a 2xx status once the model is ready. Default: `/health`. */
+  health?: string;
+  /** Added to this process's environment. */
+  env?: Record<string, string | undefined>;
+  cwd?: string;
+  /** Between SIGTERM and SIGKILL. Default: 3000. */
+  graceMs?: number;
+  /** Hears its standard output and standard error. Default: only their end is kept, for error messages. */
+  onOutput?(text: string): void;
+}
+
+/** What a call gets of a server. */
+export interface ModelServer {
+  /** `http://127.0.0.1:PORT` */
+  readonly url: string;
+  readonly port: number;
+  readonly pid: number;
+}
+
+export interface UseOptions {
+  /** Gives up the wait. It does not end a job that has begun. */
+  signal?: AbortSignal;
+  /** For room and the load together. Default: the pool's `acquireTimeoutMs` for room, and then `loadTimeoutMs`. */
+  timeoutMs?: number;
+  /** Of the request for room, if the model has to be loaded. Default: the model's. */
+  priority?: number;
+}
+
+/** `waiting` is for room. `draining` is loaded, and holds new calls back so that it can be unloaded. */
+export type ModelState = 'unloaded' | 'waiting' | 'loading' | 'loaded' | 'draining' | 'unloading';
+
+export interface ModelStatus {
+  name: string;
+  state: ModelState;
+  pinned: boolean;
+  /** Calls that run. */
+  inUse: number;
+  /** Calls that wait for it. */
+  waiting: number;
+  /** How often it has been loaded. */
+  loads: number;
+  /** Null while it has no lease. So is `vramBytes`, which is 0 while an `auto` model is first measured. */
+  leaseId: string | null;
+  vramBytes: number | null;
+  /** Its cards' indices. */
+  devices: number[];
+  /** Why it is `waiting`, else null. */
+  reason: string | null;
+}
