@@ -245,3 +245,13 @@ describe('run --preemptible', () => {
     expect(await run(flags, ['true']).ended).toMatchObject({ status: 125, stderr: expect.stringContaining(words) });
   });
 });
+
+test('while a victim leaves, others may have the memory that its waiter will not need, and no more', async () => {
+  const pool = await poolOf({ probe: fakeProbe(24) });
+  const { asked, leases } = await models(pool, ['slow', 16, { mute: true }]);
+  const large = pool.acquire({ vram: '20G' });
+  await expect.poll(() => asked).toEqual(['slow']);
+  expect([await admits(pool, { vram: '5G' }), await admits(pool, { vram: '4G' })]).toEqual([false, true]);
+  await leases.slow.release();
+  await large;
+});

@@ -1,8 +1,8 @@
 // What the waiters under one parent, or under none, compete for, as admission goes down the queue. Pure.
 import type { LeasableDevice } from '../model/devices';
-import type { LeaseEntry, Waiter } from '../model/entries';
+import { type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import { type Availability, availabilityWithin, bytesHeldBy, without } from './availability';
+import { type Availability, type AvailableMemory, availabilityWithin, bytesHeldBy, without } from './availability';
 import type { Drain } from './drain';
 import type { EvictionPlan } from './eviction';
 import type { Obstacle, Request } from './obstacles';
@@ -10,12 +10,16 @@ import type { HostState } from './state';
 
 const sameMemory = (a: Availability, b: Availability) => a.device.memoryId === b.device.memoryId;
 const closes = (drain: Drain, offer: Availability) => drain.devices.some((each) => sameMemory(each, offer));
+const neededBytes = ({ waiter }: Request, memory: AvailableMemory, grown?: LeaseEntry) =>
+  Math.max(0, reservedBytes(waiter.reservation) - (grown ? bytesHeldBy(grown, memory, true) : 0));
 
 export class Scope {
   readonly offers: Map<string, Availability>;
   readonly #drains: { waiter: Waiter; drain: Drain }[] = [];
   /** The leases that are asked to leave for earlier waiters. */
   readonly #leaving: LeaseEntry[] = [];
+  /** For each memory, how much of what they hold is promised to those waiters. */
+  readonly #promised = new Map<string, number>();
 
   constructor(parent: LeaseEntry | null, state: HostState) {
     this.offers = availabilityWithin(parent, state);
@@ -39,12 +43,23 @@ export class Scope {
   }
 
   afterEvictions(offer: Availability): Availability {
-    return without(offer, this.#leaving);
+    const after = without(offer, this.#leaving);
+    const promised = this.#promised.get(offer.device.memoryId);
+    if (!after.memory || !promised) return after;
+    return { ...after, memory: { ...after.memory, availableBytes: after.memory.availableBytes - promised } };
   }
 
-  /** Keeps the room for a waiter while its victims leave. */
+  /** Keeps the room for a waiter while its victims leave. Of what is free now, it keeps only what they will not bring. */
   reserve(plan: EvictionPlan, request: Request, grown?: LeaseEntry): void {
     this.#leaving.push(...plan.victims);
+    for (const { device, memory, holders } of this.#offersOf(plan.devices)) {
+      if (!memory) continue;
+      const victims = plan.victims.filter((victim) => holders.includes(victim));
+      const brought = sum(victims, (victim) => bytesHeldBy(victim, memory, true));
+      const promised = Math.min(brought, neededBytes(request, memory, grown));
+      memory.availableBytes += promised;
+      this.#promised.set(device.memoryId, (this.#promised.get(device.memoryId) ?? 0) + promised);
+    }
     this.#charge(plan.devices, request, grown);
   }
 
@@ -64,11 +79,16 @@ export class Scope {
     return open.filter((offer) => best.includes(offer)).map(({ device }) => device);
   }
 
-  #charge(devices: Availability[], { waiter }: Request, grown?: LeaseEntry): void {
-    for (const { memory, holders } of devices.flatMap(({ device }) => this.offers.get(device.id) ?? [])) {
+  #offersOf(devices: Availability[]): Availability[] {
+    return devices.flatMap(({ device }) => this.offers.get(device.id) ?? []);
+  }
+
+  #charge(devices: Availability[], request: Request, grown?: LeaseEntry): void {
+    const { waiter } = request;
+    for (const { memory, holders } of this.#offersOf(devices)) {
       if (!grown) holders.push(waiter);
       if (!memory) continue;
-      const bytes = Math.max(0, reservedBytes(waiter.reservation) - (grown ? bytesHeldBy(grown, memory, true) : 0));
+      const bytes = neededBytes(request, memory, grown);
       memory.availableBytes -= bytes;
       if (waiter.resident) memory.drainedBytes -= bytes;
     }
