@@ -205,3 +205,13 @@ test.for([
   job.end();
   await wrapper.ended;
 });
+
+test('a job that ends with its holder does so even if the holder is killed as it starts', async () => {
+  const { leases } = await host();
+  const holder = node(`
+    const onStart = () => process.kill(process.pid, 'SIGKILL');
+    require('vramkit').GpuPool.create({ scope: 'host' }).then((pool) =>
+      pool.spawnWith({ vram: '1G' }, 'sleep', ['100'], { stdio: 'ignore' }, { endsWithHolder: true, onStart }));`);
+  expect((await holder.ended).signal).toBe('SIGKILL');
+  await leases().toEqual([]);
+});

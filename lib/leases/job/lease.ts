@@ -138,15 +138,18 @@ export class HeldLease {
     return this.#context.ledger.lockFd(this.grant.entry.id);
   }
 
+  /** Starts the keeper, if it does not run yet. */
+  keepProcesses(keeping?: Keeping): JobProcesses {
+    this.processes ??= new JobProcesses(this.grant.entry.id, this.lockFd, this.#context.warn, keeping);
+    return this.processes;
+  }
+
   attach(pid: number, keeping?: Keeping): void {
     const entry = this.entryTo(`attach pid ${pid}`);
     const root = identify(pid);
     if (entry.attached.some((known) => known.pid === pid && known.startTicks === root.startTicks)) return;
     this.#context.ledger.putLease({ ...entry, attached: [...entry.attached, root].slice(-MOST_ATTACHED) });
-    if (pid !== process.pid) {
-      this.processes ??= new JobProcesses(entry.id, this.lockFd, this.#context.warn, keeping);
-      this.processes.add(root);
-    }
+    if (pid !== process.pid) this.keepProcesses(keeping).add(root);
     void this.follow();
     if (entry.takenBy !== 'spawn') this.#context.ledger.announce(); // a tree that has run for a while may have allocated already
   }

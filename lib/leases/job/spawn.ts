@@ -89,6 +89,8 @@ export async function spawnUnder(
   control: JobControl,
   recorded: RecordedJob,
 ): Promise<LeasedProcess> {
+  // First, or a holder that is killed in between leaves its job running. The keeper finds it by the lease's marks.
+  if (control.endsWithHolder) held.keepProcesses(control);
   const child = await startCommand(command, args, { ...options, stdio: withLock(options.stdio, held.lockFd) });
   control.onStart?.(child);
   const lastSent = noteKills(child);
