@@ -49,6 +49,14 @@ test('a job leaves a record, with neither its arguments nor its environment', as
   expect(readFileSync(path, 'utf8')).not.toMatch(/hunter2|allocate/);
 });
 
+test('a lease that was resized is recorded at its last size', async () => {
+  const { pool, records } = await hostWithHistory();
+  const child = await started(pool, { vram: '4G' });
+  await child.lease.resize('2G');
+  await finish(child);
+  expect(records()).toMatchObject([{ vramBytes: 2 * GiB }]);
+});
+
 test('without a key, a job is known by its command, arguments and folder', async () => {
   const { pool, records } = await hostWithHistory();
   const jobs = [[['-v']], [['-v'], '.'], [['-v'], 'lib'], [['-v', 'a b']], [['-v', 'a', 'b']]];

@@ -48,8 +48,8 @@ export class RecordedJob {
   }
 
   /** Call it before the lease leaves the ledger: a waiter that this wakes must find the record. */
-  save({ grant }: HeldLease, end: LeaseEnd, child: ChildProcess, cancelled: boolean): void {
-    const { label, reservation, holdings } = grant.entry;
+  save({ entry, grant }: HeldLease, end: LeaseEnd, child: ChildProcess, cancelled: boolean): void {
+    const { label, reservation, holdings } = entry ?? grant.entry;
     const status = child.signalCode ? 128 + constants.signals[child.signalCode] : child.exitCode;
     const record: JobRecord = {
       version: VERSION,
