@@ -1,7 +1,7 @@
 // What a long queue of `vramkit run` processes costs while nothing happens. Linux only, and it needs some 3 GB.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
-import { readdirSync, readFileSync } from 'node:fs';
+import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { GpuPool } from '../../dist/index.js';
@@ -15,12 +15,10 @@ const SETTLE_MS = 30_000;
 /** The longest that a waiter goes between looks, so each of them looks once at least. */
 const MEASURE_MS = 60_000;
 
-/** Of all its threads. */
+/** User and system time of all its threads, which /proc gives in hundredths of a second. */
 function cpuMs(pid) {
-  const nanoseconds = readdirSync(`/proc/${pid}/task`).map((thread) =>
-    Number.parseInt(readFileSync(`/proc/${pid}/task/${thread}/schedstat`, 'latin1'), 10),
-  );
-  return nanoseconds.reduce((total, each) => total + each) / 1e6;
+  const fields = readFileSync(`/proc/${pid}/stat`, 'latin1').split(') ')[1].split(' ');
+  return 10 * (Number(fields[11]) + Number(fields[12]));
 }
 
 export default () =>

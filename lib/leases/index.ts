@@ -14,3 +14,4 @@ export { Deadline } from './queue/deadline';
 export { hostStatus, measureRoom } from './report/onlooker';
 export type { Room, Rooms } from './report/room';
 export type * from './types';
+export { treeUsage } from './usage/tree-usage';

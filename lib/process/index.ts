@@ -2,4 +2,4 @@ export { type FamilyMarks, ProcessFamily } from './family';
 export { isUnderNohup } from './nohup';
 export { adoptOrphans } from './orphans';
 export { isHostNamespace, type ProcessId, type ProcessTable, pidNamespace, processTable } from './table';
-export { identify, isRunning, lineage, processTree, trySignal } from './tree';
+export { identify, isRunning, lineage, trySignal } from './tree';

@@ -1,7 +1,8 @@
 // From snapshots to the readings that are judged.
 
+import { treeUsage } from '../../leases/index';
 import type { Device, Snapshot } from '../../probe/types';
-import { processTree } from '../../process/index';
+import { identify, type ProcessId } from '../../process/index';
 import type { Reading } from '../files/journal';
 import { chooseCards } from '../recording';
 
@@ -23,18 +24,18 @@ export function cardsOf({ devices }: Snapshot, choice?: number | string): Card[]
 /** Narrows readings to what one process and its descendants hold. A card counts from when they are first seen on it. */
 export class TreeShare {
   readonly #seenOn = new Set<string>();
+  readonly #root: ProcessId;
 
-  constructor(private readonly pid: number) {}
+  constructor(pid: number) {
+    this.#root = identify(pid);
+  }
 
   of(cards: readonly Card[]): Card[] {
-    const tree = processTree([this.pid]);
     return cards.flatMap((card) => {
-      const processes = card.processes?.filter(({ pid }) => tree.has(pid));
-      if (!processes || processes.some(({ usedBytes }) => usedBytes === null)) return [];
-      if (processes.length > 0) this.#seenOn.add(card.label);
-      if (!this.#seenOn.has(card.label)) return [];
-      const usedBytes = processes.reduce((sum, process) => sum + (process.usedBytes ?? 0), 0);
-      return { ...card, label: `process ${this.pid} on ${card.label}`, usedBytes, processes };
+      const usage = card.processes && treeUsage(this.#root, card.processes);
+      if (usage?.processes.length) this.#seenOn.add(card.label);
+      if (!usage || !this.#seenOn.has(card.label)) return [];
+      return { ...card, ...usage, label: `process ${this.#root.pid} on ${card.label}` };
     });
   }
 }

@@ -1,6 +1,7 @@
 // What a holder learns from sampling its job, and tells the others by amending its lease. Pure.
 import type { HostState } from '../decide/state';
 import { type LeaseEntry, MOST_ATTACHED, NOISE_BYTES } from '../model/entries';
+import { isUnder } from '../usage/by-process';
 import type { ListedProcess } from '../usage/listed-processes';
 
 /** Only the holder knows a process that has left the job's tree to be the job's. */
@@ -9,13 +10,9 @@ export function withStrays(
   { accounts }: HostState,
   isOurs: (listed: ListedProcess) => boolean,
 ): LeaseEntry {
-  const isAttached = ({ ancestry }: ListedProcess) =>
-    ancestry.some(({ pid, startTicks }) =>
-      entry.attached.some((root) => root.pid === pid && root.startTicks === startTicks),
-    );
   const strays = entry.holdings
     .flatMap(({ memoryId }) => accounts.get(memoryId)?.usage.processes ?? [])
-    .filter((listed) => isOurs(listed) && !isAttached(listed))
+    .filter((listed) => isOurs(listed) && !isUnder(listed, entry.attached))
     .map(({ pid, ancestry }) => ({ pid, startTicks: ancestry[0]?.startTicks ?? null }));
   return strays.length > 0 ? { ...entry, attached: [...entry.attached, ...strays].slice(-MOST_ATTACHED) } : entry;
 }

@@ -28,6 +28,10 @@ function is(member: Ancestor, root: ProcessId, rootNamespace: string, here: stri
   return name !== false && name?.pid === root.pid && root.startTicks === member.startTicks;
 }
 
+/** Whether a process is one of `roots`, which are in our own namespace, or descends from one. */
+export const isUnder = ({ ancestry }: ListedProcess, roots: ProcessId[]) =>
+  ancestry.some((member) => roots.some((root) => is(member, root, '', '')));
+
 /** Returns the function that finds a process's owner, by walking up to the nearest process that the ledger names. */
 function ownersAmong(shares: Share[], cached: Leftover[], { nesting, observer }: ProcessView) {
   const here = observer.pidNamespace;
