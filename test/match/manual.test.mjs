@@ -6,9 +6,18 @@ import { scratch } from '../support/scratch.mjs';
 
 const manual = readFileSync(join(ROOT, 'docs/scheduling.md'), 'utf8');
 
-test("the manual's scheduler prints what the manual says", async () => {
-  const [, source, stdout] = /```js\n(.*?)```\s+It prints:\s+```text\n(.*?)```/s.exec(manual);
-  const { ended } = start(process.execPath, ['--input-type=module', '-e', source]);
+test('the example scheduler starts, queues and refuses its jobs', async () => {
+  const stdout = `\
+memo: starts on desk
+podcast: starts on rack
+archive: This 20 GiB job will wait. With the margins counted, rack has 10 GiB free of the 21 GiB of VRAM needed.
+urgent: This 20 GiB job will wait. With the margins counted, rack has 10 GiB free of the 21 GiB of VRAM needed.
+giant: No eligible worker can ever hold 90 GiB of VRAM and a margin of 1 GiB. The largest card has 48 GiB.
+typo: Unknown host "rakc". Known hosts: desk, rack. Did you mean "rack"?
+urgent: starts on rack
+archive: starts on rack
+`;
+  const { ended } = start(process.execPath, ['examples/scheduler.mjs']);
   expect(await ended).toMatchObject({ status: 0, stdout, stderr: '' });
 });
 
