@@ -180,3 +180,22 @@ describe('a process that is out of descriptors', () => {
     expect((await service.ended).stdout).toBe('LEDGER_UNAVAILABLE LEDGER_UNAVAILABLE');
   });
 });
+
+test("a lease is not blamed for what its process's next lease took during a reading", async () => {
+  const { gpus } = await host();
+  let meanwhile;
+  const probe = {
+    async snapshot(options) {
+      const once = meanwhile;
+      meanwhile = undefined;
+      await once?.();
+      return gpus.probe.snapshot(options);
+    },
+  };
+  const pool = await poolOf({ probe });
+  const first = await pool.acquire({ vram: '3G' });
+  gpus.allocate('3G');
+  meanwhile = () => pool.acquire({ vram: '2G' }).then(() => gpus.allocate('2G'));
+  expect((await first.usage()).usedBytes).toBeLessThanOrEqual(3 * GiB);
+  expect(pool.warnings).toEqual([]);
+});

@@ -21,6 +21,7 @@ import { environment } from './environment';
 import type { Evictions } from './evictions';
 import { JobProcesses, type Keeping } from './job-processes';
 import { JobLimit, type LimitWish, limitEnd } from './limit';
+import { includesNewerLease } from './newer-lease';
 import { ProcessCache } from './process-cache';
 import { type ResizeOptions, resize } from './resize';
 import type { Sampler } from './sampler';
@@ -28,6 +29,8 @@ import type { Terms } from './terms';
 import { UsageRecord, usageIn } from './usage-record';
 
 const ENFORCE_GRACE_MS = 5000;
+/** For one answer to `usage`, while the process keeps taking other leases. */
+const MOST_READINGS = 3;
 
 /** What all leases of a pool share. */
 export interface LeaseContext extends Host {
@@ -198,7 +201,7 @@ export class HeldLease {
   /** Takes in a reading of the host. */
   onState(state: HostState): void {
     const { entry, processes } = this;
-    if (!entry) return;
+    if (!entry || includesNewerLease(state, entry, this.#context.ledger)) return;
     processes?.follow();
     const members = new Set(processes?.family.members.map(({ pid }) => pid));
     const isOurs = ({ pid, leaseId, ancestry }: ListedProcess) =>
@@ -264,7 +267,10 @@ export class HeldLease {
 
   async #usage(): Promise<LeaseUsage> {
     const entry = this.entryTo('measure its usage');
-    const state = await readHost(this.#context, { waiters: false });
+    let state: HostState;
+    let readings = 0;
+    do state = await readHost(this.#context, { waiters: false });
+    while (++readings < MOST_READINGS && includesNewerLease(state, entry, this.#context.ledger));
     this.onState(state);
     return usageIn(state, entry, this.limit?.read());
   }
