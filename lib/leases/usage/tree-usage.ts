@@ -1,0 +1,19 @@
+import type { GpuProcess } from '../../probe/types';
+import { type ProcessId, pidNamespace, processTable } from '../../process/index';
+import { sum } from '../model/entries';
+import { isUnder } from './by-process';
+import { describeProcesses } from './listed-processes';
+
+/**
+ * What a process and its descendants have on one device, tied to them as an attached lease's processes are. Null
+ * unless the driver gives a size for each of them.
+ */
+export function treeUsage(
+  root: ProcessId,
+  listed: GpuProcess[],
+): { processes: GpuProcess[]; usedBytes: number } | null {
+  const described = describeProcesses(listed, [], pidNamespace(), processTable());
+  const processes = listed.filter((_, index) => described[index] && isUnder(described[index], [root]));
+  if (processes.some(({ usedBytes }) => usedBytes === null)) return null;
+  return { processes, usedBytes: sum(processes, ({ usedBytes }) => usedBytes ?? 0) };
+}
