@@ -37,7 +37,7 @@ export function hostState(entries: Entries, snapshot: Snapshot, observer: Observ
   const table = observer.processTable();
   const asksUnder = new Set<string | null>();
   for (const waiter of entries.waiters)
-    if (waiter.parentId && isSameProcess(waiter, observer)) asksUnder.add(waiter.parentId);
+    if (waiter.parentId && isSameProcess(waiter, observer)) asksUnder.add(nesting.parentOf(waiter)?.id ?? null);
 
   const accounts: HostState['accounts'] = new Map();
   for (const { memoryId, device } of devices) {

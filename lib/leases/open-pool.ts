@@ -22,7 +22,7 @@ import { cudaCards, type LeasableDevice } from './model/devices';
 import { newId } from './model/id';
 import { namedDevices, noDevices, poolDevices } from './model/selection';
 import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
-import { callerPids, newWaiter, type Origin, parentLeaseId } from './queue/claims';
+import { callerPids, inheritedLeases, newWaiter, type Origin } from './queue/claims';
 import { enclosingLeaseIds, withinLease } from './queue/enclosing';
 import type { Resizer } from './queue/pending-request';
 import { Scheduler } from './queue/scheduler';
@@ -198,7 +198,7 @@ export class OpenPool {
       const limit = limitWish(request, this.#firstSnapshot, wanted, warn);
       const origin = {
         poolId: this.#id,
-        parentId: parentLeaseId(),
+        ...inheritedLeases(),
         takenBy,
         enclosingIds: terms.independent ? [] : enclosingLeaseIds(),
         callerPids: terms.independent ? [] : callerPids(),
@@ -220,7 +220,7 @@ export class OpenPool {
             this.#context,
           );
           this.#held.add(held);
-          const onEvict = () => (terms.preemption ? held.preempt(terms.preemption) : request.onEvict?.(held.lease));
+          const onEvict = () => (terms.preemption ? held.preempt?.() : request.onEvict?.(held.lease));
           if (entry.eviction) this.#context.evictions.add(entry.id, { onEvict, onWanted: terms.onWanted });
           if (needsSampling(entry, state)) void held.follow();
           try {

@@ -62,6 +62,12 @@ export const orNull =
   (value, field) =>
     value === null || value === undefined ? null : check(value, field);
 
+/** For a field of a file that an earlier version did not write. */
+export const orElse =
+  <T, D>(check: Check<T>, absent: D): Check<T | D> =>
+  (value, field) =>
+    value === undefined ? absent : check(value, field);
+
 export const boolean = satisfying<boolean>('true or false', (value) => typeof value === 'boolean');
 export const text = satisfying<string>('text', (value) => typeof value === 'string');
 export const name = satisfying<string>('text that is not empty', (value) => typeof value === 'string' && value !== '');

@@ -1,5 +1,6 @@
 // All the processes of one job, however they were started.
 import { setTimeout as sleep } from 'node:timers/promises';
+import { LONGEST_TIMER_MS } from '../options/duration';
 import { childrenOf, fileAt, type ProcessId, type ProcessTable, processTable } from './table';
 import { identify, isRunning, processTree, trySignal } from './tree';
 
@@ -66,7 +67,8 @@ export class ProcessFamily {
   /** Sends `signal` to all but those `spared`, and SIGKILL to all after `graceMs`. Resolves once the last is gone. */
   async end(signal: NodeJS.Signals, graceMs: number, spared?: (pid: number) => boolean): Promise<void> {
     for (const { pid } of this.find()) if (!spared?.(pid)) trySignal(pid, signal);
-    if (signal !== 'SIGKILL') await this.gone(AbortSignal.timeout(graceMs));
+    if (signal !== 'SIGKILL')
+      await this.gone(AbortSignal.timeout(Math.round(Math.min(Math.max(0, graceMs), LONGEST_TIMER_MS))));
     for (let pauseMs = 1; this.find().length > 0; pauseMs = Math.min(2 * pauseMs, 1000)) {
       for (const { pid } of this.#members) trySignal(pid, 'SIGKILL');
       await sleep(pauseMs);

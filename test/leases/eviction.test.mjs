@@ -3,7 +3,7 @@ import { setImmediate as tick } from 'node:timers/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
 import { metricsText } from '../../dist/metrics/index.js';
 import { node, vramkit } from '../support/children.mjs';
-import { admits, fakeProbe, poolOf, waiting } from './support/cards.mjs';
+import { admits, card, fakeProbe, poolOf, waiting } from './support/cards.mjs';
 import { host } from './support/host.mjs';
 import { quoted, run, worker } from './support/jobs.mjs';
 
@@ -121,6 +121,13 @@ describe('who is asked', () => {
     expect(asked).toEqual(['a']);
   });
 
+  test('nobody whose process would still have a card that takes one', async () => {
+    const pool = await poolOf({ probe: fakeProbe(card(0, 24, { computeMode: 'exclusive-process' })) });
+    const { asked } = await models(pool, ['a', 4]);
+    await expect(pool.spawn({ vram: '4G', timeoutMs: 50 }, 'true')).rejects.toMatchObject({ code: 'ACQUIRE_TIMEOUT' });
+    expect(asked).toEqual([]);
+  });
+
   test('for a lease that grows', async () => {
     const pool = await poolOf({ probe: fakeProbe(24) });
     const { asked, leases } = await models(pool, ['a', 12], ['b', 12]);
@@ -223,6 +230,46 @@ describe('run --preemptible', () => {
     wrapper.kill('SIGTERM');
     expect(await wrapper.ended).toMatchObject({ stdout: 'running\nsaved\nrunning\nsaved\n' });
     expect(wrapper.output.stderr.match(/higher priority/g)).toHaveLength(1);
+  });
+
+  test('the command is told first, with its workers still there, however long the grace', async () => {
+    const { pool } = await host();
+    const job = worker('1G');
+    const script = `trap 'echo saving; read line; exit 0' TERM; ${quoted(job.command)} & echo running; wait`;
+    const wrapper = run(['--vram', '20G', '--preemptible', '--grace', '60d'], ['sh', '-c', script]);
+    await Promise.all([job.started(), wrapper.says('running')]);
+    const urgent = pool.acquire({ vram: '20G', priority: 1 });
+    await wrapper.says('saving');
+    expect(await job.load()).toBe('loaded');
+    wrapper.stdin.write('\n');
+    await urgent;
+    expect(job.events()).toEqual(['loaded', 'SIGTERM']);
+  });
+
+  test('a job that has taken a SIGHUP as a reload is still queued again', async () => {
+    const { pool } = await host();
+    const wrapper = run(
+      ['--vram', '20G', '--preemptible'],
+      ['sh', '-c', "trap 'sleep 2.5; echo reloaded' HUP; while :; do echo running; read line; done"],
+    );
+    await wrapper.says('running');
+    wrapper.kill('SIGHUP');
+    await wrapper.says('reloaded');
+    await pool.acquire({ vram: '20G', priority: 1 });
+    await wrapper.says('waiting');
+  });
+
+  test('one whose wrapper is dead is passed over long before its grace is up', async () => {
+    const { pool } = await host();
+    const [living, orphan] = [worker('1G'), worker('1G')];
+    const flags = ['--vram', '12G', '--preemptible', '--grace', '1h'];
+    run(flags, living.command);
+    await living.started();
+    const wrapper = run(flags, orphan.command);
+    await orphan.started();
+    wrapper.kill('SIGKILL');
+    await pool.acquire({ vram: '12G', priority: 1 });
+    expect([living.events(), orphan.events()]).toEqual([['SIGTERM'], []]);
   });
 
   test('a job that ignores SIGTERM is killed after --grace', async () => {

@@ -27,6 +27,26 @@ describe('shrinking', () => {
   });
 });
 
+describe('shrinking keeps', () => {
+  test('what is in use and what is lent, together', async () => {
+    const { pool, gpus } = await host();
+    const parent = await pool.acquire({ vram: '20G' });
+    gpus.allocate('8G');
+    await client({ vram: '8G' }, { env: parent.env }).says('held');
+    await parent.resize('8G');
+    expect(parent.vramBytes).toBe(16 * GiB);
+  });
+
+  test("only what cannot be the same process's other lease's", async () => {
+    const { pool, gpus } = await host();
+    const [first] = [await pool.acquire({ vram: '10G' }), await pool.acquire({ vram: '8G' })];
+    gpus.allocate('10G');
+    expect(await first.usage()).toMatchObject({ source: 'estimate' });
+    await first.resize('1G');
+    expect(first.vramBytes).toBe(2 * GiB);
+  });
+});
+
 describe('growing', () => {
   test('waits for room on its own card, and counts what it has once', async () => {
     const { pool, gpus } = await host('24G,24G');
@@ -39,7 +59,7 @@ describe('growing', () => {
     const grown = lease.resize('24G');
     await expect
       .poll(async () => (await pool.status()).waiting)
-      .toMatchObject([{ reason: expect.stringContaining('needs 24 GiB in all') }]);
+      .toMatchObject([{ reason: expect.stringContaining('needs a new size of 24 GiB') }]);
     await neighbour.release();
     await grown;
     expect([lease.vramBytes, await admits(pool, { vram: '1G', devices: [0] })]).toEqual([24 * GiB, false]);
@@ -72,6 +92,28 @@ describe('growing', () => {
       true,
       [],
     ]);
+  });
+
+  test('to the size that it has undoes markAllocated', async () => {
+    const pool = await poolOf({ probe: fakeProbe(24) });
+    const lease = await pool.acquire({ vram: '16G' });
+    await lease.markAllocated();
+    await lease.resize('16G');
+    expect(await admits(pool, { vram: '9G' })).toBe(false);
+  });
+
+  test('behind another resize keeps its own time-out and signal', async () => {
+    const pool = await poolOf({ probe: fakeProbe(24) });
+    const [lease, neighbour] = [await pool.acquire({ vram: '10G' }), await pool.acquire({ vram: '10G' })];
+    const first = lease.resize('20G');
+    await expect(lease.resize('12G', { timeoutMs: 10 })).rejects.toThrow('behind an earlier resize');
+    await expect(lease.resize('12G', { signal: AbortSignal.timeout(10) })).rejects.toMatchObject({
+      name: 'TimeoutError',
+    });
+    const last = lease.resize('22G');
+    await neighbour.release();
+    await Promise.all([first, last]);
+    expect(lease.vramBytes).toBe(22 * GiB);
   });
 
   test('ends when the lease is released', async () => {

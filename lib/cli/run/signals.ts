@@ -16,6 +16,8 @@ const SIGNALS: NodeJS.Signals[] = WINDOWS
   : ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGQUIT', 'SIGUSR1', 'SIGUSR2'];
 /** A service manager signals one process after another. */
 const GRACE_MS = 50;
+/** A job that outlives a SIGHUP by this long took it as a reload. */
+const HANG_UP_MS = 2000;
 
 /** Prints the name of each signal, and an empty line for each line that it reads. SIGQUIT must leave no core file. */
 const WITNESS = `ulimit -c 0
@@ -79,7 +81,7 @@ export interface SignalRelay extends Required<Pick<JobControl, 'onStart' | 'canc
 /** Until the job has started, a signal goes to `whileWaiting`. One that is `harmless` is handed on, and cancels nothing. */
 export function relaySignals(whileWaiting: (signal: NodeJS.Signals) => void, harmless: NodeJS.Signals[]): SignalRelay {
   let job: ChildProcess | undefined;
-  let cancelled = false;
+  let cancelledUntil = -Infinity;
   let witness: Witness | undefined;
   const sentToAllAt = new Map<NodeJS.Signals, number>();
   const heard: Promise<Cancellation>[] = [];
@@ -103,7 +105,8 @@ export function relaySignals(whileWaiting: (signal: NodeJS.Signals) => void, har
       // On Windows the console tells all its processes.
       const relayed = job && !WINDOWS ? relay(signal, job) : undefined;
       if (harmless.includes(signal)) return;
-      cancelled ||= !signal.startsWith('SIGUSR');
+      const lastsMs = signal === 'SIGHUP' ? HANG_UP_MS : Infinity;
+      if (!signal.startsWith('SIGUSR')) cancelledUntil = Math.max(cancelledUntil, performance.now() + lastsMs);
       if (!job) whileWaiting(signal);
       if (relayed) heard.push(relayed);
     });
@@ -117,7 +120,7 @@ export function relaySignals(whileWaiting: (signal: NodeJS.Signals) => void, har
       job = undefined;
       heard.length = 0;
     },
-    wasCancelled: () => cancelled,
+    wasCancelled: () => performance.now() < cancelledUntil,
     async cancellations() {
       // The job can die of a signal to the group before we have heard it.
       await sleep(GRACE_MS);

@@ -1,75 +1,87 @@
 // The format of `--record`: JSON Lines, a header and then one entry for each thing that happened. A live run builds its
 // own recording from the same entries, so the file gives the verdict that the run gave.
-import * as v from 'valibot';
 import { messageOf } from '../../errors';
+import * as check from '../../options/check';
 import { DEFAULT_LIMITS } from '../limits';
 import { emptyRecording, type Recording, type Series } from '../recording';
 import { Column } from '../trace';
 import { badLine } from './bad-line';
 import type { FileReader } from './lines';
 
-const amount = v.pipe(v.number(), v.finite(), v.minValue(0));
-const limit = v.pipe(amount, v.gtValue(0));
+const { arrayOf, oneOf, orElse, orNull, stored, text } = check;
+const amount = check.number(0);
+const limit = check.satisfying<number>('a number above 0', (value) => Number.isFinite(value) && (value as number) > 0);
 
 const common = {
-  format: v.literal('vramkit-leak'),
-  startedAt: v.string(),
-  label: v.nullable(v.string()),
-  target: v.nullable(v.string()),
-  simulated: v.boolean(),
+  format: oneOf(['vramkit-leak']),
+  startedAt: text,
+  label: orNull(text),
+  target: orNull(text),
+  simulated: check.boolean,
 };
 const limits = { maxPeakPercent: limit, maxSlopeMiBPerMin: limit, maxRecoveryPercent: limit, warmupMs: amount };
 
-const Header = v.object({
+const checkHeaderV1 = stored({ ...common, limits: stored(limits) });
+const checkHeaderV2 = stored({
   ...common,
-  version: v.literal(2, (issue) => `this vramkit reads versions 1 and 2, not ${issue.received}; upgrade it`),
-  limits: v.object({ ...limits, maxFailedPercent: amount, recoveryFrom: v.picklist(['level', 'baseline']) }),
+  version: (value): 2 => {
+    if (value !== 2) throw new Error(`this vramkit reads versions 1 and 2, not ${JSON.stringify(value)}; upgrade it`);
+    return value;
+  },
+  limits: stored({ ...limits, maxFailedPercent: amount, recoveryFrom: oneOf(['level', 'baseline']) }),
 });
 
-/** Version 1 does not say what `recovery` is measured from. A limit of the user's own, or the preset's route, shows it. */
-const HeaderV1 = v.pipe(
-  v.object({ ...common, version: v.literal(1), limits: v.object(limits) }),
-  v.transform((header): Header => {
-    const asked = header.limits.maxRecoveryPercent !== 20 || /\/v2\/transcribe(\?|$)/.test(header.target ?? '');
-    const recoveryFrom = asked ? 'baseline' : 'level';
-    return { ...header, version: 2, limits: { ...DEFAULT_LIMITS, ...header.limits, recoveryFrom } };
-  }),
-);
+function checkHeader(value: unknown, field: string): Header {
+  if (check.record(value, 'the line').version !== 1) return checkHeaderV2(value, field);
+  // Version 1 does not say what `recovery` is measured from. A limit of the user's own, or the preset's route, shows it.
+  const header = checkHeaderV1(value, field);
+  const asked = header.limits.maxRecoveryPercent !== 20 || /\/v2\/transcribe(\?|$)/.test(header.target ?? '');
+  const recoveryFrom = asked ? 'baseline' : 'level';
+  return { ...header, version: 2, limits: { ...DEFAULT_LIMITS, ...header.limits, recoveryFrom } };
+}
 
-const Reading = v.object({
-  label: v.string(),
-  index: v.nullable(amount),
-  uuid: v.nullable(v.string()),
+const checkReading = stored({
+  label: text,
+  index: orNull(amount),
+  uuid: orNull(text),
   usedBytes: amount,
-  totalBytes: v.nullable(amount),
+  totalBytes: orNull(amount),
 });
 
-const Requests = v.object({
+const checkRequests = stored({
   sent: amount,
   passed: amount,
   failed: amount,
   dropped: amount,
-  latency: v.nullable(v.object({ meanMs: amount, p50Ms: amount, p95Ms: amount, maxMs: amount })),
-  failures: v.array(v.object({ cause: v.string(), count: amount })),
+  latency: orNull(stored({ meanMs: amount, p50Ms: amount, p95Ms: amount, maxMs: amount })),
+  failures: arrayOf(stored({ cause: text, count: amount })),
 });
 
-const Entry = v.variant('type', [
-  v.object({
-    type: v.literal('sample'),
-    atMs: amount,
-    cards: v.array(Reading),
-    ooms: v.nullish(amount),
-    requests: v.optional(Requests),
-  }),
-  // Readings from between the samples, each higher than any before it on its card.
-  v.object({ type: v.literal('peak'), atMs: amount, cards: v.array(Reading) }),
-  v.object({ type: v.picklist(['load-end', 'rest-end', 'restart', 'end']), atMs: amount }),
-  v.object({ type: v.picklist(['doubt', 'note']), message: v.string() }),
-]);
+const MOMENTS = ['load-end', 'rest-end', 'restart', 'end'] as const;
+const REMARKS = ['doubt', 'note'] as const;
+const checkType = stored({ type: oneOf(['sample', 'peak', ...MOMENTS, ...REMARKS]) });
+const checkMoment = stored({ atMs: amount });
+const checkRemark = stored({ message: text });
+const checkReadings = stored({ atMs: amount, cards: arrayOf(checkReading) });
+const checkCounts = stored({ ooms: orElse(orNull(amount), undefined), requests: orElse(checkRequests, undefined) });
 
-export type Header = v.InferOutput<typeof Header>;
-export type Reading = v.InferOutput<typeof Reading>;
-export type Entry = v.InferOutput<typeof Entry>;
+function checkEntry(value: unknown, field: string): Entry {
+  const { type } = checkType(value, field);
+  if (type === 'sample') return { type, ...checkReadings(value, field), ...checkCounts(value, field) };
+  if (type === 'peak') return { type, ...checkReadings(value, field) };
+  return type === 'doubt' || type === 'note'
+    ? { type, ...checkRemark(value, field) }
+    : { type, ...checkMoment(value, field) };
+}
+
+export type Header = ReturnType<typeof checkHeaderV2>;
+export type Reading = ReturnType<typeof checkReading>;
+export type Entry =
+  | ({ type: 'sample'; atMs: number; cards: Reading[] } & Partial<ReturnType<typeof checkCounts>>)
+  /** Readings from between the samples, each higher than any before it on its card. */
+  | { type: 'peak'; atMs: number; cards: Reading[] }
+  | { type: (typeof MOMENTS)[number]; atMs: number }
+  | { type: (typeof REMARKS)[number]; message: string };
 
 export function beginRecording({ label, target, simulated, limits }: Header): Recording {
   return emptyRecording({ label, target, simulated, limits });
@@ -108,22 +120,20 @@ export function journalReader(): FileReader {
   let recording: Recording | undefined;
   let [lastMs, ended] = [0, false];
   return {
-    read(text, line, unfinished) {
-      if (text.trim() === '') return;
+    read(source, line, unfinished) {
+      if (source.trim() === '') return;
       let json: unknown;
       try {
-        json = JSON.parse(text);
+        json = JSON.parse(source);
       } catch (error) {
         if (recording && unfinished) return;
         throw badLine(line, `not one JSON object, as --record writes on each line (${messageOf(error)})`);
       }
       if (!recording) {
-        recording = beginRecording(
-          parsed((json as { version?: unknown } | null)?.version === 1 ? HeaderV1 : Header, json, line),
-        );
+        recording = beginRecording(parsed(checkHeader, json, line));
         return;
       }
-      const entry = parsed(Entry, json, line);
+      const entry = parsed(checkEntry, json, line);
       if (entry.type === 'sample') {
         if (entry.atMs < lastMs) throw badLine(line, 'time goes backwards');
         lastMs = entry.atMs;
@@ -139,9 +149,10 @@ export function journalReader(): FileReader {
   };
 }
 
-function parsed<S extends v.GenericSchema>(schema: S, json: unknown, line: number): v.InferOutput<S> {
-  const result = v.safeParse(schema, json);
-  if (result.success) return result.output;
-  const [issue] = result.issues;
-  throw badLine(line, `not what --record writes (${v.getDotPath(issue) ?? 'the line'}: ${issue.message})`);
+function parsed<T>(read: check.Check<T>, json: unknown, line: number): T {
+  try {
+    return read(json, '');
+  } catch (error) {
+    throw badLine(line, `not what --record writes (${messageOf(error)})`);
+  }
 }

@@ -43,9 +43,15 @@ export function computeAccount(
   const usage = findUsage(view, asksUnder);
   const { shares, levels, claimedBytes } = usage;
 
+  const lentOut = ({ lease }: Share) =>
+    sum(usage.nestedShares, (child) =>
+      view.nesting.parentOf(child.lease) === lease
+        ? Math.max(0, reserved(child) - (isMeasured(child) ? child.usedBytes : 0))
+        : 0,
+    );
   for (const share of shares) {
     share.creditBytes = isSettling(share, view) ? 0 : share.usedBytes;
-    share.heldBackBytes = isAllocated(share) ? 0 : Math.max(0, reserved(share) - share.creditBytes);
+    share.heldBackBytes = isAllocated(share) ? lentOut(share) : Math.max(0, reserved(share) - share.creditBytes);
   }
   // The list and the total are two calls. If the list has more, someone freed memory in between, and may want it again.
   const creditBytes = sum(shares, (share) => (isAllocated(share) ? 0 : reserved(share) - share.heldBackBytes));

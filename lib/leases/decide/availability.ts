@@ -72,15 +72,21 @@ function memoryWithin(
     };
 
   const wholeCard = lentBy(parent, state) === Infinity;
-  // With the card to itself, a parent lends all that outsiders leave of it.
-  const lent = wholeCard ? freeBytes + sum(account.usage.shares, (share) => share.usedBytes) : lentBy(parent, state);
+  // With the card to itself, a parent lends all that it and outsiders leave of it.
+  const children = account.usage.nestedShares.filter(({ lease }) => holders.includes(lease));
+  const lent = wholeCard ? freeBytes + sum(children, (share) => share.usedBytes) : lentBy(parent, state);
   // While an ended sibling's memory is on its way back, the card may not cover all that it has promised.
   const missing = wholeCard ? 0 : Math.min(returningBytes, Math.max(0, heldBackBytes - freeBytes));
+  // What a lease has given up by `markAllocated` may have gone to others.
+  const isHeldBack = state.nesting.outermost(parent).reservation.state !== 'allocated';
   return {
     account,
     isNested: true,
     capacityBytes: wholeCard ? capacityBytes : lent,
-    availableBytes: lent - sum(holders, reserved) - missing,
+    availableBytes: Math.min(
+      lent - sum(holders, reserved) - missing,
+      isHeldBack ? Infinity : freeBytes - heldBackBytes,
+    ),
     drainedBytes:
       lent + (wholeCard ? returningBytes : 0) - sum(holders, (holder) => (holder.resident ? reserved(holder) : 0)),
     returningBytes: wholeCard ? returningBytes : missing,

@@ -1,5 +1,6 @@
 // Which leases are asked to leave, so that a request fits. Pure.
-import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../model/entries';
+import { takesOneProcess } from '../model/devices';
+import { type Ask, type Claim, isInProcess, isSameProcess, type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { msSince, type Now } from '../model/time';
 import { type Availability, without } from './availability';
 import { obstacleAt, type Request, yieldsTo } from './obstacles';
@@ -58,6 +59,10 @@ function afterReturns(offer: Availability, waiter: Waiter, { entries, now }: Hos
   return { ...offer, memory: { ...memory, availableBytes: memory.availableBytes + comingBytes, returningBytes: 0 } };
 }
 
+/** A process that unloads a model still has its context, and so a card that takes one process. */
+const keepsTheCard = (lease: LeaseEntry, { device }: Availability, waiter: Waiter) =>
+  takesOneProcess(device) && isInProcess(lease) && (waiter.takenBy === 'spawn' || !isSameProcess(lease, waiter));
+
 /** No more than are needed. Undefined if all of `candidates`, which are in the order of their cost, would not do. */
 function victimsOn(offer: Availability, request: Request, candidates: LeaseEntry[]): LeaseEntry[] | undefined {
   const fitsWithout = (leaving: LeaseEntry[]) => obstacleAt(without(offer, leaving), request) === null;
@@ -84,7 +89,7 @@ export function planEviction(request: Request, offers: Availability[], state: Ho
   const choices = offers.flatMap((offer) => {
     const candidates = offer.holders
       .filter(isLease)
-      .filter(canBeAsked)
+      .filter((lease) => canBeAsked(lease) && !keepsTheCard(lease, offer, waiter))
       .sort((a, b) => byCost(cost(a), cost(b)));
     const victims = victimsOn(afterReturns(offer, waiter, state), request, candidates);
     return victims ? { offer, victims } : [];

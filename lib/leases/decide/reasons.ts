@@ -15,7 +15,7 @@ export function who({ label, user, pid, pidNamespace }: Claim, { observer }: Hos
 
 /** What it asks for, without the margin. */
 export function wish({ reservation, gpus, growth }: Waiter): string {
-  if (growth) return `${formatBytes(growth.toBytes)} in all for its lease`;
+  if (growth) return `a new size of ${formatBytes(growth.toBytes)}`;
   const bytes = reservedBytes(reservation);
   if (bytes === 0) return gpus === 1 ? 'a GPU' : `${gpus} GPUs`;
   return `${formatBytes(bytes)}${gpus === 1 ? '' : ` on each of ${gpus} GPUs`}`;

@@ -56,6 +56,7 @@ function neverFits(waiter: Waiter, reason: Extract<Refusal, { code: 'never-fits'
       : `only ${plural(largeEnough, 'device')} could hold it`;
   if (waiter.gpus > 1 && wantedBy(waiter, state.devices).some(isSlice))
     why = `${plural(largeEnough, 'whole card')} could hold it, and a process can use only one MIG slice`;
+  if (waiter.growth) why = 'a lease grows on its own devices, and they are not that large';
   if (parent) {
     const held = `${formatBytes(reservedBytes(parent.reservation))} on ${plural(parent.holdings.length, 'GPU')}`;
     why = `it runs under ${who(parent, state)}, and must fit within that lease's ${held}`;

@@ -3,6 +3,7 @@ import type { ProcessFamily, ProcessId } from '../../process/index';
 import { abandonedBy, returningFrom } from '../decide/leftovers';
 import { type Host, readHost } from '../host-state';
 import { isInProcess, type LeaseEntry } from '../model/entries';
+import { Nesting } from '../model/nesting';
 import type { Moment } from '../model/time';
 import { ProcessCache } from './process-cache';
 
@@ -15,7 +16,7 @@ export function endLease(host: Host, lease: LeaseEntry, survivors: ProcessId[]):
   const livesOn = lease.takenBy !== 'spawn' && (isInProcess(lease) || survivors.length > 0);
   const leases = livesOn ? knownLeases(host) : [];
   // What a nested lease leaves in a living process is its parent's.
-  const caches = livesOn && !leases.some(({ id }) => id === lease.parentId);
+  const caches = livesOn && new Nesting(leases).parentOf(lease) === null;
   if (caches) {
     const others = leases.filter(({ id }) => id !== lease.id);
     const otherProcesses = survivors.filter(({ pid }) => pid !== observer.pid);

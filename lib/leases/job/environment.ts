@@ -1,4 +1,5 @@
 import { isSlice, type LeasableDevice } from '../model/devices';
+import type { Claim } from '../model/entries';
 import type { PoolSettings } from '../options';
 import type { Lease } from '../types';
 
@@ -14,7 +15,11 @@ export const isNamedByIndex = (devices: LeasableDevice[], { indices }: PoolSetti
   devices.some((each) => !isSlice(each) && (indices || each.device.uuid === null));
 
 /** What a job's environment gains. */
-export function environment(id: string, devices: LeasableDevice[], settings: PoolSettings): Lease['env'] {
+export function environment(
+  { id, parentId, outerIds }: Claim,
+  devices: LeasableDevice[],
+  settings: PoolSettings,
+): Lease['env'] {
   const byIndex = isNamedByIndex(devices, settings);
   const { threadsPerWorker } = settings;
   return {
@@ -22,6 +27,7 @@ export function environment(id: string, devices: LeasableDevice[], settings: Poo
     // Only in this order are CUDA's indices the driver's.
     ...(byIndex && { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' }),
     VRAMKIT_LEASE: id,
+    ...(parentId !== null && { VRAMKIT_OUTER_LEASES: [parentId, ...outerIds].join(',') }),
     ...(threadsPerWorker && Object.fromEntries(THREAD_CAPS.map((name) => [name, String(threadsPerWorker)]))),
   };
 }

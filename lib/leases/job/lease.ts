@@ -23,9 +23,8 @@ import { JobProcesses, type Keeping } from './job-processes';
 import { JobLimit, type LimitWish, limitEnd } from './limit';
 import { includesNewerLease } from './newer-lease';
 import { ProcessCache } from './process-cache';
-import { type ResizeOptions, resize } from './resize';
+import { type ResizeOptions, Resizes } from './resize';
 import type { Sampler } from './sampler';
-import type { Terms } from './terms';
 import { UsageRecord, usageIn } from './usage-record';
 
 const ENFORCE_GRACE_MS = 5000;
@@ -71,7 +70,8 @@ export class HeldLease {
   limit: JobLimit | undefined;
   /** Called while the lease is still in the ledger. It must not throw. */
   beforeRelease: ((end: LeaseEnd) => void) | undefined;
-  preempted = false;
+  /** Set once its command runs, if that can be preempted. */
+  preempt: (() => void) | undefined;
   /** Ends a wait to grow. */
   onRelease: (() => void) | undefined;
   readonly #context: LeaseContext;
@@ -80,7 +80,7 @@ export class HeldLease {
   #settle!: (end: LeaseEnd) => void;
   #enforced = false;
   #sampled = false;
-  #resizing: Promise<unknown> = Promise.resolve();
+  #resizes: Resizes | undefined;
 
   constructor(grant: Grant, context: LeaseContext) {
     this.grant = grant;
@@ -118,7 +118,7 @@ export class HeldLease {
   environment(inherited: NodeJS.ProcessEnv): Lease['env'] {
     const { entry, devices } = this.grant;
     const { reservation } = this.entry ?? entry;
-    const own = { ...environment(entry.id, devices, this.#context.settings), ...this.limit?.environment(inherited) };
+    const own = { ...environment(entry, devices, this.#context.settings), ...this.limit?.environment(inherited) };
     if (reservation.kind !== 'sized' || reservation.bytes === 0) return own;
     const totals = devices.map(({ device }) => device.memory?.totalBytes ?? 0);
     return { ...own, ...frameworkEnvironment(reservation.bytes, totals, { ...inherited, ...own }) };
@@ -189,15 +189,6 @@ export class HeldLease {
     this.#settle(end);
   }
 
-  /** Ends the job, unless it is ending anyway. */
-  preempt({ graceMs, onPreempt }: NonNullable<Terms['preemption']>): void {
-    const { processes, grant } = this;
-    if (!processes || processes.ending) return;
-    this.preempted = true;
-    onPreempt({ since: grant.waiter.since, serial: grant.waiter.serial });
-    void processes.end('SIGTERM', graceMs);
-  }
-
   /** Takes in a reading of the host. */
   onState(state: HostState): void {
     const { entry, processes } = this;
@@ -253,16 +244,12 @@ export class HeldLease {
     if (idle || evictions.isWanted(entry.id)) ledger.announce();
   }
 
-  #resize(bytes: number, options: ResizeOptions): Promise<void> {
-    const done = this.#resizing
-      .then(() => resize(this, bytes, options, this.#context))
-      .then(() => {
-        const { entry } = this;
-        if (entry) Object.assign(this.lease, { vramBytes: reservedBytes(entry.reservation) });
-        Object.assign(this.lease.env, this.environment(process.env));
-      });
-    this.#resizing = done.catch(() => {});
-    return done;
+  async #resize(bytes: number, options: ResizeOptions): Promise<void> {
+    this.#resizes ??= new Resizes(this, this.#context);
+    await this.#resizes.add(bytes, options);
+    const { entry } = this;
+    if (entry) Object.assign(this.lease, { vramBytes: reservedBytes(entry.reservation) });
+    Object.assign(this.lease.env, this.environment(process.env));
   }
 
   async #usage(): Promise<LeaseUsage> {

@@ -1,11 +1,13 @@
 // Changes the size of a lease that is held.
 import { VramkitError } from '../../errors';
+import { shareOf } from '../decide/state';
 import { readHost } from '../host-state';
-import { ceilingOf, sum } from '../model/entries';
+import { ceilingOf } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { growthWaiter, resizedLease, sizeFields } from '../queue/claims';
+import { Deadline } from '../queue/deadline';
+import { leastNeeded } from '../usage/in-use';
 import type { HeldLease, LeaseContext } from './lease';
-import { usageIn } from './usage-record';
 
 export interface ResizeOptions {
   timeoutMs?: number;
@@ -14,25 +16,62 @@ export interface ResizeOptions {
 
 const TO_DO = 'resize it';
 
-export async function resize(
-  held: HeldLease,
-  bytes: number,
-  options: ResizeOptions,
-  context: LeaseContext,
-): Promise<void> {
+/** One lease's resizes, which take effect in order. */
+export class Resizes {
+  readonly #held: HeldLease;
+  readonly #context: LeaseContext;
+  #underWay = Promise.resolve();
+
+  constructor(held: HeldLease, context: LeaseContext) {
+    this.#held = held;
+    this.#context = context;
+  }
+
+  add(
+    bytes: number,
+    { timeoutMs = this.#context.settings.acquireTimeoutMs ?? Infinity, signal }: ResizeOptions,
+  ): Promise<void> {
+    const earlier = this.#underWay;
+    const done = awaitTurn(earlier, timeoutMs, signal).then((leftMs) =>
+      resize(this.#held, bytes, { timeoutMs: leftMs, signal }, this.#context),
+    );
+    this.#underWay = Promise.allSettled([earlier, done]).then(() => {});
+    return done;
+  }
+}
+
+/** Resolves with what is left of `timeoutMs`. */
+function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<number> {
+  const startedAt = performance.now();
+  const settled = new AbortController();
+  return new Promise<number>((resolve, reject) => {
+    signal?.throwIfAborted();
+    signal?.addEventListener('abort', () => reject(signal.reason), { signal: settled.signal });
+    const message =
+      'timed out behind an earlier resize of this lease, which still waits. Wait longer, or abort that one.';
+    const deadline = new Deadline(() => reject(new VramkitError('ACQUIRE_TIMEOUT', message)));
+    deadline.setWithin(timeoutMs);
+    settled.signal.addEventListener('abort', () => deadline.cancel());
+    void earlier.then(() => resolve(Math.max(0, timeoutMs - (performance.now() - startedAt))));
+  }).finally(() => settled.abort());
+}
+
+async function resize(held: HeldLease, bytes: number, options: ResizeOptions, context: LeaseContext): Promise<void> {
   options.signal?.throwIfAborted();
   const entry = held.entryTo(TO_DO);
   const { reservation } = entry;
-  if (reservation.kind === 'sized' && bytes === reservation.bytes) return;
-  if (bytes > reservedBytes(reservation)) await grow(held, bytes, options, context);
+  const isSame = reservation.kind === 'sized' && bytes === reservation.bytes;
+  // After `markAllocated` the rest of its size may have gone to others, so it has to be asked for again.
+  if (isSame ? reservation.state === 'allocated' : bytes > reservedBytes(reservation))
+    await grow(held, bytes, options, context);
   // One that had no size may be using more than the size that it has just got.
-  if (bytes <= ceilingOf(entry)) await shrink(held, bytes, ceilingOf(entry), options, context);
+  if (bytes < ceilingOf(entry)) await shrink(held, bytes, ceilingOf(entry), options, context);
 }
 
 function grow(
   held: HeldLease,
   bytes: number,
-  { timeoutMs, signal }: ResizeOptions,
+  { timeoutMs = Infinity, signal }: ResizeOptions,
   context: LeaseContext,
 ): Promise<void> {
   const { settings, observer, scheduler } = context;
@@ -44,7 +83,7 @@ function grow(
       held.limit?.setBytes(bytes);
       resolve();
     };
-    scheduler.submit({ waiter, timeoutMs: timeoutMs ?? settings.acquireTimeoutMs ?? Infinity, signal, grant, refuse });
+    scheduler.submit({ waiter, timeoutMs, signal, grant, refuse });
   });
 }
 
@@ -60,14 +99,12 @@ async function shrink(
   const entry = held.entryTo(TO_DO);
   // The limit first, so that nothing more can be allocated after the count has been read.
   const count = held.limit?.setBytes(bytes);
-  const nested = state.entries.leases.filter(({ parentId }) => parentId === entry.id);
-  const lent = entry.holdings.map(({ deviceId }) =>
-    sum(nested, (child) =>
-      child.holdings.some((each) => each.deviceId === deviceId) ? reservedBytes(child.reservation) : 0,
-    ),
-  );
+  const needed = entry.holdings.map(({ memoryId }) => {
+    const [share, account] = [shareOf(state, entry.id, memoryId), state.accounts.get(memoryId)];
+    return share && account ? leastNeeded(share, account.usage, state.nesting) : 0;
+  });
   const charged = count?.cards.map(({ chargedBytes }) => chargedBytes) ?? [];
-  const inUse = Math.max(usageIn(state, entry).usedBytes ?? 0, ...charged, ...lent);
+  const inUse = Math.max(...needed, ...charged);
   const size = Math.min(mostBytes, Math.max(bytes, inUse));
   held.limit?.setBytes(size);
   ledger.putLease(resizedLease(entry, size, sizeFields(size, settings).workersPerDevice));

@@ -7,6 +7,7 @@ import type { Lease, LeasedProcess } from '../types';
 import type { HistoryControl, RecordedJob } from './history';
 import type { HeldLease } from './lease';
 import { LOCK_FD } from './marks';
+import { Preemption } from './preemption';
 import type { Terms } from './terms';
 
 const GRACE_MS = 10_000;
@@ -62,6 +63,7 @@ async function conclude(
   child: ChildProcess,
   sent: NodeJS.Signals | undefined,
   control: JobControl,
+  killAt: number | undefined,
 ): Promise<void> {
   const { processes } = held;
   const survivors = (held.entry && processes?.family.find()) || [];
@@ -75,7 +77,8 @@ async function conclude(
   if (!cause && !processes.ending) return held.release(survivors);
 
   const signal = !cause || FAULTS.includes(cause) ? 'SIGTERM' : cause;
-  await processes.end(signal, GRACE_MS, (pid) =>
+  const graceMs = killAt === undefined ? GRACE_MS : killAt - performance.now();
+  await processes.end(signal, graceMs, (pid) =>
     cancellations.some((each) => each.signal === signal && each.reached(pid)),
   );
   held.release([]);
@@ -94,9 +97,10 @@ export async function spawnUnder(
   const child = await startCommand(command, args, { ...options, stdio: withLock(options.stdio, held.lockFd) });
   control.onStart?.(child);
   const lastSent = noteKills(child);
-  const wasCancelled = () => held.preempted || (control.wasCancelled?.() ?? lastSent() !== undefined);
+  const preemption = new Preemption(held, child, control.preemption);
+  const wasCancelled = () => preemption.killAt !== undefined || (control.wasCancelled?.() ?? lastSent() !== undefined);
   held.beforeRelease = (end) => recorded.save(held, end, child, wasCancelled());
-  child.once('exit', () => void conclude(held, child, lastSent(), control));
+  child.once('exit', () => void conclude(held, child, lastSent(), control, preemption.killAt));
   // The pool may have been closed meanwhile, and the caller must still get its child.
   if (held.entry) held.attach(child.pid as number, control);
   return Object.assign(child, { lease: held.lease });

@@ -20,6 +20,7 @@ export interface Terms {
 export type Arrival = Pick<Waiter, 'since' | 'serial'>;
 
 export function evictionOf(hasOnEvict: boolean, { preemption, onWanted }: Terms): Eviction | null {
-  if (preemption) return { when: 'outranked', answerMs: preemption.graceMs + ANSWER_MS };
+  if (preemption)
+    return { when: 'outranked', answerMs: Math.min(preemption.graceMs + ANSWER_MS, Number.MAX_SAFE_INTEGER) };
   return hasOnEvict ? { when: onWanted ? 'wanted' : 'idle', answerMs: ANSWER_MS } : null;
 }

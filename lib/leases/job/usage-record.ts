@@ -6,6 +6,7 @@ import { type HostState, shareOf } from '../decide/state';
 import { type LeaseEntry, NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage, LeaseUsage } from '../types';
 import { exceedsCount, usageByCount } from '../usage/by-count';
+import { sharingProcess } from '../usage/in-use';
 import type { ListedProcess } from '../usage/listed-processes';
 
 /** A new process shows in the card's total a moment before the driver lists it. */
@@ -24,9 +25,11 @@ export function usageIn(
   { id, holdings }: Pick<LeaseEntry, 'id' | 'holdings'>,
   count?: Count,
 ): LeaseUsage {
-  const shown = holdings.map(({ memoryId }) => {
+  const shown = holdings.map(({ memoryId }): DeviceUsage => {
     const share = shareOf(state, id, memoryId);
-    return share?.source ? { usedBytes: share.usedBytes, source: share.source } : { ...UNKNOWN };
+    const usage = state.accounts.get(memoryId)?.usage;
+    if (!share?.source || !usage) return { ...UNKNOWN };
+    return { usedBytes: share.usedBytes, source: sharingProcess(share, usage).length > 0 ? 'estimate' : share.source };
   });
   const indexOf = (position: number) =>
     state.devices.find((each) => each.id === holdings[position]?.deviceId)?.card.index;

@@ -220,7 +220,10 @@ export class FolderLedger implements Ledger {
 
   #tend(): void {
     const leases = [...this.#leases.values()];
-    for (const journal of [...leases, this.#queue, this.identity.journal]) this.#tolerating(() => journal.repair());
+    for (const journal of [...leases, this.#queue]) this.#tolerating(() => journal.repair());
+    try {
+      this.identity.journal.repair();
+    } catch {} // it is no lease, and may be another pool's
     if (performance.now() - this.#touchedAt > HEARTBEAT_MS - UPKEEP_MS) {
       this.#touchedAt = performance.now();
       for (const journal of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => journal.touch());

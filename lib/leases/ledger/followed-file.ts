@@ -1,5 +1,5 @@
 import { closeSync, fstatSync, readSync, type Stats } from 'node:fs';
-import { codeOf, messageOf } from '../../errors';
+import { messageOf } from '../../errors';
 import type { Now } from '../model/time';
 import { type Locks, openToRead } from './files';
 import { applyLine, clockIn, header, noContents } from './format';
@@ -43,7 +43,11 @@ export class FollowedFile {
 
   /** Whether its writer has shown a sign of life lately, by either clock. */
   wasTouchedWithin(ms: number, now: Now): boolean {
-    if (Math.abs(now.wallMs - this.stats.mtimeMs) < ms) return true;
+    return Math.abs(now.wallMs - this.stats.mtimeMs) < ms || this.wasWrittenWithin(ms, now);
+  }
+
+  /** By the monotonic clock alone, which a keeper does not write. */
+  wasWrittenWithin(ms: number, now: Now): boolean {
     if (!this.stats.isFile()) return false;
     const length = readSync(this.#fd, buffer, 0, header(0).length, 0);
     return Math.abs(now.clockMs - clockIn(buffer.toString('latin1', 0, length))) < ms;
@@ -65,7 +69,7 @@ export class FollowedFile {
       }
     } catch (error) {
       // The system's error says nothing about the file, and the next try may succeed.
-      if (codeOf(error)) throw error;
+      if ((error as NodeJS.ErrnoException).syscall) throw error;
       this.damage = error instanceof SyntaxError ? 'a line is not JSON' : messageOf(error);
     }
   }

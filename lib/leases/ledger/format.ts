@@ -2,6 +2,7 @@
 //
 // A later version may add fields and kinds of line. One that changes a meaning must rename the field. So every version
 // counts every other's entries, and the stored names are not always the model's.
+import { boolean, type Check, orElse, orNull, record, stored } from '../../options/check';
 import type { ProcessId } from '../../process/index';
 import {
   type Baseline,
@@ -15,7 +16,7 @@ import {
 } from '../model/entries';
 import { type Amount, type Reservation, reservedBytes } from '../model/reservation';
 import type { Moment } from '../model/time';
-import { amount, count, flag, list, optional, orNull, record, shape, signed, text } from './fields';
+import { amount, count, list, signed, text } from './fields';
 
 const MOST_DEVICES = 256;
 const MOST_CALLERS = 100;
@@ -62,13 +63,13 @@ export const leaveLine = (id: string): object => ({ leave: id });
 export const leftoverLine = (leftover: Leftover): object => ({ leftover });
 export const clearLine = (memoryId: string): object => ({ clear: memoryId });
 
-const readMoment = shape<Moment>({ wallMs: amount, clockMs: orNull(amount) });
-const readEviction = shape<Eviction>({
-  when: (value) => (value === 'wanted' || value === 'outranked' ? value : 'idle'),
+const readMoment: Check<Moment> = stored({ wallMs: amount, clockMs: orNull(amount) });
+const readEviction: Check<Eviction> = stored({
+  when: (value): Eviction['when'] => (value === 'wanted' || value === 'outranked' ? value : 'idle'),
   answerMs: amount,
 });
 
-const readStoredClaim = shape({
+const readStoredClaim = stored({
   id: text,
   poolId: text,
   label: orNull(text),
@@ -76,30 +77,22 @@ const readStoredClaim = shape({
   pid: count,
   pidNamespace: text,
   workersPerDevice: orNull(count),
-  resident: flag,
+  resident: boolean,
   parentId: orNull(text),
+  outerIds: orElse(list(text, MOST_CALLERS), []),
   vramBytes: amount,
-  sized: optional(flag),
-  minFreeBytes: optional(orNull(amount)),
-  revision: optional(amount),
-  takenBy: optional(text),
-  priority: (value) => signed(value ?? 0),
-  eviction: (value) => (value ? readEviction(value) : null),
+  sized: orNull(boolean),
+  minFreeBytes: orElse(orNull(amount), undefined),
+  revision: orElse(amount, 0),
+  takenBy: orNull(text),
+  priority: orElse(signed, 0),
+  eviction: orNull(readEviction),
   sinceMs: amount,
-  clockMs: optional(orNull(amount)),
+  clockMs: orNull(amount),
 });
 
 function readClaim(value: unknown, state: Reservation['state'], spawned = false): Claim {
-  const {
-    vramBytes,
-    sized,
-    minFreeBytes,
-    revision = 0,
-    takenBy,
-    sinceMs,
-    clockMs = null,
-    ...rest
-  } = readStoredClaim(value);
+  const { vramBytes, sized, minFreeBytes, revision, takenBy, sinceMs, clockMs, ...rest } = readStoredClaim(value, '');
   const asked: Amount =
     (sized ?? vramBytes > 0)
       ? { kind: 'sized', bytes: vramBytes }
@@ -112,38 +105,38 @@ function readClaim(value: unknown, state: Reservation['state'], spawned = false)
   };
 }
 
-const readProcess = shape<ProcessId>({ pid: count, startTicks: orNull(amount) });
+const readProcess: Check<ProcessId> = stored({ pid: count, startTicks: orNull(amount) });
 
-const readStoredBaseline = shape({
+const readStoredBaseline = stored({
   outsideBytes: signed,
   unexplainedBytes: signed,
   holderBytes: orNull(amount),
-  floorBytes: optional(signed),
-  parentBytes: optional(amount),
+  floorBytes: orNull(signed),
+  parentBytes: orElse(amount, 0),
 });
 
-function readBaseline(value: unknown): Baseline {
-  const { floorBytes, parentBytes = 0, ...rest } = readStoredBaseline(value);
-  return { ...rest, floorBytes: floorBytes ?? rest.outsideBytes, parentBytes };
+function readBaseline(value: unknown, field: string): Baseline {
+  const { floorBytes, ...rest } = readStoredBaseline(value, field);
+  return { ...rest, floorBytes: floorBytes ?? rest.outsideBytes };
 }
 
-const readLeaseFields = shape({
-  holdings: list((value) => {
-    const { device, bank } = record(value);
-    return { deviceId: text(device), memoryId: text(bank), ...readBaseline(value) };
+const readLeaseFields = stored({
+  holdings: list((value, field) => {
+    const { device, bank } = stored({ device: text, bank: text })(value, field);
+    return { deviceId: device, memoryId: bank, ...readBaseline(value, field) };
   }, MOST_DEVICES),
   attached: list(readProcess, MOST_ATTACHED),
-  idleSince: (value) => orNull(readMoment)(value ?? null),
-  spawned: flag,
-  allocated: flag,
+  idleSince: orNull(readMoment),
+  spawned: boolean,
+  allocated: boolean,
 });
 
 function readLease(value: unknown): LeaseEntry {
-  const { spawned, allocated, ...rest } = readLeaseFields(value);
+  const { spawned, allocated, ...rest } = readLeaseFields(value, '');
   return { ...readClaim(value, allocated ? 'allocated' : 'granted', spawned), ...rest };
 }
 
-const readWaiterFields = shape({
+const readWaiterFields = stored({
   serial: amount,
   gpus: count,
   devices: list(text, MOST_DEVICES),
@@ -151,40 +144,43 @@ const readWaiterFields = shape({
   backfillMs: amount,
   maxWorkers: orNull(count),
   placement: (value): Waiter['placement'] => (value === 'spread' ? value : 'pack'),
-  growth: (value) => orNull(shape({ leaseId: text, toBytes: amount }))(value ?? null),
-  asks: (value) => list(shape({ leaseId: text, since: readMoment, closed: flag }), MOST_ATTACHED)(value ?? []),
-  enclosingIds: (value) => list(text, MOST_CALLERS)(value ?? []),
-  callerPids: (value) => list(count, MOST_CALLERS)(value ?? []),
+  growth: orNull(stored({ leaseId: text, toBytes: amount })),
+  asks: orElse(list(stored({ leaseId: text, since: readMoment, closed: boolean }), MOST_ATTACHED), []),
+  enclosingIds: orElse(list(text, MOST_CALLERS), []),
+  callerPids: orElse(list(count, MOST_CALLERS), []),
 });
 
-const readLeftover = shape<Leftover>({
-  state: (value) => (value === 'cached' || value === 'abandoned' ? value : 'returning'),
+const readLeftover: Check<Leftover> = stored({
+  state: (value): Leftover['state'] => (value === 'cached' || value === 'abandoned' ? value : 'returning'),
   memoryId: text,
   bytes: amount,
   pid: count,
   pidNamespace: text,
   endedAt: readMoment,
-  grant: orNull(shape({ since: readMoment, baseline: readBaseline })),
+  grant: orNull(stored({ since: readMoment, baseline: readBaseline })),
   survivors: list(readProcess, MOST_ATTACHED),
 });
 
 /** Takes in one line of a file. Throws if it is damaged; passes over a kind of line that it does not know. */
 export function applyLine(contents: Contents, json: string): void {
   if (json.trim() === '') return;
-  const line = record(JSON.parse(json));
+  const line = record(JSON.parse(json), 'a line');
   const { lease, waiters, leftovers } = contents;
   if ('lease' in line) contents.lease = readLease(line.lease);
   else if ('attach' in line && lease) {
-    contents.lease = { ...lease, attached: [...lease.attached, readProcess(line.attach)].slice(-MOST_ATTACHED) };
+    contents.lease = {
+      ...lease,
+      attached: [...lease.attached, readProcess(line.attach, 'attach')].slice(-MOST_ATTACHED),
+    };
   } else if (line.allocated === true && lease) {
     contents.lease = { ...lease, reservation: { ...lease.reservation, state: 'allocated' } };
-  } else if ('leave' in line) waiters.delete(text(line.leave));
+  } else if ('leave' in line) waiters.delete(text(line.leave, 'leave'));
   else if ('wait' in line) {
-    const waiter = { ...readClaim(line.wait, 'waiting'), ...readWaiterFields(line.wait) };
+    const waiter = { ...readClaim(line.wait, 'waiting'), ...readWaiterFields(line.wait, '') };
     if (waiters.size < MOST_WAITERS || waiters.has(waiter.id)) waiters.set(waiter.id, waiter);
-  } else if ('clear' in line) leftovers.delete(text(line.clear));
+  } else if ('clear' in line) leftovers.delete(text(line.clear, 'clear'));
   else if ('leftover' in line) {
-    const leftover = readLeftover(line.leftover);
+    const leftover = readLeftover(line.leftover, '');
     if (leftovers.size < MOST_DEVICES) leftovers.set(leftover.memoryId, leftover);
   }
 }

@@ -15,6 +15,12 @@ import { noteNamed, writeNote } from './leftover-notes';
 const ASLEEP_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
 
+/** A holder that is dead or suspended is not given the time that it asked for to answer. */
+const unattended = (lease: LeaseEntry): LeaseEntry => ({
+  ...lease,
+  eviction: lease.eviction && { ...lease.eviction, answerMs: 0 },
+});
+
 /** What the caller has itself, and knows better than its files do. */
 export interface OwnEntries {
   leases: LeaseEntry[];
@@ -49,7 +55,8 @@ export class Reader {
     const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
     for (const file of this.#liveFiles(this.#folder, readdirSync(this.#folder), wanted, own.has, now)) {
       const { lease, waiters } = file.contents;
-      if (lease) entries.leases.push(lease);
+      if (lease)
+        entries.leases.push(lease.eviction && !file.wasWrittenWithin(ASLEEP_MS, now) ? unattended(lease) : lease);
       if (waiters.size === 0 || !file.wasTouchedWithin(ASLEEP_MS, now)) continue;
       for (const waiter of waiters.values()) entries.waiters.push(waiter);
     }

@@ -25,6 +25,8 @@ export interface Claim extends Requester {
   eviction: Eviction | null;
   /** The lease that it was asked for under. */
   parentId: string | null;
+  /** Those that the parent was within, nearest first. The nearest that lives takes the place of one that has ended. */
+  outerIds: string[];
   /** When it began to wait, or was granted. */
   since: Moment;
 }

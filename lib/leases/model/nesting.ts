@@ -1,6 +1,6 @@
 import type { Claim, LeaseEntry } from './entries';
 
-/** Which leases live within which. One whose parent has ended stands on its own. */
+/** Which leases live within which. One whose ancestors have all ended stands on its own. */
 export class Nesting {
   readonly #byId: Map<string, LeaseEntry>;
   readonly #children = new Map<LeaseEntry | null, LeaseEntry[]>();
@@ -15,8 +15,15 @@ export class Nesting {
     }
   }
 
-  parentOf({ parentId }: Pick<Claim, 'parentId'>): LeaseEntry | null {
-    return (parentId !== null && this.#byId.get(parentId)) || null;
+  parentOf({ parentId, outerIds }: Pick<Claim, 'parentId' | 'outerIds'>): LeaseEntry | null {
+    if (parentId === null) return null;
+    return this.#byId.get([parentId, ...outerIds].find((id) => this.#byId.has(id)) ?? '') ?? null;
+  }
+
+  /** The outermost lease that this one is within, or itself. */
+  outermost(lease: LeaseEntry): LeaseEntry {
+    const parent = this.#isInCircle(lease) ? null : this.parentOf(lease);
+    return parent ? this.outermost(parent) : lease;
   }
 
   /** With null, the outermost leases. */

@@ -13,6 +13,7 @@ import type { CheckedRequest, PoolSettings } from '../options';
 import { LEASE_VARIABLE } from '../usage/listed-processes';
 
 const DEFAULT_BACKFILL_MS = 30_000;
+const MOST_NESTED = 100;
 
 let serial = 0;
 let user: string | null | undefined;
@@ -28,9 +29,16 @@ function userName(): string | null {
 }
 
 /** Where a request comes from. */
-export type Origin = Pick<Waiter, 'poolId' | 'takenBy' | 'parentId' | 'enclosingIds' | 'callerPids' | 'eviction'>;
+export type Origin = Pick<
+  Waiter,
+  'poolId' | 'takenBy' | 'parentId' | 'outerIds' | 'enclosingIds' | 'callerPids' | 'eviction'
+>;
 
-export const parentLeaseId = () => process.env[LEASE_VARIABLE]?.slice(0, 64) || null;
+/** The leases that this process runs under. */
+export const inheritedLeases = (): Pick<Waiter, 'parentId' | 'outerIds'> => ({
+  parentId: process.env[LEASE_VARIABLE]?.slice(0, 64) || null,
+  outerIds: process.env.VRAMKIT_OUTER_LEASES?.match(/\w{1,64}/g)?.slice(0, MOST_NESTED) ?? [],
+});
 
 /** This process, and those that started it. */
 export function callerPids(): number[] {
@@ -105,13 +113,18 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
 
 /** A lease with another size. One that had no size had the card to itself, and now shares it as a sized one does. */
 export function resizedLease(lease: LeaseEntry, bytes: number, workersPerDevice: number | null): LeaseEntry {
-  const reservation = revised(lease.reservation, { kind: 'sized', bytes });
-  const grows = bytes > reservedBytes(lease.reservation);
-  return { ...lease, workersPerDevice, reservation: grows ? { ...reservation, state: 'granted' } : reservation };
+  return { ...lease, workersPerDevice, reservation: revised(lease.reservation, { kind: 'sized', bytes }) };
 }
 
-export const grownLease = (lease: LeaseEntry | undefined, { growth, workersPerDevice }: Waiter) =>
-  lease && growth && resizedLease(lease, growth.toBytes, workersPerDevice);
+/** It may allocate again, so all that it has not is held back. */
+export function grownLease(
+  lease: LeaseEntry | undefined,
+  { growth, workersPerDevice }: Waiter,
+): LeaseEntry | undefined {
+  if (!lease || !growth) return undefined;
+  const grown = resizedLease(lease, growth.toBytes, workersPerDevice);
+  return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
+}
 
 /** The request to enlarge `lease`, which was granted to `first`. */
 export function growthWaiter(

@@ -5,7 +5,7 @@ import type { Moment } from '../model/time';
 
 // A grant that was taken back can come again under the same id, on other cards.
 const identity = ({ id, reservation, holdings }: LeaseEntry) =>
-  `${id} ${reservedBytes(reservation)} ${holdings.map(({ deviceId }) => deviceId)}`;
+  `${id} ${reservedBytes(reservation)} ${reservation.state} ${holdings.map(({ deviceId }) => deviceId)}`;
 
 const timeOf = ({ wallMs, clockMs }: Moment) => clockMs ?? wallMs;
 

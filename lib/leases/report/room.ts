@@ -6,7 +6,7 @@ import type { HostState } from '../decide/state';
 import { type LeasableDevice, outOfService } from '../model/devices';
 import { sum } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import { parentLeaseId } from '../queue/claims';
+import { inheritedLeases } from '../queue/claims';
 
 export interface Room {
   device: Device;
@@ -29,7 +29,7 @@ export interface Rooms {
 }
 
 export function roomsIn(state: HostState, wanted: LeasableDevice[], marginBytes = 0): Rooms {
-  const parent = state.nesting.parentOf({ parentId: parentLeaseId() });
+  const parent = state.nesting.parentOf(inheritedLeases());
   const offers = availabilityWithin(parent, state);
   const rooms = wanted.flatMap(({ id }) => {
     const offer = offers.get(id);

@@ -24,7 +24,7 @@ export function statusOf(state: HostState): PoolStatus {
     .toSorted((a, b) => msSince(b.since, a.since))
     .map((lease) => ({
       ...describeClaim(lease),
-      parentId: lease.parentId,
+      parentId: nesting.parentOf(lease)?.id ?? lease.parentId,
       idle: lease.idleSince !== null,
       evictable: lease.eviction !== null,
       askedToLeaveFor: askerOf(lease, entries.waiters)?.waiter.id ?? null,

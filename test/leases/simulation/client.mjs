@@ -55,6 +55,7 @@ export class Client {
       poolId: `pool${this.process.pid}`,
       takenBy,
       parentId: this.process.leaseId,
+      outerIds: [],
       enclosingIds: within && takenBy === 'use' ? [within.lease.id] : [],
       eviction,
       callerPids: [this.process.pid],

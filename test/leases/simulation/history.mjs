@@ -111,7 +111,7 @@ export async function playHistory(core, seed, tally = newTally()) {
     },
   };
   const jumpsAt = roll.chance(0.3) ? roll.int(1, 20) : -1;
-  const outsiderEndsAt = machine.sight === 'all' ? roll.int(2, 40) : -1;
+  const outsiderEndsAt = machine.sight === 'all' ? roll.int(4, 16) : -1;
   let { arrivals, streams } = cast(world);
   world.hasStreams = streams.length > 0;
   const waiting = () => [...world.clients].flatMap(({ requests }) => [...requests.values()]);

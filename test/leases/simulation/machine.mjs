@@ -31,7 +31,7 @@ export class Machine {
   constructor(roll) {
     this.roll = roll;
     /** What the driver lists: everyone; nobody; no sizes; or only the asker's own container. */
-    this.sight = roll.pick(['all', 'all', 'nobody', 'nobody', 'no sizes', 'own container']);
+    this.sight = roll.pick(['all', 'all', 'nobody', 'nobody', 'no sizes', 'own container', 'own container']);
     this.returnLagMs = roll.pick([0, 500, 1500, 3000]);
     this.listingLagMs = roll.pick([0, 0, 500]);
     this.cards = Array.from({ length: roll.pick([1, 1, 1, 2]) }, () => ({
@@ -41,7 +41,7 @@ export class Machine {
     if (this.cards.length > 1)
       this.cards[1].mode = roll.pick(['default', 'default', 'prohibited', 'exclusive-process']);
     this.cards.forEach(({ mode }, index) => {
-      if (mode === 'default' && roll.chance(0.4)) this.use(this.start({ outsider: true }), index, roll.int(1, 6));
+      if (mode === 'default' && roll.chance(0.5)) this.use(this.start({ outsider: true }), index, roll.int(1, 8));
     });
     this.clockMs += 1000;
     this.note(JSON.stringify({ ...this, roll: undefined, log: undefined }));

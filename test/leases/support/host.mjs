@@ -11,6 +11,7 @@ export async function host(cards = '24G', faults = undefined, poolOptions = unde
     ...gpus.env,
     CUDA_VISIBLE_DEVICES: undefined,
     VRAMKIT_LEASE: undefined,
+    VRAMKIT_OUTER_LEASES: undefined,
   }))
     vi.stubEnv(name, value);
   vi.stubEnv('NODE_EXTRA_CA_CERTS', undefined); // it can treble the time that each child takes to start
