@@ -1,6 +1,14 @@
 // From who uses what to how much must be held back, and how much waiting would bring. Pure.
 import type { DeviceMemory } from '../../probe/types';
-import { type Baseline, ceilingOf, isSameProcess, NOISE_BYTES, type Requester, sum } from '../model/entries';
+import {
+  type Baseline,
+  ceilingOf,
+  isInProcess,
+  isSameProcess,
+  NOISE_BYTES,
+  type Requester,
+  sum,
+} from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import type { ListedProcess } from '../usage/listed-processes';
 import { findUsage, isSettling, type MemoryUsage, type MemoryView } from '../usage/memory-usage';
@@ -143,10 +151,18 @@ function presume(usage: MemoryUsage, { unified, observer }: MemoryView) {
   };
 }
 
-/** What the listed processes have that were there before any of these jobs. It shows when an outsider has left. */
-function olderThanJobs({ processes }: MemoryUsage, jobs: Share[], { pidNamespace }: Requester): number {
-  const roots = jobs.flatMap(({ lease }) => (lease.pidNamespace === pidNamespace ? lease.attached : []));
-  const firstTicks = Math.min(...roots.map(({ startTicks }) => startTicks ?? Infinity));
-  const isOlder = ({ visible, ancestry }: ListedProcess) => visible && (ancestry[0]?.startTicks ?? 0) < firstTicks;
-  return sum(processes.filter(isOlder), ({ usedBytes }) => usedBytes ?? 0);
+/** What the listed outsiders have that were there before any of `jobs`. It shows when one has left. */
+function olderThanJobs({ processes, shares }: MemoryUsage, jobs: Share[], { pidNamespace }: Requester): number {
+  const here = (group: Share[]) =>
+    group.map(({ lease }) => lease).filter((lease) => lease.pidNamespace === pidNamespace);
+  const firstTicks = Math.min(
+    ...here(jobs).flatMap(({ attached }) => attached.map(({ startTicks }) => startTicks ?? Infinity)),
+  );
+  const leasedPids = here(shares).flatMap((lease) =>
+    isInProcess(lease) ? lease.pid : lease.attached.map(({ pid }) => pid),
+  );
+  const isOlderOutsider = ({ visible, ancestry }: ListedProcess) =>
+    visible && (ancestry[0]?.startTicks ?? 0) < firstTicks && !ancestry.some(({ pid }) => leasedPids.includes(pid));
+  const holdersOwn = sum(shares, ({ lease, holding }) => (isInProcess(lease) ? (holding.holderBytes ?? 0) : 0));
+  return holdersOwn + sum(processes.filter(isOlderOutsider), ({ usedBytes }) => usedBytes ?? 0);
 }

@@ -105,14 +105,17 @@ export function without(offer: Availability, leaving: Claim[], onlyCertain = fal
   const gone = holders.filter((holder) => leaving.includes(holder));
   if (!memory || gone.length === 0) return offer;
   const bytesOf = (claims: Claim[]) => sum(claims, (claim) => bytesHeldBy(claim, memory, onlyCertain));
+  const drainedBytes = memory.drainedBytes + bytesOf(gone.filter(({ resident }) => resident));
+  // With all of them gone, so is whatever counted twice.
+  const isEmptied = !onlyCertain && gone.length === holders.length;
   return {
     device: offer.device,
     holders: holders.filter((holder) => !gone.includes(holder)),
     vacated: true,
     memory: {
       ...memory,
-      availableBytes: memory.availableBytes + bytesOf(gone),
-      drainedBytes: memory.drainedBytes + bytesOf(gone.filter(({ resident }) => resident)),
+      availableBytes: Math.max(memory.availableBytes + bytesOf(gone), isEmptied ? drainedBytes : -Infinity),
+      drainedBytes,
     },
   };
 }

@@ -1,9 +1,8 @@
 // Which leases are asked to leave, so that a request fits. Pure.
-import { takesOneProcess } from '../model/devices';
-import { type Ask, type Claim, isInProcess, isSameProcess, type LeaseEntry, sum, type Waiter } from '../model/entries';
+import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { msSince, type Now } from '../model/time';
 import { type Availability, without } from './availability';
-import { obstacleAt, type Request, yieldsTo } from './obstacles';
+import { keepsTheCard, obstacleAt, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
 /** How long an idle lease has to leave, before it is passed over. */
@@ -58,10 +57,6 @@ function afterReturns(offer: Availability, waiter: Waiter, { entries, now }: Hos
   const comingBytes = memory.account.returningBytes + (hasBeenAnswered ? sum(freeing, ([, { bytes }]) => bytes) : 0);
   return { ...offer, memory: { ...memory, availableBytes: memory.availableBytes + comingBytes, returningBytes: 0 } };
 }
-
-/** A process that unloads a model still has its context, and so a card that takes one process. */
-const keepsTheCard = (lease: LeaseEntry, { device }: Availability, waiter: Waiter) =>
-  takesOneProcess(device) && isInProcess(lease) && (waiter.takenBy === 'spawn' || !isSameProcess(lease, waiter));
 
 /** No more than are needed. Undefined if all of `candidates`, which are in the order of their cost, would not do. */
 function victimsOn(offer: Availability, request: Request, candidates: LeaseEntry[]): LeaseEntry[] | undefined {

@@ -86,6 +86,10 @@ export function obstacleAt(offer: Availability, request: Request): Obstacle | nu
   return { kind, availableBytes: Math.max(0, availableBytes) };
 }
 
+/** A process that unloads a model still has its context, and so a card that takes one process. */
+export const keepsTheCard = (holder: Claim | LeaseEntry, { device }: Availability, asker: Asker) =>
+  takesOneProcess(device) && 'attached' in holder && isInProcess(holder) && areTwoProcesses(holder, asker);
+
 /** Whether a lease would leave if this waiter asked it to, now or once it is idle. */
 export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: Omit<Request, 'parent'>): boolean {
   if (!eviction || silent?.has(id)) return false;
@@ -99,7 +103,8 @@ export function couldGet(offer: Availability, request: Request, staying?: Set<Cl
   const { waiter } = request;
   // One that waits to be evicted does not end by itself.
   const neverEnds = (holder: Claim) => holder.resident || (holder.eviction?.when ?? 'outranked') !== 'outranked';
-  const stays = (holder: Claim) => staying?.has(holder) || (neverEnds(holder) && !yieldsTo(holder, request));
+  const stays = (holder: Claim) =>
+    staying?.has(holder) || (neverEnds(holder) && (!yieldsTo(holder, request) || keepsTheCard(holder, offer, waiter)));
   const leavingResidents = offer.holders.filter((holder) => holder.resident && !stays(holder));
   const { device, memory, holders, vacated } = without(offer, leavingResidents);
   if (!memory || outOfService(device)) return false;

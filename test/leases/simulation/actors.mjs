@@ -50,7 +50,7 @@ export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, s
         machine.use(worker, each, asked.size ? size : Math.min(size, roomFor(world, each) + worker.used[each]));
       if (marks && step === 0)
         client.amend(request, ({ reservation }) => ({ reservation: { ...reservation, state: 'allocated' } }));
-      if (steady && step % 3 === 2)
+      if (step === lifeSteps - 1 || (steady && step % 3 === 2))
         client.amend(request, (lease) => world.core.withLowerFloors(lease, client.sample()));
       if (goesUpAndDown) world.fickle.add(worker);
       yield;

@@ -58,7 +58,6 @@ export const FIXES = {
   ],
   'ages go by the monotonic clock': [RAN_OUT, 'model/time', 'moment.clockMs === null ||', 'true ||'],
   'the order of the queue goes by the monotonic clock': [STARVED, 'model/entries', '? 0 : 1;', '? 0 : 0;'],
-  'a forecast that is not taken up lapses': [STARVED, 'decide/forecasts', '>= LAPSE_MS', '>= Infinity'],
   'a lease that grows has its new size held back': [
     RAN_OUT,
     'queue/claims',

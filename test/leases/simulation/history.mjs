@@ -72,7 +72,10 @@ function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { wai
     const cached = machine.usedOn(index, (process) => process.lingers && !isModel(process));
     if (!waiter.devices.some((id) => id.startsWith(`GPU-${index}`))) return false;
     if (mode === 'prohibited' || (size === undefined && there.length > 0)) return false;
-    if (mode === 'exclusive-process' && cached + there.length > 0) return false;
+    const hasModel = leases.some(
+      (lease) => holders.has(lease.id) && !isOwn(lease) && lease.holdings[0].deviceId.startsWith(`GPU-${index}`),
+    );
+    if (mode === 'exclusive-process' && (hasModel || cached + there.length > 0)) return false;
     // Where a lease's memory cannot be told from what is under no lease, that lease counts twice.
     const hasOutsider = machine.usedOn(index, ({ outsider }) => outsider) > 0;
     const hasService = [...clients].some(({ process }) => process.lingers);
