@@ -12,7 +12,7 @@ export const COMMON = {
   // No test may write to the user's own history.
   env: { VRAMKIT_HISTORY: 'off' },
   // Many tests spend their time waiting for a child process or a timer.
-  maxWorkers: availableParallelism() + 1,
+  maxWorkers: availableParallelism() + 2,
 };
 
 export const CHAOS = 'test/leases/chaos.test.mjs';
@@ -22,11 +22,12 @@ export const SLOW = [
   'test/leases/simulation/undone.test.mjs',
   'test/{platforms,package}/**/*.test.mjs',
   'test/**/sanitizers.test.mjs',
-  'test/native/memory.test.mjs',
+  'test/leases/long-queue.test.mjs',
+  'test/native/{memory,threads}.test.mjs',
   'test/gpu/rehearsal.test.mjs',
   'test/bullmq/{load,recovery}.test.mjs',
   'test/builds/**/real-*.test.mjs',
-  'test/leak/live/services.test.mjs',
+  'test/leak/live/{services,server,process}.test.mjs',
   'test/limit/crowd.test.mjs',
   'test/release/mixed-versions.test.mjs',
   'test/models/chaos.test.mjs',

@@ -1,4 +1,4 @@
-// What `require('vramkit')` gives: the values of index.ts, each loaded when it is first read. Opening all their modules
+// What CommonJS gets: the values of index.ts, each loaded when it is first read. Opening all their modules
 // would slow every start. An `import` reads every name at once, so it gets index.ts itself.
 import './esm-bundle';
 
@@ -20,5 +20,7 @@ const MODULES: Record<keyof typeof import('./index'), () => Record<string, unkno
 };
 
 for (const [name, load] of Object.entries(MODULES)) {
-  Object.defineProperty(exports, name, { enumerable: true, get: () => load()[name] });
+  // A program's own tests may replace one.
+  const set = (value: unknown) => Object.defineProperty(exports, name, { value, writable: true });
+  Object.defineProperty(exports, name, { enumerable: true, configurable: true, get: () => load()[name], set });
 }

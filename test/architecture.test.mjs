@@ -64,7 +64,7 @@ test.for(PURE)('%s reaches no file, process, socket or driver', (entry) => {
 
 test('every file is reached from an entry point', () => {
   const { exports } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-  const subpaths = Object.values(exports).flatMap((entry) => /dist\/(.*)\.js/.exec(entry.default ?? '')?.[1] ?? []);
+  const subpaths = [...JSON.stringify(exports).matchAll(/dist\/([\w/-]+)\.js/g)].map(([, file]) => file);
   const reached = new Set([...subpaths, 'cli/main', 'cli/demo/job', 'cli/doctor/limit-job', 'leases/job/keeper-main']);
   for (const file of reached)
     if (files.includes(file)) for (const target of importsOf(file, { types: true })) reached.add(target);
