@@ -1,5 +1,5 @@
-// What CommonJS gets: the values of index.ts, each loaded when it is first read. Opening all their modules
-// would slow every start. An `import` reads every name at once, so it gets index.ts itself.
+// The package's entry: the values of index.ts, each loaded when it is first read. Opening all their modules would slow
+// every start.
 import './esm-bundle';
 
 const capacity = () => require('./capacity');
@@ -24,3 +24,6 @@ for (const [name, load] of Object.entries(MODULES)) {
   const set = (value: unknown) => Object.defineProperty(exports, name, { value, writable: true });
   Object.defineProperty(exports, name, { enumerable: true, configurable: true, get: () => load()[name], set });
 }
+
+// Never run. Node reads this line as text, to learn which names an `import` may ask for.
+if (!exports) module.exports = require('./index');

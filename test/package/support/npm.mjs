@@ -13,9 +13,8 @@ export const readJson = (...path) => JSON.parse(readFileSync(join(...path), 'utf
 
 function serve(request, response) {
   const path = decodeURIComponent(request.url.slice(1));
-  const installed = Object.keys(readJson(ROOT, 'package-lock.json').packages).filter(
-    (folder) => folder && existsSync(join(ROOT, folder, 'package.json')),
-  );
+  const { packages } = readJson(ROOT, 'package-lock.json');
+  const installed = Object.keys(packages).filter((folder) => folder && existsSync(join(ROOT, folder, 'package.json')));
   const packed = installed.find((folder) => path === `-/${folder}.tgz`);
   if (packed) {
     const contents = readdirSync(join(ROOT, packed)).filter((name) => name !== 'node_modules');
@@ -27,7 +26,8 @@ function serve(request, response) {
     ).pipe(response);
   }
   const versions = installed
-    .filter((folder) => folder.endsWith(`node_modules/${path}`))
+    // The lock file names a package only where it is installed under an alias.
+    .filter((folder) => (packages[folder].name ?? folder.split('node_modules/').at(-1)) === path)
     .map((folder) => {
       const manifest = readJson(ROOT, folder, 'package.json');
       return [manifest.version, { ...manifest, dist: { tarball: `http://${request.headers.host}/-/${folder}.tgz` } }];
