@@ -1,3 +1,4 @@
+export { statusOfSignal } from './exit-status';
 export { type FamilyMarks, ProcessFamily } from './family';
 export { isUnderNohup } from './nohup';
 export { adoptOrphans } from './orphans';

@@ -19,11 +19,11 @@ import {
 } from '../../leases/index';
 import { native } from '../../native';
 import { integer, name } from '../../options/check';
-import { adoptOrphans, isUnderNohup } from '../../process/index';
+import { adoptOrphans, isUnderNohup, statusOfSignal } from '../../process/index';
 import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
 import { runAttempts } from '../run/attempts';
-import { OUR_FAILURE, statusOfSignal } from '../run/outcome';
+import { OUR_FAILURE } from '../run/outcome';
 import { notStarted, writeReport } from '../run/report';
 import { relaySignals } from '../run/signals';
 import { describeChoice } from '../run/size-choice';

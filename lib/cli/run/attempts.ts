@@ -2,8 +2,9 @@
 import { codeOf, messageOf } from '../../errors';
 import type { JobRecord } from '../../history/index';
 import type { JobControl, LeasedProcess } from '../../leases/index';
+import { statusOfSignal } from '../../process/index';
 import { remark } from '../terminal';
-import { awaitOutcome, statusOfSignal } from './outcome';
+import { awaitOutcome } from './outcome';
 import type { SignalRelay } from './signals';
 
 export interface Attempts {

@@ -1,14 +1,12 @@
 // How a run ends: its closing line, and its exit status.
-import { constants } from 'node:os';
+
 import type { LeasedProcess, LeaseEnd } from '../../leases/index';
+import { statusOfSignal } from '../../process/index';
 import { formatBytes, formatDuration } from '../../text/quantities';
 import { remark } from '../terminal';
 import { describeLimitHit } from './limit-hit';
 
 export const OUR_FAILURE = 125;
-
-/** As a shell reports it. */
-export const statusOfSignal = (signal: NodeJS.Signals) => 128 + constants.signals[signal];
 
 function describePeak({ peakBytes, peakSource }: LeaseEnd, reservedBytes: number): string {
   const reserved = reservedBytes === 0 ? 'with no size reserved' : `of ${formatBytes(reservedBytes)} reserved`;

@@ -1,8 +1,8 @@
 // A spawned job's part in the user's history: the size that it takes from there, and the record that it leaves.
 import type { ChildProcess } from 'node:child_process';
-import { constants } from 'node:os';
 import type { Warning } from '../../errors';
 import { JobHistory, type JobRecord, outcomeOf, VERSION } from '../../history/index';
+import { statusOfSignal } from '../../process/index';
 import { printable } from '../../text/printable';
 import type { PoolSettings } from '../options';
 import { AutoSize, type SizeChoice } from '../queue/auto-size';
@@ -50,7 +50,7 @@ export class RecordedJob {
   /** Call it before the lease leaves the ledger: a waiter that this wakes must find the record. */
   save({ entry, grant }: HeldLease, end: LeaseEnd, child: ChildProcess, cancelled: boolean): void {
     const { label, reservation, holdings } = entry ?? grant.entry;
-    const status = child.signalCode ? 128 + constants.signals[child.signalCode] : child.exitCode;
+    const status = child.signalCode ? statusOfSignal(child.signalCode) : child.exitCode;
     const record: JobRecord = {
       version: VERSION,
       key: this.#key,

@@ -221,10 +221,10 @@ export class HeldLease {
   }
 
   /** Throws once it has been released. */
-  entryTo(toDo: string): LeaseEntry {
+  entryTo(action: string): LeaseEntry {
     const { entry } = this;
     if (entry) return entry;
-    throw new VramkitError('LEASE_RELEASED', `cannot ${toDo}: the lease has been released. Acquire a new one.`);
+    throw new VramkitError('LEASE_RELEASED', `cannot ${action}: the lease has been released. Acquire a new one.`);
   }
 
   #markAllocated(): void {

@@ -14,7 +14,7 @@ export interface ResizeOptions {
   signal?: AbortSignal;
 }
 
-const TO_DO = 'resize it';
+const ACTION = 'resize it';
 
 /** One lease's resizes, which take effect in order. */
 export class Resizes {
@@ -58,7 +58,7 @@ function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: AbortS
 
 async function resize(held: HeldLease, bytes: number, options: ResizeOptions, context: LeaseContext): Promise<void> {
   options.signal?.throwIfAborted();
-  const entry = held.entryTo(TO_DO);
+  const entry = held.entryTo(ACTION);
   const { reservation } = entry;
   const isSame = reservation.kind === 'sized' && bytes === reservation.bytes;
   // After `markAllocated` the rest of its size may have gone to others, so it has to be asked for again.
@@ -75,7 +75,7 @@ function grow(
   context: LeaseContext,
 ): Promise<void> {
   const { settings, observer, scheduler } = context;
-  const waiter = growthWaiter(held.grant.waiter, held.entryTo(TO_DO), bytes, settings, observer.clock());
+  const waiter = growthWaiter(held.grant.waiter, held.entryTo(ACTION), bytes, settings, observer.clock());
   const released = new VramkitError('LEASE_RELEASED', 'the lease was released while it waited to grow.');
   held.onRelease = () => scheduler.refuse(waiter.id, released);
   return new Promise((resolve, refuse) => {
@@ -96,7 +96,7 @@ async function shrink(
 ) {
   const { ledger, settings } = context;
   const state = await readHost(context, { waiters: false, signal });
-  const entry = held.entryTo(TO_DO);
+  const entry = held.entryTo(ACTION);
   // The limit first, so that nothing more can be allocated after the count has been read.
   const count = held.limit?.setBytes(bytes);
   const needed = entry.holdings.map(({ memoryId }) => {

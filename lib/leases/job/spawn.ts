@@ -1,7 +1,7 @@
 // Starts a command so that its lease lasts exactly as long as its job does.
 import type { ChildProcess, SpawnOptions, StdioOptions } from 'node:child_process';
 import { constants } from 'node:os';
-import type { FamilyMarks } from '../../process/index';
+import { type FamilyMarks, statusOfSignal } from '../../process/index';
 import { startCommand } from '../../start-command';
 import type { Lease, LeasedProcess } from '../types';
 import type { HistoryControl, RecordedJob } from './history';
@@ -72,7 +72,7 @@ async function conclude(
   // Where there is nothing to wait for, the lease has ended before the caller hears of the exit.
   const heard = control.cancellations ? await control.cancellations() : [];
   const cancellations = heard.filter(({ signal }) => ENDING.includes(signal));
-  const diedOf = child.signalCode ?? ENDING.find((name) => 128 + constants.signals[name] === child.exitCode);
+  const diedOf = child.signalCode ?? ENDING.find((name) => statusOfSignal(name) === child.exitCode);
   const cause = diedOf ?? cancellations.at(-1)?.signal ?? sent;
   if (!cause && !processes.ending) return held.release(survivors);
 
