@@ -47,6 +47,12 @@ onLinux('run --limit', () => {
     },
   );
 
+  test('does not call the peak unknown when it refused the first allocation', async () => {
+    await host();
+    const { stderr } = await run(['--limit', '--vram', '4G'], taking('5G'));
+    expect(stderr).toContain('having allocated none of 4 GiB reserved\n');
+  });
+
   test('leaves a job within its size alone, and misses no spike', async () => {
     await host();
     const { status, stderr } = await run(['--limit', '--scope', 'process', '--vram', '4G'], taking('4G'));

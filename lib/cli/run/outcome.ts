@@ -8,8 +8,9 @@ import { describeLimitHit } from './limit-hit';
 
 export const OUR_FAILURE = 125;
 
-function describePeak({ peakBytes, peakSource }: LeaseEnd, reservedBytes: number): string {
+function describePeak({ peakBytes, peakSource, refused }: LeaseEnd, reservedBytes: number): string {
   const reserved = reservedBytes === 0 ? 'with no size reserved' : `of ${formatBytes(reservedBytes)} reserved`;
+  if (!peakBytes && refused) return `having allocated none ${reserved}`;
   if (!peakBytes) return `peak unknown ${reserved}: it was never seen on the GPU`;
   const note = { exact: ' (exact)', process: '', estimate: " (estimated from the card's growth)" }[
     peakSource ?? 'process'
