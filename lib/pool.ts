@@ -40,7 +40,10 @@ export class GpuPool {
     return this.#pool.use(request, job);
   }
 
-  /** Waits for room, then starts a program there without a shell. Its lease ends when its job does. */
+  /**
+   * Waits for room, then starts a program there without a shell; Windows' `.cmd` and `.bat` files are quoted safely.
+   * Its lease ends when its job does.
+   */
   spawn(
     request: LeaseRequest | undefined,
     command: string,

@@ -63,10 +63,13 @@ export interface PreferredOptions {
   pins: string | URL | Pins;
   /** Such as `linux-x64`, or a platform key of your own. Default: this machine's. */
   platform?: string;
-  /** Default: this machine's driver. */
+  /** Called only if a GPU build is pinned. Default: this machine's driver. */
   probe?: Probe;
   signal?: AbortSignal;
-  /** Hears of each step down, and of each doubt about the choice. Default: `process.emitWarning`. */
+  /**
+   * Hears `BUILD_SKIPPED`; `CARD_UNSUPPORTED` if the chosen build runs on only some of the cards; `AMBIGUOUS_INDICES` if
+   * CUDA may number them differently; and `SIMULATED`. Default: `process.emitWarning`.
+   */
   onWarning?: (warning: Warning) => void;
 }
 

@@ -56,7 +56,7 @@ export interface GpuWorkerOptions extends Omit<WorkerOptions, Unsupported>, Omit
   limit?: boolean;
   /** The longest that a timed-out job which has not ended keeps its slot and its lease. Default: 600000. */
   zombieTtlMs?: number;
-  /** The worker counts as offline after four of these without a word. Default: 5000. */
+  /** How often the worker reports its state. It counts as offline after four missed reports. Default: 5000. */
   heartbeatMs?: number;
   /** Default: `process.emitWarning`, once a minute for each code. */
   onWarning?: (warning: Warning) => void;

@@ -11,7 +11,7 @@ export const LONGEST_KEY = 200;
  */
 export type Outcome = 'succeeded' | 'failed' | 'interrupted' | 'out-of-reservation';
 
-/** One run of a job. It never holds arguments or the environment. */
+/** One run of a job. It never holds arguments or the environment. A holder that is killed writes none. */
 export interface JobRecord {
   version: typeof VERSION;
   key: string;

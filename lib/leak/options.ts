@@ -28,17 +28,18 @@ export interface LeakTestOptions extends LeakLimits {
   url?: string;
   /** Default: POST with a body or a form, else GET. */
   method?: string;
+  /** Sent only to the origin of `url`. */
   headers?: Record<string, string>;
   body?: string | Uint8Array;
   /** The text fields of a multipart form. */
   form?: Record<string, string>;
-  /** The file fields of a multipart form, as paths or `File`s. A list is sent in turn, one with each request. */
+  /** The file fields of a multipart form, as paths or `File`s. A list is sent in turn. Each may have 1 GiB. */
   files?: Record<string, string | File | (string | File)[]>;
   /** Must answer from 200 to 299 before the load starts. A URL, or a path on the host of `url`. */
   healthUrl?: string;
   /** A Prometheus page, for `oomMetric` and to see restarts. A URL, or a path on the host of `url`. */
   metricsUrl?: string;
-  /** The counter of out-of-memory errors on that page. */
+  /** The counter of out-of-memory errors on that page. A rise of 5 stops the run. */
   oomMetric?: string;
 
   /** Defaults for a Parakeet speech server, whose root is then `url`. Also reads the `LEAK_TEST_*` variables. */
@@ -56,7 +57,7 @@ export interface LeakTestOptions extends LeakLimits {
   wholeCard?: boolean;
   /** Judge only the card with this index or UUID. Default: each card on its own. */
   device?: number | string;
-  /** Judge a file, and run nothing: one that `record` wrote, or a log of GPU memory. */
+  /** Judge a file, and run nothing: one that `record` wrote, or a log of up to 256 cards or 10,000 processes. */
   from?: string;
   /** The names of that log's columns, in order, in place of its header: a list, or one text with commas. */
   columns?: string[] | string;

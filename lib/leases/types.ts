@@ -16,7 +16,7 @@ export interface PoolOptions {
   workersPerDevice?: number;
   /** The most leases that this pool holds at once. Default: no limit. */
   maxWorkers?: number;
-  /** Sets `OMP_NUM_THREADS` and its kin in `lease.env`. */
+  /** Sets `OMP_`, `MKL_`, `OPENBLAS_` and `NUMEXPR_NUM_THREADS`, and `VECLIB_MAXIMUM_THREADS`, in `lease.env`. */
   threadsPerWorker?: number;
   /** Default: wait for ever. 0 tries once. */
   acquireTimeoutMs?: number;
@@ -54,13 +54,14 @@ export interface LeaseRequest {
   devices?: (number | string)[];
   /** Higher goes first. Default: 0. */
   priority?: number;
-  /** A server that is not expected to end, so no card is drained for its memory. Default: false. */
+  /** A server that is not expected to end, so other requests do not wait for it to. Default: false. */
   resident?: boolean;
   /** Default: the pool's. */
   placement?: Placement;
   /**
    * Makes the lease evictable. Called while it is idle, when a waiter of the same or a higher priority needs its room.
-   * Free the memory, then release or shrink the lease. After 5 s it is passed over.
+   * Free the memory, then release or shrink the lease. After 5 s another is asked, and this one is left alone for a
+   * minute. Nobody is asked for a request that only tries once, or that would still not fit.
    */
   onEvict?: (lease: Lease) => unknown;
   /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
@@ -98,13 +99,17 @@ export interface Lease extends AsyncDisposable {
   readonly vramBytes: number;
   /** Add this to the job's environment. */
   readonly env: { CUDA_VISIBLE_DEVICES: string; VRAMKIT_LEASE: string; [name: string]: string };
-  /** From now on the lease's memory is that of this process and its descendants. May be called for several. */
+  /** From now on the lease's memory is that of this process and its descendants. The newest 1,000 calls count. */
   attach(pid: number): Promise<void>;
   /** The job has taken all that it will, so nothing more is held back for it. */
   markAllocated(): Promise<void>;
   /**
-   * Changes `vramBytes`. Shrinking is at once, though not below what is in use. Growing waits like a request on the
-   * lease's own devices, and leaves the lease as it was if it fails. Calls take effect in the order they were made.
+   * Changes `vramBytes`, and a limit with it. Shrinking is at once, though not below what is in use or lent to nested
+   * leases. Growing waits like a request on the lease's own devices, and leaves the lease as it was if it fails. Calls
+   * take effect in the order they were made.
+   *
+   * After `markAllocated`, only the same size or a larger one reserves memory again. The driver gives one figure for
+   * all that a process has on a card, so with several leases there it is up to you not to shrink one below its part.
    */
   resize(size: Size, options?: { timeoutMs?: number; signal?: AbortSignal }): Promise<void>;
   /** Only an idle lease is evicted. A lease starts busy. The change holds from the call on. */
@@ -120,7 +125,7 @@ export interface Lease extends AsyncDisposable {
   release(): Promise<void>;
 }
 
-/** A child from `pool.spawn`. */
+/** A child from `pool.spawn`. If `kill` ends it, the job's other processes are ended too. */
 export type LeasedProcess = ChildProcess & { readonly lease: Lease };
 
 /**

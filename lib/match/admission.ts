@@ -5,6 +5,7 @@ import { ANY, readJob, readMargins, readWorkers } from './input';
 import { busyReason, localDriveReason, obstacleReason, type Shortage } from './reasons';
 import type { Job, Margins, Reason, WorkerState } from './types';
 
+/** A different disk on every WSL host, so a job there must name exactly one. */
 const WSL_LOCAL_DRIVE = '/mnt/c';
 
 /** Why the job can never run, or null. Give it every known worker, offline ones too: how busy they are is ignored. */

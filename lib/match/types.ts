@@ -16,7 +16,7 @@ export interface Job {
   ram?: Size | null;
   /** May be a fraction. Default: 0. */
   cpus?: number | null;
-  /** The working folder, as the worker names it. */
+  /** The working folder, as the worker names it. `..` is resolved, links are not, and Windows paths ignore letter case. */
   cwd?: string | null;
   requires?: Requirements | null;
 }

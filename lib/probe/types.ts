@@ -12,7 +12,7 @@ export interface Snapshot {
   warnings: Warning[];
 }
 
-/** A card, or one MIG slice of a card. */
+/** A card, or one MIG slice of a card. `computeMode`, `needsReset` and `migEnabled` can be up to a second old. */
 export interface Device {
   /** The driver's number for a card; for a slice, its number within the card. */
   index: number;
@@ -35,7 +35,7 @@ export interface Device {
   migEnabled?: true;
   /** Present on a slice. Slices of one card with the same id share their memory. */
   gpuInstanceId?: number | null;
-  /** Present when asked for. */
+  /** Present when asked for, but never on a slice. */
   telemetry?: Telemetry;
 }
 
@@ -44,11 +44,13 @@ export interface DeviceMemory {
   usedBytes: number;
   /** As the driver reports it. Total less used is too much, by the driver's own reserve. */
   freeBytes: number;
+  /** What the driver keeps for itself. Null before driver 510, which counts it as used. */
   reservedBytes: number | null;
 }
 
 export interface GpuProcess {
   pid: number;
+  /** Bytes that are not UTF-8 become U+FFFD. */
   name: string | null;
   usedBytes: number | null;
 }

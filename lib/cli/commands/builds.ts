@@ -124,7 +124,7 @@ function apiUrlFlag(value: string): string {
 }
 
 export function define(command: Command): void {
-  command.description('choose, install and prove a llama.cpp build').addHelpText('afterAll', EXAMPLES);
+  command.description('choose, install and check a llama.cpp build').addHelpText('afterAll', EXAMPLES);
   const subcommand = (name: string, description: string) =>
     command.command(name).description(description).option('--pins <file>', 'the pins file', 'llama-pins.json');
 
@@ -143,6 +143,6 @@ export function define(command: Command): void {
     .argument('[tag]', 'such as b11669 (default: the latest release)')
     .option('--platform <key>', 'pin only this platform; may be repeated', addPlatform)
     .option('--no-download', 'refuse an asset with no digest, in place of hashing it')
-    .option('--api-url <url>', "a stand-in for GitHub's API", apiUrlFlag)
+    .option('--api-url <url>', "a stand-in for GitHub's API; gets GITHUB_TOKEN", apiUrlFlag)
     .action(pin);
 }

@@ -22,6 +22,17 @@ Examples:
   vramkit leak --duration 10m -- python train.py
   vramkit leak --from gpu.csv
 
+Defaults that --preset parakeet reads from the environment:
+  PARAKEET_URL            --url, the server's root (else http://127.0.0.1:8080)
+  LEAK_TEST_AUDIO_DIR     --audio-dir (else a synthetic 16 kHz mono WAV file)
+  LEAK_TEST_AUDIO_DUR     --audio-duration
+  LEAK_TEST_DURATION      --duration
+  LEAK_TEST_RPM           --rpm
+  LEAK_TEST_VRAM_POLL     --poll
+  LEAK_TEST_COOLDOWN      --cooldown
+  LEAK_TEST_HEADROOM_PCT  --max-peak
+  LEAK_TEST_SLOPE_THRESH  --max-slope
+
 Exit status: 0 pass, 1 fail, 2 could not start, 3 inconclusive.`;
 
 export function define(command: Command): void {

@@ -3,7 +3,10 @@ import { Deadline } from '../queue/deadline';
 import type { HeldLease } from './lease';
 import type { Terms } from './terms';
 
-/** Ends a job for a waiter of higher priority. The command alone is told first, since it may need its workers to save. */
+/**
+ * Ends a job for a waiter of higher priority. The command alone is told first, since it may need its workers to save.
+ * A `run` nested in the job does not know the grace, and gives its own job the usual 10 s.
+ */
 export class Preemption {
   /** By `performance.now()`. Undefined until the job has been preempted. */
   killAt: number | undefined;

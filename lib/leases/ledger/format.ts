@@ -1,4 +1,5 @@
 // The ledger's files are JSON, one value a line. docs/ledger.md describes them.
+// A field that is read with `orElse` may be missing, and so may some that are `orNull`: vramkit 0.1 did not write them.
 //
 // A later version may add fields and kinds of line. One that changes a meaning must rename the field. So every version
 // counts every other's entries, and the stored names are not always the model's.
