@@ -42,7 +42,8 @@ export class GpuPool {
 
   /**
    * Waits for room, then starts a program there without a shell; Windows' `.cmd` and `.bat` files are quoted safely.
-   * Its lease ends when its job does.
+   * Its lease ends when its job does. As with Node's `spawn`, its output goes to pipes that you must read, unless you
+   * set `stdio`.
    */
   spawn(
     request: LeaseRequest | undefined,

@@ -16,6 +16,7 @@ import { needsSampling, ProcessCache } from './job/process-cache';
 import { Sampler } from './job/sampler';
 import { type JobControl, spawnUnder } from './job/spawn';
 import { evictionOf, type Terms } from './job/terms';
+import { warnOfUnreadOutput } from './job/unread-output';
 import { confineVulkan, usesGgmlVulkan } from './job/vulkan';
 import { openLedger } from './ledger/open';
 import { cudaCards, type LeasableDevice } from './model/devices';
@@ -143,7 +144,9 @@ export class OpenPool {
       if (this.#closed) throw poolClosed();
       if (recorded.autoSize) control.onSize?.(recorded.autoSize.choice);
       control.beforeStart?.(held.lease);
-      return await spawnUnder(held, command, args, { ...options, env }, control, recorded);
+      const child = await spawnUnder(held, command, args, { ...options, env }, control, recorded);
+      warnOfUnreadOutput(child, this.#context.warn);
+      return child;
     } catch (error) {
       held.release();
       throw error;
@@ -184,11 +187,13 @@ export class OpenPool {
       } = request;
       if (enforce && !request.vram)
         throw new VramkitError('INVALID_OPTION', 'request.enforce needs a size to enforce. Add vram.');
-      if (takenBy !== 'spawn' && (request.vram === 'auto' || request.key))
+      if (takenBy !== 'spawn' && (request.vram === 'auto' || request.key)) {
+        const [what, remedy] = request.key ? ['key', 'Leave it out, and give a size'] : ["vram: 'auto'", 'Give a size'];
         throw new VramkitError(
           'INVALID_OPTION',
-          "request.key and vram: 'auto' are for pool.spawn, which sees a job from start to end. Give a size.",
+          `request.${what} is for pool.spawn, which sees a job from start to end. ${remedy}.`,
         );
+      }
       if (this.#closed) throw poolClosed();
       signal?.throwIfAborted();
       const wanted = names ? namedDevices(this.#firstSnapshot, this.#leasable, names) : this.#leasable;

@@ -43,7 +43,7 @@ export interface PoolOptions {
 export interface LeaseRequest {
   /**
    * Reserved on each device. Default: the pool's `minFree`, and the device to itself. For `spawn` it may be `auto`:
-   * learnt from the job's earlier runs.
+   * learnt from the job's earlier runs. 0 reserves nothing, and shares a device.
    */
   vram?: Size;
   /** For `spawn`: what the job is known by in the history. Default: a digest of its command, arguments and folder. */
@@ -177,6 +177,8 @@ interface ClaimStatus {
 export interface LeaseStatus extends ClaimStatus {
   /** The lease whose reservation it draws on. */
   parentId: string | null;
+  /** The command of `spawn`, or the processes given to `attach`. Empty if they are in another PID namespace. */
+  attachedPids: number[];
   idle: boolean;
   /** It has `onEvict`, or is from `run --preemptible`. */
   evictable: boolean;

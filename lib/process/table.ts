@@ -107,6 +107,9 @@ export const processTable = (): ProcessTable => (process.platform === 'win32' ? 
 /** The file that a process has open under a descriptor. Linux only. */
 export const fileAt = (pid: number, fd: number) => readProcLink(`${pid}/fd/${fd}`);
 
+/** The file that a process runs. Linux only. */
+export const programOf = (pid: number) => readProcLink(`${pid}/exe`);
+
 /** Far cheaper than going through all processes. Linux only, and it can miss a child while another one ends. */
 export function childrenOf(pid: number): number[] {
   const threads = orNull(() => readdirSync(`/proc/${pid}/task`)) ?? [];

@@ -93,7 +93,11 @@ describe('--retries', () => {
 
     const env = { VRAMKIT_LEASE: (await pool.acquire({ vram: '2G' })).id };
     const { status, stderr } = await run('--vram 2G --enforce --retries 1', jobArgs('3G'), { env }).ended;
-    expect([status, stderr, records().length]).toEqual([125, expect.stringContaining('not retried'), 3]);
+    expect([status, stderr, records().length]).toEqual([
+      125,
+      expect.stringContaining('not retried: it can never be granted more than the 2 GiB that it had'),
+      3,
+    ]);
   });
 
   test.for([

@@ -150,7 +150,7 @@ test('a history that cannot be used is a warning, and the job runs', async () =>
 
 test('only spawn takes auto or a key', async () => {
   const { pool } = await hostWithHistory();
-  await expect(pool.acquire({ vram: 'auto' })).rejects.toThrow('are for pool.spawn');
-  await expect(pool.use({ key: 'a' }, () => {})).rejects.toThrow('are for pool.spawn');
+  await expect(pool.acquire({ vram: 'auto' })).rejects.toThrow("request.vram: 'auto' is for pool.spawn");
+  await expect(pool.use({ key: 'a' }, () => {})).rejects.toThrow('request.key is for pool.spawn');
   await expect(pool.spawn({ key: '' }, 'true')).rejects.toThrow('request.key: expected text');
 });

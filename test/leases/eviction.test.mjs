@@ -205,6 +205,16 @@ test('across processes, with status and the metrics showing who is asked for who
   });
 });
 
+test('a request that tries once is not told that anyone was asked to leave', async () => {
+  const { pool } = await host();
+  const { asked } = await models(pool, ['model', 20]);
+  const { message } = await pool.acquire({ vram: '8G', timeoutMs: 0 }).catch((error) => error);
+  expect([message, asked]).toEqual([
+    expect.stringContaining('If it waited, these would be asked to leave: "model"'),
+    [],
+  ]);
+});
+
 test.for([
   [{}, {}, 0],
   [{ placement: 'spread' }, {}, 1],

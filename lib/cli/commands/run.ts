@@ -19,7 +19,8 @@ import {
 } from '../../leases/index';
 import { native } from '../../native';
 import { integer, name } from '../../options/check';
-import { adoptOrphans, isUnderNohup, statusOfSignal } from '../../process/index';
+import { adoptOrphans, isUnderNohup, showInterruptToShell, statusOfSignal } from '../../process/index';
+import { findCommand } from '../../start-command';
 import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
 import { runAttempts } from '../run/attempts';
@@ -80,6 +81,11 @@ export function statusFor(error: unknown): number | undefined {
   return undefined;
 }
 
+function gpusFlag(value: string): number {
+  if (!value.includes(',')) return numberFlag('--gpus', integer(1))(value);
+  throw new VramkitError('INVALID_OPTION', '--gpus takes a number of GPUs. To name them, use --devices.');
+}
+
 export function define(command: Command): void {
   command
     .description('wait for GPU memory, then run a command on it')
@@ -100,7 +106,7 @@ export function define(command: Command): void {
       numberFlag('--retries', integer(0, 100)),
     )
     .option('--min-free <size>', 'without --vram: wait until this much is free (default: 5%)', sizeFlag('--min-free'))
-    .option('--gpus <count>', 'take this many GPUs at once (default: 1)', numberFlag('--gpus', integer(1)))
+    .option('--gpus <count>', 'take this many GPUs at once (default: 1)', gpusFlag)
     .option('--devices <list>', 'only these indices or UUIDs, such as 0,2', (list) =>
       list.split(',').map((name) => name.trim()),
     )
@@ -134,12 +140,15 @@ export function define(command: Command): void {
     .action(run);
 }
 
-function waitReporter(mark: string): (standing: Standing) => void {
+function waitReporter(command: string, mark: string): (standing: Standing) => void {
   let last = { position: 0, at: 0 };
   return ({ position, reason }) => {
     if (position === last.position && performance.now() - last.at < REPEAT_REASON_MS) return;
-    last = { position, at: performance.now() };
     remark(`waiting${mark}, number ${position} in the queue: ${reason}`);
+    // No error: a job ahead of this one may be about to build it.
+    if (last.position === 0 && !findCommand(command, {}))
+      remark(`warning: there is no program "${printable(command)}" yet. Check its name and PATH`);
+    last = { position, at: performance.now() };
   };
 }
 
@@ -191,6 +200,7 @@ async function runJob(
   // Windows cannot hand a lock down, so there the job must not outlive us.
   native().addon?.endChildrenWithUs?.();
 
+  let status: number;
   try {
     const onWarning = ({ code, message }: Warning) =>
       remark(ABOUT_THE_JOB.includes(code) ? message : `warning: ${message}`);
@@ -199,7 +209,7 @@ async function runJob(
       interrupted.signal,
     );
     const mark = process.env.VRAMKIT_SIMULATE ? ' (simulated)' : '';
-    const onWait = quiet ? undefined : waitReporter(mark);
+    const onWait = quiet ? undefined : waitReporter(command, mark);
     const request = {
       vram,
       key,
@@ -223,9 +233,11 @@ async function runJob(
     const start = (attempt: JobControl) =>
       pool.spawn(request, program, words, { stdio: 'inherit' }, { ...control, ...attempt });
     const graceMs = flags.preemptible ? (flags.grace ?? DEFAULT_GRACE_MS) : undefined;
-    return await runAttempts({ graceMs, start, signals, retries, quiet, onRecord });
+    status = await runAttempts({ graceMs, start, signals, retries, quiet, onRecord });
   } catch (error) {
     if (!interrupted.signal.aborted) throw error;
-    return statusOfSignal(interrupted.signal.reason);
+    status = statusOfSignal(interrupted.signal.reason);
   }
+  if (status === statusOfSignal('SIGINT') && signals.wasCancelled()) showInterruptToShell();
+  return status;
 }

@@ -1,8 +1,9 @@
 // Runs a job: again in its old place if it is preempted, and again with more memory if it runs out of its reservation.
-import { codeOf, messageOf } from '../../errors';
+import { codeOf } from '../../errors';
 import type { JobRecord } from '../../history/index';
 import type { JobControl, LeasedProcess } from '../../leases/index';
 import { statusOfSignal } from '../../process/index';
+import { formatBytes } from '../../text/quantities';
 import { remark } from '../terminal';
 import { awaitOutcome } from './outcome';
 import type { SignalRelay } from './signals';
@@ -44,12 +45,12 @@ export async function runAttempts({ start, signals, retries, graceMs, quiet, onR
   let status = await attempt();
   while (last?.outcome === 'out-of-reservation' && last.attempts <= retries && !signals.wasCancelled()) {
     signals.backToWaiting();
-    remark(`the job ran out of its reservation. Queueing it again with more (retry ${last.attempts} of ${retries})`);
+    remark(`the job ran out of its reservation. Asking for more (retry ${last.attempts} of ${retries})`);
     try {
       status = await attempt(last);
     } catch (error) {
       if (codeOf(error) !== 'NEVER_FITS') throw error;
-      remark(`not retried: ${messageOf(error)}`);
+      remark(`not retried: it can never be granted more than the ${formatBytes(last.vramBytes)} that it had`);
       break;
     }
   }

@@ -22,7 +22,9 @@ function describePeak({ peakBytes, peakSource, refused }: LeaseEnd, reservedByte
 export async function awaitOutcome(job: LeasedProcess, quiet = false): Promise<number> {
   job.on('error', (error) => remark(`cannot signal the job: ${error.message}`));
   const end = await job.lease.ended;
-  if (!quiet) remark(`ended after ${formatDuration(end.ranMs)}, ${describePeak(end, job.lease.vramBytes)}`);
+  // A shell would say "Killed" or "Segmentation fault", and through us it cannot.
+  const death = job.signalCode ? `. The command died of ${job.signalCode}` : '';
+  if (!quiet) remark(`ended after ${formatDuration(end.ranMs)}, ${describePeak(end, job.lease.vramBytes)}${death}`);
   const limitHit = describeLimitHit(end);
   if (limitHit) remark(limitHit);
   if (end.enforced) return OUR_FAILURE;

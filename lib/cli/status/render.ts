@@ -8,6 +8,7 @@ import {
   type WaiterStatus,
 } from '../../leases/index';
 import type { Device } from '../../probe/types';
+import { trySignal } from '../../process/index';
 import { printable, shorten } from '../../text/printable';
 import { formatBytes, formatCudaVersion, formatDuration } from '../../text/quantities';
 import { wrap } from '../../text/wrap';
@@ -99,6 +100,16 @@ function claimCells(
   return `${cell(label ?? '-', width)} ${cell(user ?? '-', 9)} ${String(pid ?? '-').padStart(7)} ${formatDuration(Math.max(0, nowMs - sinceMs)).padStart(8)} ${reserved}`;
 }
 
+function leaseNotes({ askedToLeaveFor, pid, attachedPids }: LeaseStatus, waiting: WaiterStatus[]): string[] {
+  const notes = waiting
+    .filter(({ id }) => id === askedToLeaveFor)
+    .map(({ position, label }) => `asked to leave for ${label ? `"${label}", ` : ''}number ${position} in the queue`);
+  if (pid === null || trySignal(pid, 0)) return notes;
+  const running = attachedPids.filter((each) => trySignal(each, 0));
+  const job = running.length > 0 ? `as pid ${running.join(', ')}` : 'in processes that it started';
+  return [...notes, `pid ${pid} has died, and its job runs on ${job}`];
+}
+
 function leaseLines({ leases, waiting }: PoolStatus, nowMs: number, paint: Paint): string[] {
   if (leases.length === 0) return [];
   const rows = leases.flatMap((lease) => [
@@ -108,11 +119,8 @@ function leaseLines({ leases, waiting }: PoolStatus, nowMs: number, paint: Paint
       const note = lease.idle ? 'idle' : lease.parentId ? 'nested' : lease.resident ? 'resident' : '';
       return `  ${cell(where, 4)} ${claimCells(lease, nowMs, 14)} ${used.padStart(10)} ${note}`;
     }),
-    ...waiting
-      .filter(({ id }) => id === lease.askedToLeaveFor)
-      .flatMap(({ position, label }) =>
-        wrap(printable(`asked to leave for ${label ? `"${label}", ` : ''}number ${position} in the queue`), 7),
-      )
+    ...leaseNotes(lease, waiting)
+      .flatMap((note) => wrap(printable(note), 7))
       .map((line) => paint('dim', line)),
   ]);
   return [

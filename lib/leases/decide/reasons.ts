@@ -57,7 +57,7 @@ export const wantedBy = (waiter: Waiter, devices: LeasableDevice[]) =>
   devices.filter(({ id }) => waiter.devices.includes(id));
 
 /** One line on why a request waits. */
-export function describeReason(waiter: Waiter, reason: Reason, state: HostState): string {
+export function describeReason(waiter: Waiter, reason: Reason, state: HostState, triesOnce = false): string {
   const own = describeOwnObstacle(waiter, reason, state);
   const hint = own ? `. ${own}` : '';
   if (reason.code === 'max-workers')
@@ -68,9 +68,19 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState)
     ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), marginBytes, state)}`,
   );
   const leaving = reason.victims?.map((victim) => who(victim, state)).join(', ');
-  const asked = leaving ? `. Asked to leave for it: ${leaving}` : '';
+  const asked = leaving
+    ? `. ${triesOnce ? 'If it waited, these would be asked to leave' : 'Asked to leave for it'}: ${leaving}`
+    : '';
   const within = parent ? ` within the lease of ${who(parent, state)}` : '';
-  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked}${hint}`;
+  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || sharingHint(waiter, obstacles)}${hint}`;
+}
+
+/** A job with no size, as on its first run under `auto`, can wait beside plenty of free memory. */
+function sharingHint({ reservation, workersPerDevice }: Waiter, obstacles: Map<string, Obstacle>): string {
+  const wantsWholeCard = reservation.kind === 'unsized' && workersPerDevice === 1;
+  return wantsWholeCard && [...obstacles.values()].some(({ kind }) => kind === 'workers')
+    ? '. With no size known, it waits for a card to itself; give it a size to share one'
+    : '';
 }
 
 const WITHIN_USE =

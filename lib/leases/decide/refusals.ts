@@ -81,7 +81,7 @@ export function acquireTimeout(waiter: Waiter, { timeoutMs, last, standing, fail
   const lines = [
     `${timeoutMs === 0 ? 'no room now' : `timed out after ${formatDuration(timeoutMs)} waiting`} for ${wish(waiter)}. Wait longer, or ask for less.`,
     standing
-      ? `It was number ${standing.position} in the queue, and ${describeReason(waiter, standing.reason, last)}.`
+      ? `It was number ${standing.position} in the queue, and ${describeReason(waiter, standing.reason, last, timeoutMs === 0)}.`
       : 'No reading of the GPUs came in that time. The one before showed:',
     ...deviceLines(waiter, last, true),
     ...(failure === undefined ? [] : [`The latest reading failed: ${messageOf(failure)}`]),

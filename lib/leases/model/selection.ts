@@ -73,6 +73,9 @@ export function noDevices(snapshot: Snapshot, asked: Record<string, DeviceName[]
   ];
   const lines = [
     `no devices discovered${limits.length > 0 ? ` for ${limits.join(' within ')}` : ''}. The driver shows ${found}.`,
+    ...(visible !== undefined && limits.length > 1
+      ? ["Indices are nvidia-smi's, not positions in CUDA_VISIBLE_DEVICES."]
+      : []),
     ...(snapshot.warnings ?? []).map(({ message }) => message),
     ...(snapshot.devices.length === 0
       ? ['`vramkit doctor` says more. To try without a GPU, set VRAMKIT_SIMULATE=2x24G.']

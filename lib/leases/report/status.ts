@@ -25,6 +25,7 @@ export function statusOf(state: HostState): PoolStatus {
     .map((lease) => ({
       ...describeClaim(lease),
       parentId: nesting.parentOf(lease)?.id ?? lease.parentId,
+      attachedPids: lease.pidNamespace === observer.pidNamespace ? lease.attached.map(({ pid }) => pid) : [],
       idle: lease.idleSince !== null,
       evictable: lease.eviction !== null,
       askedToLeaveFor: askerOf(lease, entries.waiters)?.waiter.id ?? null,
