@@ -24,8 +24,12 @@ export function unknownModel(name: string, known: string[]): VramkitError {
   return new VramkitError('UNKNOWN_MODEL', `no model is defined as ${quoted(name)}. ${hint}`);
 }
 
-export const loadTimedOut = (timeoutMs: number) =>
-  new Error(`it was not ready after ${formatDuration(timeoutMs)}. If it needs longer, raise loadTimeoutMs.`);
+export function loadTimedOut(timeoutMs: number, healthFailure?: string | null): Error {
+  const check = healthFailure ? `: ${healthFailure}. Check the definition's health path, and the port in its args` : '';
+  return new Error(
+    `it was not ready after ${formatDuration(timeoutMs)}${check}. If it needs longer, raise loadTimeoutMs.`,
+  );
+}
 
 export const loadFailed = (name: string, cause: unknown, output: string | null) =>
   new VramkitError('LOAD_FAILED', withOutput(`cannot load ${quoted(name)}: ${messageOf(cause)}`, output), { cause });

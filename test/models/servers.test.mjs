@@ -23,7 +23,12 @@ test('a call gets a server once it is healthy, and servers swap', async () => {
 
 test.for([
   ['exits', { exitsWith: 3 }, {}, /^cannot load "a": its server exited with status 3\./],
-  ['is never ready', { readyAfterMs: 1e6 }, { loadTimeoutMs: 5000 }, /^cannot load "a": it was not ready after 5s/],
+  [
+    'is never ready',
+    { readyAfterMs: 1e6 },
+    { loadTimeoutMs: 5000 },
+    /^cannot load "a": it was not ready after 5s: http:\/\/127.0.0.1:\d+\/health answers with status 503/,
+  ],
 ])('a server that %s frees its lease, and its last output is in the error', async ([, habit, rest, message]) => {
   const { cache, touch, pool } = await cacheOn('24G');
   cache.define('a', server('8G', { says: `${'early '.repeat(5000)}\n\x1b[31mbad magic`, ...habit }, rest));

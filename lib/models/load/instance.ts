@@ -21,6 +21,8 @@ export interface Starting {
   lease: Lease;
   /** The end of what a server has printed. */
   output?(): string;
+  /** How a server's latest health check failed. */
+  healthFailure?(): string | null;
   /** `cancelled` aborts when no call waits any more, and `timedOut` at the limit. If it rejects, the lease is freed. */
   ready(signals: { cancelled: AbortSignal; timedOut: AbortSignal }): Promise<Instance>;
 }

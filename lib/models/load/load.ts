@@ -70,7 +70,7 @@ export class Load {
     const measured = learnt?.measure(starting.lease);
     const { loadTimeoutMs = DEFAULT_LOAD_TIMEOUT_MS } = settings;
     const timeout = new AbortController();
-    const deadline = new Deadline(() => timeout.abort(loadTimedOut(loadTimeoutMs)));
+    const deadline = new Deadline(() => timeout.abort(loadTimedOut(loadTimeoutMs, starting.healthFailure?.())));
     deadline.setWithin(loadTimeoutMs);
     try {
       const instance = await starting.ready({ cancelled: this.#cancel.signal, timedOut: timeout.signal });

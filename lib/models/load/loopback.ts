@@ -2,6 +2,7 @@
 import { once } from 'node:events';
 import { get } from 'node:http';
 import { type AddressInfo, createServer } from 'node:net';
+import { codeOf } from '../../errors';
 
 export const HOST = '127.0.0.1';
 
@@ -13,12 +14,13 @@ export async function reservePort(): Promise<{ port: number; free(): void }> {
   return { port: (holder.address() as AddressInfo).port, free: () => void holder.close() };
 }
 
-/** Whether it answers with a 2xx status before `signal` aborts. */
-export function isHealthy(port: number, path: string, signal: AbortSignal): Promise<boolean> {
+/** Null if it answers with a 2xx status before `signal` aborts. Otherwise what it does instead. */
+export function checkHealth(port: number, path: string, signal: AbortSignal): Promise<string | null> {
   return new Promise((resolve) => {
     get({ host: HOST, port, path, signal, agent: false }, (response) => {
-      resolve(Math.floor((response.statusCode ?? 0) / 100) === 2);
+      const { statusCode = 0 } = response;
+      resolve(Math.floor(statusCode / 100) === 2 ? null : `answers with status ${statusCode}`);
       response.on('error', () => {}).resume();
-    }).on('error', () => resolve(false));
+    }).on('error', (error) => resolve(codeOf(error) === 'ECONNREFUSED' ? 'refuses connections' : 'does not answer'));
   });
 }

@@ -4,7 +4,7 @@ import type { JobControl, LeasedProcess } from '../../leases/index';
 import { checkArgs, type ServerSettings } from '../options';
 import type { ModelServer } from '../types';
 import type { Ask, Instance, Starting } from './instance';
-import { HOST, isHealthy, reservePort } from './loopback';
+import { checkHealth, HOST, reservePort } from './loopback';
 
 /** Less than the 5 s after which the pool passes over a lease that it has asked to leave. */
 const DEFAULT_GRACE_MS = 3000;
@@ -44,6 +44,7 @@ class Server implements Starting {
   readonly #outputEnded: Promise<unknown>;
   readonly #gone = new AbortController();
   #output = '';
+  #healthFailure: string | null = null;
 
   constructor(child: LeasedProcess, port: number, settings: ServerSettings) {
     this.#child = child;
@@ -66,6 +67,10 @@ class Server implements Starting {
 
   output(): string {
     return this.#output;
+  }
+
+  healthFailure(): string | null {
+    return this.#healthFailure;
   }
 
   async ready({ cancelled, timedOut }: Parameters<Starting['ready']>[0]): Promise<Instance> {
@@ -104,10 +109,12 @@ class Server implements Starting {
     const abort = () => stop.abort();
     const timer = setTimeout(abort, signal.aborted ? 0 : timeoutMs);
     signal.addEventListener('abort', abort);
-    const healthy = await isHealthy(this.#port, this.#settings.health ?? '/health', stop.signal);
+    const { health = '/health' } = this.#settings;
+    const failure = await checkHealth(this.#port, health, stop.signal);
     signal.removeEventListener('abort', abort);
     clearTimeout(timer);
-    return healthy;
+    if (!signal.aborted) this.#healthFailure = failure && `http://${HOST}:${this.#port}${health} ${failure}`;
+    return failure === null;
   }
 
   /** The pool ends the rest of the server's processes, and then the lease. */
