@@ -50,16 +50,16 @@ export function recoveryGate(trace: Trace, slope: Gate, cacheBytes: number | nul
   const gate = gateOf('recovery', limit, '%');
   const [baseline, final] = [trace.at(0), trace.at(-1)];
   if (loadEndMs === null) return gate('skipped', 'no end of load is known');
-  if (restEndMs === null) return gate('inconclusive', 'the run ended before the rest was over');
-  if (!baseline || !final || final.atMs <= restEndMs) return gate('inconclusive', 'no sample after the rest');
+  if (restEndMs === null) return gate('inconclusive', 'the run ended before the cool-down was over');
+  if (!baseline || !final || final.atMs <= restEndMs) return gate('inconclusive', 'no sample after the cool-down');
   if (baseline.atMs > loadEndMs) return gate('inconclusive', 'no sample before the load ended');
-  if (restartsMs.length > 0) return gate('inconclusive', 'the server that rested is not the one that began');
+  if (restartsMs.length > 0) return gate('inconclusive', 'the server restarted');
   const fromLevel = limits.recoveryFrom === 'level';
   const allowedBytes = fromLevel ? (cacheBytes ?? 0) : 0;
   const fromBytes = baseline.usedBytes + allowedBytes;
   const percent = (100 * (final.usedBytes - fromBytes)) / Math.max(fromBytes, SMALLEST_BASELINE_BYTES);
   const cache = allowedBytes > 0 ? `, ${formatBytes(fromBytes)} with a cache of ${formatBytes(allowedBytes)}` : '';
-  const message = `${formatBytes(baseline.usedBytes)} at first${cache}, ${formatBytes(final.usedBytes)} after the rest`;
+  const message = `${formatBytes(baseline.usedBytes)} at first${cache}, ${formatBytes(final.usedBytes)} after the cool-down`;
   if (percent < limit) return gate('pass', message, percent);
   const mayBeCache = fromLevel && slope.status === 'inconclusive';
   return mayBeCache

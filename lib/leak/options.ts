@@ -11,7 +11,7 @@ export interface LeakProgress {
   /** `draining`: no more requests are sent, and some are still unanswered. */
   phase: 'warmup' | 'load' | 'draining' | 'cooldown';
   elapsedMs: number;
-  /** The load and the rest together. */
+  /** The load and the cool-down together. */
   plannedMs: number;
   cards: { label: string; usedBytes: number; totalBytes: number | null }[];
   requests: RequestReport | null;
@@ -53,7 +53,10 @@ export interface LeakTestOptions extends LeakLimits {
   pid?: number;
   /** As `pid`, for a program and its arguments, which the test starts and ends. Its output goes to standard error. */
   command?: string[];
-  /** With `pid` or `command`, judge whole cards: for where the driver does not tie memory to processes. */
+  /**
+   * With `pid` or `command`, judge whole cards: for where the driver does not tie memory to processes. For a `command`
+   * under a lease, only the leased cards count.
+   */
   wholeCard?: boolean;
   /** Judge only the card with this index or UUID. Default: each card on its own. */
   device?: number | string;
@@ -70,7 +73,7 @@ export interface LeakTestOptions extends LeakLimits {
   rpm?: number;
   /** The time between the readings that are kept. The peak is watched apart from them. Default: 10000. */
   pollMs?: number;
-  /** The rest between the last answer and the last reading. Default: 30000. */
+  /** The pause between the last answer and the last reading. Default: 30000. */
   cooldownMs?: number;
   /** A request that is due while this many are unanswered is dropped, and counted. Default: 1000. */
   maxInFlight?: number;

@@ -30,7 +30,7 @@ export interface Recording {
   limits: Limits;
   series: Series[];
   loadEndMs: number | null;
-  /** From when a reading counts for `recovery`. Null if the run ended before the rest did. */
+  /** From when a reading counts for `recovery`. Null if the run ended before the cool-down did. */
   restEndMs: number | null;
   /** The last moment before each restart at which the server was known to be up. */
   restartsMs: number[];

@@ -77,7 +77,8 @@ function decide({ shape, slope, margin }: Growth, limit: number, blind: number |
   if (slope + margin >= limit && shape === 'stairs') {
     return ['inconclusive', `too few or too uneven steps to tell whether they go on ${give}. Run for longer`];
   }
-  if (slope + margin >= limit) return ['inconclusive', `too near the limit for this noise ${give}. Run for longer`];
+  if (slope + margin >= limit)
+    return ['inconclusive', `too near the limit to tell, given the noise ${give}. Run for longer`];
   if (blind === null) return ['inconclusive', 'a restart may hide a leak'];
   if (blind > 1 / 3) return ['inconclusive', `no samples for ${Math.round(blind * 100)}% of the load`];
   return ['pass', `${slope > margin ? 'growing, within the limit' : 'not growing'} ${give}`];

@@ -9,14 +9,18 @@ const slopeOf = (samples, options) => analyzeLeak(samples, options).gates.find((
 test.each([
   ['even', trace],
   ['uneven', unevenTrace],
-])('at most 1%% of the %s traces are misjudged, inconclusive counting as wrong, and no shape stands out', (_, make) => {
-  const wrong = Object.fromEntries(Object.keys({ ...SOUND, ...LEAKING }).map((name) => [name, []]));
-  for (const { name, seed, expected, samples } of corpus(412_000_000, 300, make)) {
-    if (slopeOf(samples).status !== expected) wrong[name].push(seed);
-  }
-  expect(Object.values(wrong).flat().length).toBeLessThanOrEqual(3 * Object.keys(wrong).length);
-  for (const [name, seeds] of Object.entries(wrong)) expect(seeds.length, `${name}: ${seeds}`).toBeLessThanOrEqual(15);
-});
+])(
+  'at most 1 in 100 of the %s traces are misjudged, inconclusive counting as wrong, and no shape stands out',
+  (_, make) => {
+    const wrong = Object.fromEntries(Object.keys({ ...SOUND, ...LEAKING }).map((name) => [name, []]));
+    for (const { name, seed, expected, samples } of corpus(412_000_000, 300, make)) {
+      if (slopeOf(samples).status !== expected) wrong[name].push(seed);
+    }
+    expect(Object.values(wrong).flat().length).toBeLessThanOrEqual(3 * Object.keys(wrong).length);
+    for (const [name, seeds] of Object.entries(wrong))
+      expect(seeds.length, `${name}: ${seeds}`).toBeLessThanOrEqual(15);
+  },
+);
 
 test.each([
   ['flat', 'pass', 0, () => 0],

@@ -52,7 +52,7 @@ const FLAGS: Record<string, [flag: string, option: Name | null, help: string, re
     ['--rpm <count>', 'rpm', 'requests a minute', numeric],
     ['--poll <time>', 'pollMs', 'between readings', durationFlag],
     ['--warmup <time>', 'warmupMs', 'left out of the slope', durationFlag],
-    ['--cooldown <time>', 'cooldownMs', 'rest before the last reading', durationFlag],
+    ['--cooldown <time>', 'cooldownMs', 'pause before the last reading', durationFlag],
     ['--max-in-flight <count>', 'maxInFlight', 'unanswered requests at once', numeric],
     ['--request-timeout <time>', 'requestTimeoutMs', 'for each request', durationFlag],
     ['--start-timeout <time>', 'startTimeoutMs', 'for a command to become healthy', durationFlag],
@@ -60,7 +60,7 @@ const FLAGS: Record<string, [flag: string, option: Name | null, help: string, re
   'Gates:': [
     ['--max-peak <percent>', 'maxPeakPercent', 'share of the card', percent],
     ['--max-slope <mib>', 'maxSlopeMiBPerMin', 'growth in MiB a minute', numeric],
-    ['--max-recovery <percent>', 'maxRecoveryPercent', 'kept after the rest; if given, a cache counts', percent],
+    ['--max-recovery <percent>', 'maxRecoveryPercent', 'still held at the end; allows no cache if given', percent],
     ['--max-failed <percent>', 'maxFailedPercent', 'requests that may fail', percent],
     ['--metrics-url <url>', 'metricsUrl', "the server's Prometheus page: a URL or path"],
     ['--oom-metric <name>', 'oomMetric', 'its counter of out-of-memory errors'],

@@ -4,7 +4,7 @@ import type { CardReport, LeakReport } from '../../leak/types';
 import { MiB } from '../../text/quantities';
 
 export interface Phase {
-  name: 'warm-up' | 'load' | 'rest';
+  name: 'warm-up' | 'load' | 'cool-down';
   fromMs: number;
   toMs: number;
 }
@@ -55,7 +55,7 @@ export function phasesOf(trace: Trace, { warmupMs, loadEndMs, durationMs }: Leak
   const phases: Phase[] = [
     { name: 'warm-up', fromMs: 0, toMs: warmMs },
     { name: 'load', fromMs: warmMs, toMs: endMs },
-    { name: 'rest', fromMs: endMs, toMs: durationMs },
+    { name: 'cool-down', fromMs: endMs, toMs: durationMs },
   ];
   return phases.filter(({ fromMs, toMs }) => toMs > fromMs);
 }

@@ -31,7 +31,9 @@ export function svgChart(trace: Trace, card: CardReport, report: LeakReport): Ma
   const phases = phasesOf(trace, report).map(({ name, fromMs, toMs }) => {
     const [from, to] = [x(fromMs), x(toMs)];
     // The outer phases are narrow, so their names may reach inwards.
-    const [at, anchor] = { 'warm-up': [from, 'start'], load: [(from + to) / 2, 'middle'], rest: [to, 'end'] }[name];
+    const [at, anchor] = { 'warm-up': [from, 'start'], load: [(from + to) / 2, 'middle'], 'cool-down': [to, 'end'] }[
+      name
+    ];
     return markup`<rect class="${name}" x="${from}" y="${TOP}" width="${to - from}" height="${BOTTOM - TOP}"/>
 <text x="${at}" y="${TOP - 8}" text-anchor="${anchor}">${name}</text>`;
   });

@@ -7,7 +7,7 @@ const ROWS = 8;
 const BLOCKS = ' ▁▂▃▄▅▆▇█';
 const GUTTER = 10;
 
-/** Memory over time in block characters. The axis is dotted under the warm-up and the rest. */
+/** Memory over time in block characters. The axis is dotted under the warm-up and the cool-down. */
 export function textChart(trace: Trace, card: CardReport, report: LeakReport, width: number): string[] {
   const { durationMs } = report;
   const count = Math.max(20, Math.min(100, width - GUTTER - 4));

@@ -1,4 +1,4 @@
-// The course of a live run: baseline, load, the last answers, rest, and one more reading.
+// The course of a live run: baseline, load, the last answers, the cool-down, and one more reading.
 import { messageOf } from '../../errors';
 import { formatDuration } from '../../text/quantities';
 import { OpenLoop } from '../load/open-loop';

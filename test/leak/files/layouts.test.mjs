@@ -74,6 +74,12 @@ describe('the names of columns', () => {
     });
   });
 
+  test('are not made to fit by cutting a row with commas at its spaces', async () => {
+    const content = log([], ({ used }) => `2026/03/03 10:00:00.000, 0, ${used}, 24564`);
+    const columns = 'timestamp,-,index,memory.used,memory.total';
+    await expect(judge(content, { columns })).rejects.toMatchObject(refused('the 5 cells'));
+  });
+
   test.each([
     ['whether to read "mem_used" or "gpu_mem_used"', 'time,mem_used,gpu_mem_used', ({ iso }) => `${iso},900,900`],
     ['no column of times', 'index, memory.used [MiB]', ({ used }) => `0, ${used} MiB`],

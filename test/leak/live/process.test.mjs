@@ -56,6 +56,18 @@ test.each(['hideProcesses', 'unknownSizes', 'hostPids'])('%s: no pass, and --who
   expect(statuses(whole.report).slope).toBe('fail');
 });
 
+test.for([
+  ['under a lease judges only the leased card', 'any', 0, 1],
+  ['with no lease judges every card', '', 1, 2],
+])('--whole-card %s', async ([, lease, status, count]) => {
+  const gpus = cards('24G,24G');
+  gpus.allocate('22G', { device: 0 });
+  const env = { ...gpus.env, VRAMKIT_LEASE: lease, CUDA_VISIBLE_DEVICES: '1' };
+  const { report, ...ended } = await command(SOUND, env, '--whole-card');
+  expect([ended.status, report.cards.length]).toEqual([status, count]);
+  expect(report.cards.at(-1).label).toMatch(/^GPU 1/);
+});
+
 test('a process that is gone and a program that is not found are status 2', async () => {
   const { env } = cards('24G');
   const gone = node('');

@@ -60,9 +60,9 @@ test('two failures in five cannot pass, in JUnit either, unless they are allowed
 });
 
 test.each([
-  [[], 0, '6 GiB at first, 10 GiB with a cache of 4 GiB, 10 GiB after the rest'],
-  [['--max-recovery', '20'], 1, '6 GiB at first, 10 GiB after the rest'],
-  [['--preset', 'parakeet', '--audio-duration', '10ms'], 1, '6 GiB at first, 10 GiB after the rest'],
+  [[], 0, '6 GiB at first, 10 GiB with a cache of 4 GiB, 10 GiB after the cool-down'],
+  [['--max-recovery', '20'], 1, '6 GiB at first, 10 GiB after the cool-down'],
+  [['--preset', 'parakeet', '--audio-duration', '10ms'], 1, '6 GiB at first, 10 GiB after the cool-down'],
 ])('a caching allocator with %j: status %d, and the same from its recording', async (flags, status, message) => {
   const gpus = cards('24G');
   gpus.allocate('6G');

@@ -97,6 +97,8 @@ function headerFrom(names: string[], head: readonly string[], flag: string): Hea
   const columns = columnsOf(names);
   for (const delimiters of [DELIMITERS, [SPACES]]) {
     for (const { line, delimiter, names: cells } of splits(head, /^\s*[^#\s]/, delimiters)) {
+      // Cut at its spaces, a row with commas can have as many cells as are named, and they are the wrong ones.
+      if (delimiter === SPACES && cells.some((cell) => /[,;|]$/.test(cell))) continue;
       const fits = cells.length >= names.length && cells.slice(names.length).every((cell) => cell === '');
       if (!fits || ![columns.time, columns.used].every(([one]) => /^\d|\d:\d/.test(cells[one?.at ?? 0] ?? '')))
         continue;
