@@ -22,18 +22,22 @@ export const checkQueueName = check.satisfying<string>(
 /** By its shape, so that a pool from another copy of the package will do. */
 export const isPool = (value: unknown): value is GpuPool => typeof (value as GpuPool | null)?.acquire === 'function';
 
-// Named here, or the hint for an unknown option would be "cpus".
-const notForJobs: check.Check<never> = (value, field) => {
-  throw check.invalid(
-    field,
-    'nothing here: a job of a fleet runs on one card, and asks with vram or requires.gpu',
-    value,
-  );
-};
+/** For an option that people try. As an unknown one, it would get the hint of whichever name is spelt most like it. */
+const refused =
+  (why: string): check.Check<never> =>
+  (value, field) => {
+    throw check.invalid(field, `nothing here: ${why}`, value);
+  };
+const oneCard = refused('a job of a fleet runs on one card, and asks with vram or requires.gpu');
+const underRequires = refused('it goes under requires');
 
 const JOB = {
-  gpu: notForJobs,
-  gpus: notForJobs,
+  gpu: oneCard,
+  gpus: oneCard,
+  tags: underRequires,
+  arch: underRequires,
+  os: underRequires,
+  repeat: refused('a fleet has no job schedulers'),
   priority: check.integer(-HIGHEST_PRIORITY, HIGHEST_PRIORITY),
   timeoutMs: timer,
   limit: check.boolean,

@@ -26,6 +26,12 @@ const LIFO_IGNORED = {
   message: 'lifo has no effect in a fleet, where jobs run by priority and then by age. Give the job a higher priority.',
 };
 
+const VRAM_IN_DATA = {
+  code: 'VRAM_IN_DATA',
+  message:
+    "the job's data has vram and its options do not, so it runs with no GPU. The options are add's third argument.",
+};
+
 /** Adds jobs that go only to a `GpuWorker` of the same name that can hold them. */
 export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ error: [error: Error] }> {
   readonly name: string;
@@ -128,6 +134,7 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
     if (warning) this.#warn(warning);
 
     if (rest.lifo) this.#warn(LIFO_IGNORED);
+    if (vram === undefined && !requires && (data as { vram?: unknown } | null)?.vram) this.#warn(VRAM_IN_DATA);
 
     const register = () => registerClass(this.#link, needs, roundedNeeds(needs, workers, this.#margins));
     const startedAt = Date.now();

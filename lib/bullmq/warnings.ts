@@ -3,6 +3,7 @@ import { codeOf, emitWarning, messageOf, type Warning } from '../errors';
 import { printableLines } from '../text/printable';
 
 const QUIET_MS = 60_000;
+const UNREACHABLE = ['ECONNREFUSED', 'ECONNRESET', 'ETIMEDOUT', 'ENOTFOUND', 'EAI_AGAIN', 'EHOSTUNREACH'];
 
 /** The default `onWarning`. A full fleet warns of every job, which would flood a log. */
 export function sparingWarner(): (warning: Warning) => void {
@@ -17,11 +18,9 @@ export function sparingWarner(): (warning: Warning) => void {
 /** Where errors that belong to no call go. As in BullMQ, one that nobody listens for does not end the process. */
 export function errorReporter(emitter: EventEmitter, warn: (warning: Warning) => void): (error: unknown) => void {
   return (error) => {
-    if (emitter.listenerCount('error') > 0) emitter.emit('error', error);
-    else
-      warn({
-        code: codeOf(error) ?? 'FLEET_ERROR',
-        message: printableLines(messageOf(error) || String(codeOf(error))),
-      });
+    if (emitter.listenerCount('error') > 0) return void emitter.emit('error', error);
+    const code = codeOf(error) ?? 'FLEET_ERROR';
+    const about = UNREACHABLE.includes(code) ? 'cannot reach Redis: ' : '';
+    warn({ code, message: about + printableLines(messageOf(error) || code) });
   };
 }

@@ -107,6 +107,25 @@ test('lifo is said to have no effect', async (context) => {
   expect(warnings).toEqual([refusal('LIFO_IGNORED', 'Give the job a higher priority')]);
 });
 
+test('a size among the data, and not the options, is pointed out', async (context) => {
+  const { queue, warnings } = await fleet(context);
+  await queue.add('a', { vram: '8G' }, { vram: '8G' });
+  await queue.add('b', null);
+  expect(warnings).toEqual([]);
+  await queue.add('c', { vram: '8G' });
+  expect(warnings).toEqual([refusal('VRAM_IN_DATA', 'it runs with no GPU')]);
+});
+
+test('with no listener for errors, a warning says that it is Redis that cannot be reached', async (context) => {
+  const { queue, redis, warnings, errors } = await fleet(context);
+  await queue.waitUntilReady();
+  queue.removeAllListeners('error');
+  await redis.kill();
+  await expect.poll(() => warnings).toContainEqual(refusal('ECONNREFUSED', 'cannot reach Redis'));
+  await redis.start();
+  errors.length = 0;
+});
+
 test('needs that are spelt differently share a class', async (context) => {
   const { queue } = await fleet(context);
   await queue.add('a', {}, { vram: '8G', requires: { tags: ['a', 'b'], arch: 'amd64' } });
@@ -165,6 +184,8 @@ test('wrong options are refused by name, and add nothing', async (context) => {
     [{ vram: 8 }, 'options.vram: expected a size with a unit'],
     [{ varm: '8G' }, 'Did you mean "vram"?'],
     [{ gpus: 2 }, 'runs on one card'],
+    [{ tags: ['a'] }, 'it goes under requires'],
+    [{ repeat: { every: 1000 } }, 'no job schedulers'],
     [{ timeout: 5 }, 'Did you mean "timeoutMs"?'],
     [{ priority: 1.5 }, 'options.priority: expected a whole number'],
     [{ priority: 2e6 }, 'to 1000000'],
