@@ -71,7 +71,7 @@ function addonRemedy(): string {
     ? '`pnpm approve-builds` and choose vramkit, or `pnpm rebuild vramkit` if it is approved already'
     : '`npm rebuild vramkit`';
   const byHand = 'Where install scripts are switched off, run `node node_modules/vramkit/scripts/install.js`.';
-  return `Install a C++ compiler, make and Python, then run ${compile}. ${byHand}`;
+  return `To compile it, run ${compile}. That needs a C++ compiler, make and Python. ${byHand}`;
 }
 
 /** How to get the addon, for the way that this copy was installed. */

@@ -111,7 +111,9 @@ test.each([
   [['--model', '14'], '--model: expected a size with a unit'],
   [['--model', '-1G'], '--model: expected a size with a unit'],
   [['--modle', '14G'], 'Did you mean --model?'],
-  [['14G'], 'too many arguments'],
+  [['--model', 'nope.gguf'], 'there is no file "nope.gguf"'],
+  [['-c', '4096'], 'flags go after --'],
+  [['14G'], 'too many arguments: a size goes after --model'],
 ])('%j exits 2', async (args, words) => {
   expect(await capacity(machine('24G'), args)).toMatchObject({
     status: 2,

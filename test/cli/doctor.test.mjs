@@ -88,6 +88,11 @@ describe('doctor', () => {
       expect(text).toContain('Usable: the GPUs are read through nvidia-smi');
     });
 
+    test('it gives the remedy once, and does not send the user to a demo that cannot run', async () => {
+      const { text } = await doctor([], withoutAddon());
+      expect(text.match(/npm rebuild vramkit|vramkit demo/g)).toEqual(['npm rebuild vramkit']);
+    });
+
     test('where Node says that it is macOS, it says that there is no driver to install', async () => {
       const preload = join(scratch(), 'darwin.js');
       writeFileSync(preload, "Object.defineProperty(process, 'platform', { value: 'darwin' })");

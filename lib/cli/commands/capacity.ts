@@ -59,6 +59,8 @@ function modelFlag(value: string): number | string {
     return parseSize(value, '--model');
   } catch (error) {
     if (existsSync(value)) return value;
+    if (/[\\/]|\.[a-z]+$/i.test(value))
+      throw new VramkitError('INVALID_OPTION', `--model: there is no file "${printable(value)}"`);
     throw new VramkitError('INVALID_OPTION', `${messageOf(error)}, which is not a model's file either`);
   }
 }
@@ -80,7 +82,10 @@ async function estimateOnOneCard(path: string, args: string[], { fitParams, root
 async function showCapacity(args: string[], flags: Flags): Promise<void> {
   const { model: given, json } = flags;
   if (args.length > 0 && typeof given !== 'string') {
-    throw new VramkitError('INVALID_OPTION', 'too many arguments: llama.cpp flags go with --model FILE');
+    throw new VramkitError(
+      'INVALID_OPTION',
+      'too many arguments: a size goes after --model, and llama.cpp flags go with --model FILE',
+    );
   }
   const estimate =
     typeof given === 'string' ? await estimateOnOneCard(given, args, flags) : { bytes: given, warnings: [] };

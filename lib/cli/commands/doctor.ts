@@ -45,10 +45,11 @@ function findingLines({ part, status, path, answer, remedy }: Finding, paint: Pa
 }
 
 function verdict({ usable, simulated, source, findings }: Examination): string {
-  if (!usable) return 'No GPU can be used here. To try vramkit without one, run `vramkit demo`.';
-  const shared = findings.some(({ part, status }) => part === 'ledger' && status === 'ok');
+  const works = (name: Finding['part']) => findings.some(({ part, status }) => part === name && status === 'ok');
+  const next = works('addon') ? 'To try vramkit without one, run `vramkit demo`' : 'Start with the addon, above';
+  if (!usable) return `No GPU can be used here. ${next}.`;
   const reads = simulated ? 'the GPUs are simulated (VRAMKIT_SIMULATE)' : `the GPUs are read through ${source}`;
-  return `Usable: ${reads}${shared ? '.' : ',\nbut leases hold only within one process.'}`;
+  return `Usable: ${reads}${works('ledger') ? '.' : ',\nbut leases hold only within one process.'}`;
 }
 
 function render(examination: Examination, paint: Paint): string {

@@ -228,7 +228,8 @@ async function runJob(
       const names = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
       if (!quiet) remark(`starting on ${names.join(', ')}${mark}`);
     };
-    const onSize = quiet ? undefined : (choice: SizeChoice) => remark(describeChoice(choice, printable(key)));
+    const job = key === keyOf(command, args) ? `this command (key ${key})` : `"${printable(key)}"`;
+    const onSize = quiet ? undefined : (choice: SizeChoice) => remark(describeChoice(choice, job));
     const control = { ...signals, adopted, beforeStart, onSize };
     const start = (attempt: JobControl) =>
       pool.spawn(request, program, words, { stdio: 'inherit' }, { ...control, ...attempt });

@@ -55,7 +55,8 @@ function examineAddon(): Finding {
 function examineSource({ name }: Source, answer: Answer | null): Finding[] {
   if (!answer) return [finding(name, 'failed', null, probeTimeout(TIMEOUT_MS).message)];
   const { failures, found } = answer;
-  const main = found ? undefined : mainFailure(failures);
+  // The addon's own finding has that remedy.
+  const main = found || (name === 'nvml' && !native().addon) ? undefined : mainFailure(failures);
   const tried = failures.map((failure) =>
     finding(name, found ? 'warning' : 'failed', failure.path, failure.cause, failure === main ? failure.remedy : null),
   );

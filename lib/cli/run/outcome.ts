@@ -23,7 +23,7 @@ export async function awaitOutcome(job: LeasedProcess, quiet = false): Promise<n
   job.on('error', (error) => remark(`cannot signal the job: ${error.message}`));
   const end = await job.lease.ended;
   // A shell would say "Killed" or "Segmentation fault", and through us it cannot.
-  const death = job.signalCode ? `. The command died of ${job.signalCode}` : '';
+  const death = job.signalCode && !job.killed && !end.enforced ? `. The command died of ${job.signalCode}` : '';
   if (!quiet) remark(`ended after ${formatDuration(end.ranMs)}, ${describePeak(end, job.lease.vramBytes)}${death}`);
   const limitHit = describeLimitHit(end);
   if (limitHit) remark(limitHit);
