@@ -8,10 +8,11 @@ const LAPSE_MS = 5000;
 
 /** The waiters whose pools have something to do: take a lease, ask others to leave, or give up. */
 export function dueWaiters({ granted, waiting, refused }: Decisions): Waiter[] {
-  const toAsk = waiting.filter(({ waiter, reason }) => {
-    const victims = askedFirst(('victims' in reason && reason.victims) || []);
-    return victims.some(({ id }) => !waiter.asks.some(({ leaseId }) => leaseId === id));
-  });
+  const toAsk = waiting.filter(
+    ({ waiter, reason }) =>
+      'victims' in reason &&
+      askedFirst(reason.victims ?? []).some(({ id }) => !waiter.asks.some(({ leaseId }) => leaseId === id)),
+  );
   return [...granted, ...toAsk, ...refused].map(({ waiter }) => waiter);
 }
 

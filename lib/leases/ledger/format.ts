@@ -99,10 +99,10 @@ function readClaim(value: unknown, state: Reservation['state'], spawned = false)
       ? { kind: 'sized', bytes: vramBytes }
       : { kind: 'unsized', minFreeBytes: minFreeBytes === null && vramBytes === 0 ? null : vramBytes };
   return {
-    ...rest,
-    reservation: { ...asked, state, revision },
+    reservation: { state, revision, ...asked },
     takenBy: spawned || takenBy === 'spawn' ? 'spawn' : takenBy === 'use' ? 'use' : 'acquire',
     since: { wallMs: sinceMs, clockMs },
+    ...rest,
   };
 }
 
@@ -177,7 +177,7 @@ export function applyLine(contents: Contents, json: string): void {
     contents.lease = { ...lease, reservation: { ...lease.reservation, state: 'allocated' } };
   } else if ('leave' in line) waiters.delete(text(line.leave, 'leave'));
   else if ('wait' in line) {
-    const waiter = { ...readClaim(line.wait, 'waiting'), ...readWaiterFields(line.wait, '') };
+    const waiter = Object.assign(readClaim(line.wait, 'waiting'), readWaiterFields(line.wait, ''));
     if (waiters.size < MOST_WAITERS || waiters.has(waiter.id)) waiters.set(waiter.id, waiter);
   } else if ('clear' in line) leftovers.delete(text(line.clear, 'clear'));
   else if ('leftover' in line) {

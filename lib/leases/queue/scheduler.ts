@@ -38,6 +38,8 @@ export class Scheduler {
   readonly #pending = new Map<string, PendingRequest>();
   /** The ids of the requests that no round has covered yet. */
   readonly #unseen = new Set<string>();
+  /** Those whose size is not settled yet. */
+  readonly #resizable = new Set<PendingRequest>();
   #last: { state: HostState; waiting: Decisions['waiting'] };
   #failure: unknown;
   #expectsRoom = false;
@@ -62,7 +64,9 @@ export class Scheduler {
       abort: () => this.refuse(waiter.id, signal?.reason),
       news: () => this.#timer.now(),
     };
-    this.#pending.set(waiter.id, new PendingRequest(submission, on));
+    const request = new PendingRequest(submission, on);
+    this.#pending.set(waiter.id, request);
+    if (submission.resizer) this.#resizable.add(request);
     this.#unseen.add(waiter.id);
     this.#stopListening ??= ledger.listen((called) => this.#timer.wake(called));
     this.#put(waiter);
@@ -139,7 +143,7 @@ export class Scheduler {
   /** Whether any request has changed its size. What was decided for it is then void. */
   #resize(state: HostState): boolean {
     let resized = false;
-    for (const { waiter, submission } of [...this.#pending.values()]) {
+    for (const { waiter, submission } of [...this.#resizable]) {
       const changed = submission.resizer?.resize(waiter, state) ?? waiter;
       if (changed === waiter) continue;
       this.revise(waiter.id, () => changed);
@@ -247,6 +251,7 @@ export class Scheduler {
     if (!request) return undefined;
     request.close();
     this.#pending.delete(id);
+    this.#resizable.delete(request);
     this.#unseen.delete(id);
     this.#settings.ledger.removeWaiter(id);
     if (this.#pending.size === 0) {
