@@ -14,7 +14,7 @@ export interface ArchivePin {
 /** One build: the fields of its only archive, or a list of `archives`. */
 export interface BuildPin extends Partial<ArchivePin> {
   tag?: string;
-  /** `cuda`, `vulkan`, or one that is passed over. Default: what the key's suffix says. */
+  /** `cuda`, `vulkan`, or another, which is never chosen. Default: what the key's suffix says. */
   accelerator?: string;
   /** The oldest CUDA that the driver may report: 12040 is 12.4. Default: any. */
   requires_cuda?: number;

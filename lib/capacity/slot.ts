@@ -3,7 +3,7 @@ export interface ModelSlot {
   readonly engine: string;
   /** Empty when the slot stands for every model of its engine. */
   readonly modelId: string;
-  /** The most tasks at once, parked ones included. */
+  /** The most tasks at once, zombies included. */
   readonly concurrency: number;
   readonly activeTasks: number;
   readonly zombieTasks: number;

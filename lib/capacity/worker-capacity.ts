@@ -4,13 +4,13 @@ import { type ModelSlot, Slot } from './slot';
 
 export interface WorkerCapacityOptions {
   workerId: string;
-  /** The ceiling on tasks of all models together, until a snapshot reports another. */
+  /** The most tasks of all models together, until a snapshot reports another. */
   maxConcurrentTasks: number;
   /** Such as `cuda`; kept for the caller. */
   backend?: string | null;
   /** The models that are loaded, each as `engine:modelId`. */
   residentModels?: readonly string[] | ReadonlySet<string>;
-  /** The clock that times parks, in milliseconds. Default: `performance.now`. */
+  /** The clock that times zombies, in milliseconds. Default: `performance.now`. */
   now?: () => number;
 }
 
@@ -23,9 +23,9 @@ export interface SlotOptions {
 }
 
 export interface ReleaseOptions {
-  /** The task timed out and may still be running, so its slot is parked. Default: false. */
+  /** The task timed out and may still be running, so it goes on counting, as a zombie. Default: false. */
   zombie?: boolean;
-  /** How long the park lasts, kept within 1 minute and 1 hour. Default: 10 minutes. */
+  /** How long the zombie counts, kept within 1 minute and 1 hour. Default: 10 minutes. */
   zombieTtlMs?: number;
 }
 
@@ -91,7 +91,7 @@ export class WorkerCapacity {
     this.#ceiling = given.maxConcurrentTasks;
   }
 
-  /** The ceiling on tasks of all models together. */
+  /** The most tasks of all models together. */
   get maxConcurrentTasks(): number {
     return this.#ceiling;
   }
@@ -100,17 +100,17 @@ export class WorkerCapacity {
     return this.#activeTasks;
   }
 
-  /** Tasks that timed out and whose slots are still parked. */
+  /** Tasks that timed out and still count. */
   get zombieTasks(): number {
     return this.#sum((slot) => slot.zombieTasks);
   }
 
-  /** The ceiling less active and parked tasks, never below 0. */
+  /** `maxConcurrentTasks` minus the active tasks and the zombies, and at least 0. */
   get availableSlots(): number {
     return Math.max(0, this.#ceiling - this.#activeTasks - this.zombieTasks);
   }
 
-  /** Sets a model's own limit. Its running and parked tasks stay counted. */
+  /** Sets a model's own limit. Its running tasks and zombies stay counted. */
   setSlot(options: SlotOptions): void {
     const { engine, modelId, concurrency = 1 } = checkSlot(options, 'slot');
     const slot = this.#slots.get(keyOf(engine, modelId)) ?? this.#add(engine, modelId);
@@ -122,7 +122,7 @@ export class WorkerCapacity {
     return this.#find(engine, modelId) ?? null;
   }
 
-  /** Whether there is room under both the ceiling and the model's limit. A model not seen before has no limit yet. */
+  /** Whether there is room under both the worker's limit and the model's. A model not seen before has no limit yet. */
   canAccept(engine: string, modelId: string): boolean {
     return this.#find(engine, modelId)?.availableSlots !== 0 && this.availableSlots > 0;
   }
@@ -138,7 +138,7 @@ export class WorkerCapacity {
     this.#activeTasks += 1;
   }
 
-  /** Ends a task, or parks its slot. Returns false, and changes nothing, when the slot holds no task. */
+  /** Ends a task, or makes it a zombie. Returns false, and changes nothing, if the model has no task. */
   release(engine: string, modelId: string, options?: ReleaseOptions): boolean {
     const { zombie, zombieTtlMs = PARK_MS.usual } = checkRelease(options, 'options');
     const slot = this.#find(engine, modelId);
@@ -149,17 +149,23 @@ export class WorkerCapacity {
     return true;
   }
 
-  /** Ends one park, once its task is known to have stopped. Returns false when the slot has none. */
+  /**
+   * Ends the model's zombie that would expire first, or returns false if it has none. Do not call it for one that has
+   * expired already: that would free another's place.
+   */
   reapZombie(engine: string, modelId: string): boolean {
     return this.#find(engine, modelId)?.reap() ?? false;
   }
 
-  /** Forgets the parks whose time is up, and returns how many. Their slots are free from that time, called or not. */
+  /** Forgets expired zombies, and returns how many. They stop counting even if you never call it. */
   expireZombies(): number {
     return this.#sum((slot) => slot.expire());
   }
 
-  /** Replaces the counts and the ceiling with the worker's own. It ends no park early: a zombie can look idle. */
+  /**
+   * Takes the worker's own counts. Their sum becomes `maxConcurrentTasks`, unless it is 0, and no model's count stays
+   * above `activeTasks`. Zombies are kept, since to the worker one can look idle.
+   */
   applySnapshot(snapshot: WorkerSnapshot): void {
     const { activeTasks, availableSlots, residentModels } = checkSnapshot(snapshot, 'snapshot');
     this.expireZombies();

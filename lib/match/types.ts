@@ -53,7 +53,7 @@ export interface WorkerState {
   tags?: readonly string[] | null;
   /** The folders that it can reach. With none listed, it reaches all. */
   mountRoots?: readonly string[] | null;
-  /** When false, `pickWorker` passes it over and `contentionWarning` sees no room on it. Default: true. */
+  /** When false, `pickWorker` skips it and `contentionWarning` sees no room on it. Default: true. */
   online?: boolean | null;
 }
 

@@ -41,5 +41,5 @@ test('a line that cannot be read costs that record only, and is named', async ()
   const text = `\ufeff${linesOf([RECORDS[0]])}\0\xff\n${bad}\n${linesOf([RECORDS[1]]).trim()}`.replaceAll('\n', '\r\n');
   const { status, stdout, stderr } = await history(text, '--json');
   expect([status, JSON.parse(stdout)]).toEqual([0, RECORDS]);
-  expect(stderr).toMatch(/passed over 4 lines.*history.jsonl:2\n/);
+  expect(stderr).toMatch(/skipped 4 lines.*history.jsonl:2\n/);
 });

@@ -24,7 +24,7 @@ export function readRecords<T>(
       checkVersion(version);
       records.push(read(record, id));
     } catch (error) {
-      const message = printable(`the record of ${kind} ${id} in Redis is passed over: ${messageOf(error)}.`);
+      const message = printable(`the record of ${kind} ${id} in Redis is skipped: ${messageOf(error)}.`);
       warn({ code: 'RECORD_UNREADABLE', message });
     }
   }

@@ -51,7 +51,7 @@ function showHistory({ key, json }: { key?: string; json?: boolean }): void {
   if (!path) remark('the history is off: VRAMKIT_HISTORY says so');
   if (unreadable.length > 0) {
     const lines = plural(unreadable.length, 'line');
-    remark(printable(`warning: passed over ${lines}, damaged or from a newer vramkit. The first is ${unreadable[0]}`));
+    remark(printable(`warning: skipped ${lines}, damaged or from a newer vramkit. The first is ${unreadable[0]}`));
   }
   if (json) printJson(chosen);
   else if (chosen.length > 0) {

@@ -84,7 +84,7 @@ function examineDevices(snapshot: Snapshot): Finding[] {
   if (open.length === 0) return [...notes, finding('devices', 'failed', null, 'no device takes a job')];
   if (open.some(({ device }) => device.processes?.some(({ usedBytes }) => usedBytes === null) ?? true)) {
     const remedy =
-      "Leases are then credited with the card's growth. Leave a margin, and call markAllocated() where you can.";
+      "A job's usage is then estimated from the card's growth. Leave a margin, and call markAllocated() where you can.";
     notes.push(finding('devices', 'warning', null, 'the driver does not say how much each process uses', remedy));
   }
   return [...notes, finding('devices', 'ok', null, `can lease ${open.map(({ label }) => label).join(', ')}`)];

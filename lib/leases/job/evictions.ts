@@ -72,7 +72,7 @@ export class Evictions {
     } catch (error) {
       this.#warn({
         code: 'EVICTION_FAILED',
-        message: `onEvict failed, so its lease is passed over: ${messageOf(error)}`,
+        message: `onEvict failed, so its lease keeps its memory: ${messageOf(error)}`,
       });
     }
   }

@@ -195,7 +195,7 @@ export class Reader {
   #warnOf(path: string, cause: string): void {
     const message =
       `the ledger's entry ${printable(path)} cannot be read whole (${cause}), so memory that it ` +
-      'reserves may not be held back. If a newer vramkit wrote it, upgrade this one.';
+      'reserves may be given to others. If a newer vramkit wrote it, upgrade this one.';
     this.#warn({ code: 'LEDGER_ENTRY_UNREADABLE', message });
   }
 }

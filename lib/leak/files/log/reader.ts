@@ -31,11 +31,10 @@ export function logReader(head: string[], options: LogOptions): FileReader {
     finish() {
       layout.check?.();
       const series = cards.series(clock.local);
-      const passedOver = `${plural(errors, 'error line')} of nvidia-smi's passed over, from ${firstError}.`;
-      if (series.length === 0)
-        throw badLine(header?.line ?? 1, `no readings follow. ${errors ? passedOver : ''}`.trim());
+      const note = `${plural(errors, 'error line')} of nvidia-smi's skipped, from ${firstError}.`;
+      if (series.length === 0) throw badLine(header?.line ?? 1, `no readings follow. ${errors ? note : ''}`.trim());
       const recording = recordingOf(series, options.warmupMs ?? DEFAULT_LIMITS.warmupMs);
-      if (errors > 0) recording.notes.push(passedOver);
+      if (errors > 0) recording.notes.push(note);
       return recording;
     },
   };
