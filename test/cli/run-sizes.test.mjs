@@ -132,6 +132,18 @@ test('--report tells of a job that never started, in the place of an older repor
   expect(records()).toEqual([]);
 });
 
+test('a run that is killed does not leave an older report to pass for its own', async () => {
+  const { pool } = await hostWithHistory();
+  await pool.acquire({});
+  const report = join(scratch(), 'report.json');
+  writeFileSync(report, '{"status":0}');
+  const job = run(`--vram 1G --report ${report}`, ['-v']);
+  await job.says('in the queue');
+  job.kill('SIGKILL');
+  await job.ended;
+  expect(readFileSync(report, 'utf8')).toBe('');
+});
+
 test.for([
   ['--retries 1', '--retries needs a size'],
   ['--vram 1G --retries -1', '--retries: expected a whole number'],

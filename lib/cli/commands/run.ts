@@ -2,7 +2,6 @@ import { basename } from 'node:path';
 import type { Command } from 'commander';
 import { codeOf, VramkitError, type Warning } from '../../errors';
 import { checkKey, type JobRecord, keyOf } from '../../history/index';
-import { prepareOutput } from '../../leak/files/output-file';
 import {
   checkLabel,
   checkPlacement,
@@ -25,7 +24,7 @@ import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
 import { runAttempts } from '../run/attempts';
 import { OUR_FAILURE } from '../run/outcome';
-import { notStarted, writeReport } from '../run/report';
+import { notStarted, prepareReport, writeReport } from '../run/report';
 import { relaySignals } from '../run/signals';
 import { describeChoice } from '../run/size-choice';
 import { remark } from '../terminal';
@@ -154,7 +153,7 @@ function waitReporter(command: string, mark: string): (standing: Standing) => vo
 
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
   const { report, vram, key = keyOf(command, args), label = shorten(basename(command), LONGEST_LABEL) } = flags;
-  if (report) prepareOutput(report, '--report');
+  if (report) prepareReport(report);
   const startedAt = performance.now();
   let record: JobRecord | undefined;
   const finish = (status: number) => {

@@ -1,10 +1,17 @@
 // `run --report`: the job's record in a file.
-import { writeFileSync } from 'node:fs';
+import { lstatSync, truncateSync, writeFileSync } from 'node:fs';
 import { messageOf } from '../../errors';
 import { type JobRecord, VERSION } from '../../history/index';
+import { prepareOutput } from '../../leak/files/output-file';
 import { remark } from '../terminal';
 
-/** Stands in for the record of a job that never started, so that an earlier run's report is not taken for this one's. */
+/** Empties an earlier run's report, which would pass for this one's if we were killed. */
+export function prepareReport(path: string): void {
+  prepareOutput(path, '--report');
+  if (lstatSync(path, { throwIfNoEntry: false })?.isFile()) truncateSync(path);
+}
+
+/** Stands in for the record of a job that never started. */
 export function notStarted(known: Pick<JobRecord, 'key' | 'label' | 'simulated' | 'vramBytes' | 'waitedMs'>) {
   return {
     version: VERSION,
