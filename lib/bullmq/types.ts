@@ -14,7 +14,7 @@ export interface GpuJobOptions extends JobNeeds, Omit<JobsOptions, 'repeatJobKey
   priority?: number;
   /** An attempt fails after running for this long. Default: the worker's. */
   timeoutMs?: number;
-  /** Hold what is started with `lease.env` to the lease's size, though the worker does not ask for that. */
+  /** Hold what is started with `lease.env` to the lease's size, whatever the worker's `limit`, or fail if it cannot be. */
   limit?: boolean;
 }
 
@@ -52,7 +52,10 @@ export interface GpuWorkerOptions extends Omit<WorkerOptions, Unsupported>, Omit
   margins?: Margins;
   /** For jobs that give none. Default: no limit. */
   timeoutMs?: number;
-  /** Hold what each job starts with `lease.env` to the lease's size. Default: `VRAMKIT_LIMIT`. */
+  /**
+   * Hold what each job starts with `lease.env` to the lease's size. Where that cannot work, the worker reports errors and
+   * takes no GPU job. Default: `VRAMKIT_LIMIT`.
+   */
   limit?: boolean;
   /** The longest that a timed-out job which has not ended keeps its slot and its lease. Default: 600000. */
   zombieTtlMs?: number;

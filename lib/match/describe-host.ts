@@ -48,7 +48,7 @@ const checkOptions = check.object({
 
 /**
  * Measures this machine: the best card's free memory less what leases have reserved and not yet allocated, and the RAM
- * and CPUs left within the container's limits.
+ * and CPUs left within a Linux container's limits. A Windows container's are not read.
  */
 export async function describeHost(options?: DescribeHostOptions): Promise<HostState> {
   const { host = hostname(), aliases = [], tags = [], mountRoots = [], probe } = checkOptions(options, 'options');
