@@ -59,7 +59,8 @@ describe('--retries', () => {
     const { records } = await hostWithHistory();
     const report = join(scratch(), 'new', 'report.json');
     const job = run(`--vram 2G --enforce --retries 3 --quiet --report ${report}`, jobArgs('5G'));
-    await job.says(/allocated.*allocated/s);
+    // The first try may be ended before it has said anything.
+    await job.says('retry 1 of 3');
     job.stdin.end();
     expect(await job.ended).toMatchObject({ status: 0, stderr: expect.stringContaining('retry 1 of 3') });
     expect(sizes(records)).toEqual(['2048 out-of-reservation', '5632 succeeded']);
@@ -95,9 +96,16 @@ describe('--retries', () => {
     const { status, stderr } = await run('--vram 2G --enforce --retries 1', jobArgs('3G'), { env }).ended;
     expect([status, stderr, records().length]).toEqual([
       125,
-      expect.stringContaining('not retried: it can never be granted more than the 2 GiB that it had'),
+      expect.stringContaining('it can never be granted more, so it is not retried'),
       3,
     ]);
+  });
+
+  test.runIf(process.platform === 'linux')('a job that asked for more than a card has is not retried', async () => {
+    const { records } = await hostWithHistory();
+    const { status, stderr } = await run('--vram 2G --limit --retries 2', jobArgs('30G')).ended;
+    expect([status, records().length]).toEqual([1, 1]);
+    expect(stderr).toContain('it can never be granted the 30 GiB that it asked for');
   });
 
   test.for([

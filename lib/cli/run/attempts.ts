@@ -50,7 +50,8 @@ export async function runAttempts({ start, signals, retries, graceMs, quiet, onR
       status = await attempt(last);
     } catch (error) {
       if (codeOf(error) !== 'NEVER_FITS') throw error;
-      remark(`not retried: it can never be granted more than the ${formatBytes(last.vramBytes)} that it had`);
+      const needs = last.wantedBytes ? `the ${formatBytes(last.wantedBytes)} that it asked for` : 'more';
+      remark(`it can never be granted ${needs}, so it is not retried`);
       break;
     }
   }

@@ -36,8 +36,8 @@ export class AutoSize implements Resizer {
   resize(waiter: Waiter, state?: HostState): Waiter {
     const wanted = this.#wanted();
     let vramBytes = wanted && state ? attainableBytes(wanted, waiter, state) : wanted?.vramBytes;
-    // Another try is no use without more memory. Left as it is, the request waits for that or is refused.
-    if (this.#earlierTry && (vramBytes ?? 0) <= this.#earlierTry.vramBytes) vramBytes = wanted?.vramBytes;
+    // Left as it is, the request waits for that much or is refused.
+    if (!this.#isWorthTrying(vramBytes ?? 0)) vramBytes = wanted?.vramBytes;
     const isSame = state && vramBytes === this.choice.vramBytes;
     this.choice = { wanted, vramBytes };
     if (isSame) return waiter;
@@ -47,6 +47,12 @@ export class AutoSize implements Resizer {
       reservation: revised(waiter.reservation, amount),
       workersPerDevice: wanted ? workersPerDevice : 1,
     };
+  }
+
+  /** Another try is no use with no more than the last one had, or with less than it asked its limit for. */
+  #isWorthTrying(vramBytes: number): boolean {
+    const earlier = this.#earlierTry;
+    return !earlier || (vramBytes > earlier.vramBytes && vramBytes >= (earlier.wantedBytes ?? 0));
   }
 
   #wanted(): LearntSize | null {
