@@ -64,7 +64,11 @@ function stallTimeoutFlag(value: string): number {
 function withNetworkFlags(command: Command): Command {
   const addMirror = (value: string, earlier: string[] = []) => [...earlier, checkMirror(value, '--allow-host')];
   return command
-    .option('--allow-host <host>', 'trust this mirror too; may be repeated', addMirror)
+    .option(
+      '--allow-host <host>',
+      'trust this mirror too (http://HOST:PORT if it has no https); may be repeated',
+      addMirror,
+    )
     .option('--retries <n>', 'further tries of a request (default: 3)', numberFlag('--retries', integer(0, 100)))
     .option('--stall-timeout <time>', 'how long a server may be silent (default: 30s)', stallTimeoutFlag);
 }

@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { limitObstacle } from '../../limit/index';
+import { showInterruptToShell } from '../../process/index';
 import { simulateGpus } from '../../testing/index';
 import { formatBytes, formatDuration, GiB } from '../../text/quantities';
 import { GREEDY, greedyBesideHonest, HONEST_BYTES } from '../demo/greedy';
@@ -41,7 +42,10 @@ async function showGreedy(): Promise<void> {
 
 async function demo(): Promise<void> {
   const gpus = simulateGpus('2x24G');
-  process.once('exit', gpus.close).once('SIGINT', () => process.exit(130));
+  process.once('exit', gpus.close).once('SIGINT', () => {
+    showInterruptToShell();
+    process.exit(130);
+  });
   for (const name of ['CUDA_VISIBLE_DEVICES', 'VRAMKIT_SOURCE', 'VRAMKIT_LIMIT']) delete process.env[name];
   Object.assign(process.env, gpus.env, { VRAMKIT_HISTORY: 'off' });
 

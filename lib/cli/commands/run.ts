@@ -68,8 +68,8 @@ Examples:
   vramkit run --vram 20G --gpus 2 --wait 30m -- torchrun --nproc-per-node 2 a.py
   vramkit run --vram 6G --resident --label whisper -- ./serve
 
-Exit status: the command's own; 124 waited too long; 125 any other failure of
-vramkit; 126 the command cannot be run; 127 it was not found.`;
+Exit status: the command's own; 124 waited too long; 125 --enforce ended it, or
+vramkit failed; 126 the command cannot be run; 127 it was not found.`;
 
 export const failureStatus = OUR_FAILURE;
 export const usageStatus = OUR_FAILURE;

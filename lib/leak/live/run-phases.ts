@@ -43,7 +43,10 @@ export class Run {
   async perform(): Promise<void> {
     const { plan, gauge, recorder, stop, baseline, metrics } = this.setting;
     if (plan.oomMetric && metrics?.ooms === null) {
-      recorder.say('note', `The metrics page has no ${plan.oomMetric} yet. Unless it appears, the run cannot pass.`);
+      recorder.say(
+        'note',
+        `The metrics page ${plan.metrics?.url.pathname} has no ${plan.oomMetric} yet. Unless it appears, the run cannot pass.`,
+      );
     }
     this.#record(0, baseline);
     const over = new AbortController();
@@ -130,7 +133,7 @@ export class Run {
     const levels = series.map(({ usedBytes, peakBytes }) =>
       new Set(usedBytes.values).add(peakBytes ?? usedBytes.values[0] ?? 0),
     );
-    if (levels.length === 0 || levels.some(({ size }) => size > 1)) return;
+    if (series.every(({ usedBytes }) => usedBytes.values.length < 2) || levels.some(({ size }) => size > 1)) return;
     // A server that uses a GPU always holds something there. A function may have freed all between two readings.
     if (plan.service && levels.every((level) => level.has(0))) {
       recorder.say('doubt', 'No memory was in use at any reading: the server does not run on what was watched.');

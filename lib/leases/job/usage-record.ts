@@ -85,7 +85,7 @@ export class UsageRecord {
     const causes =
       "Managed memory, a static or setuid program, a process without the lease's environment or a new driver can do that";
     if (source === 'process') {
-      const sequel = this.#enforce ? '' : '; --enforce ends a job that outgrows its size so';
+      const sequel = this.#enforce ? '' : '. Add --enforce to end the job if it then outgrows its size';
       const message = `the driver shows the job holding ${formatBytes(usedBytes)}, ${counted}, so its limit does not hold all of it. ${causes}${sequel}.`;
       return { code: 'LIMIT_BYPASSED', message };
     }
