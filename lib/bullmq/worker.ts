@@ -30,7 +30,10 @@ const JOB_EVENTS = ['active', 'progress', 'completed', 'failed', 'stalled'] as c
 
 const closedError = () => new VramkitError('POOL_CLOSED', 'the worker has been closed. Create a new one.');
 
-/** Runs the jobs of a `GpuQueue` that this host can hold, each under a lease. It starts at once, and holds two connections while idle. */
+/**
+ * Runs the jobs of a `GpuQueue` that this host can hold, each under a lease. It starts at once, and holds two
+ * connections while idle.
+ */
 export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<GpuWorkerEvents<Data, Result>> {
   readonly name: string;
   /** Its `id` in `queue.workers()`. */
