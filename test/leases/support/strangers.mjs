@@ -13,6 +13,8 @@ const NEEDED = [
   'build/Release/vramkit_simulator.so',
   'node_modules/commander',
   'node_modules/node-gyp-build',
+  'node_modules/which',
+  'node_modules/isexe',
 ];
 
 /** The package in a folder that every user can read, wherever the clone is. */
