@@ -68,7 +68,8 @@ test.for([
     await worker(host, '24G', jobs.processor, options);
     await queue.add(host, {}, { host, vram: '16G' });
   }
-  await jobs.haveStarted('a', 'b', 'c');
+  // Each host starts its job in its own time.
+  await expect.poll(() => jobs.started.toSorted()).toEqual(['a', 'b', 'c']);
   await worker('free', '24G');
   for (let n = 0; n < 8; n++) {
     const { returnvalue, attemptsStarted } = await finished(await queue.add('job', {}, { vram: '12G' }));

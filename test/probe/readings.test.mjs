@@ -2,7 +2,7 @@
 import { getEventListeners } from 'node:events';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { cudaVersion, watch } from '../../dist/index.js';
-import { GiB, holder, machine } from './support/machines.mjs';
+import { expectReadings, GiB, holder, machine } from './support/machines.mjs';
 
 const MEMORY_ONLY = { processes: false };
 
@@ -20,12 +20,10 @@ async function callsDuring(gpus, work) {
 
 test('callers that overlap share one reading, and each gets its own copy', async () => {
   const gpus = machine('4x24G');
-  await gpus.probe.snapshot();
   let snapshots;
-  const calls = await callsDuring(gpus, async () => {
+  await expectReadings(gpus, 1, async () => {
     snapshots = await Promise.all(Array.from({ length: 50 }, () => gpus.probe.snapshot(MEMORY_ONLY)));
   });
-  expect(calls).toBe(4);
   expect(new Set(snapshots.map(({ devices }) => devices[0].memory)).size).toBe(50);
   expect(snapshots[49]).toEqual(snapshots[0]);
 });

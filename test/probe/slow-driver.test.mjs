@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { createProbe } from '../../dist/index.js';
 import { scratch } from '../support/scratch.mjs';
-import { inChild, machine, script, smiOver } from './support/machines.mjs';
+import { expectReadings, inChild, machine, script, smiOver } from './support/machines.mjs';
 
 const ENVIRONMENTS = {
   nvml: (gpus) => gpus.env,
@@ -96,16 +96,16 @@ test('the default time-out is 10 s, after which cudaVersion() gives 0', async ()
 
 test('requests that were given up are not put to the driver once it recovers', async () => {
   const gpus = machine('24G');
-  await gpus.probe.snapshot({ processes: false });
-  gpus.setFaults({ stuck: true });
-  const before = gpus.counters().calls;
-  for (let turn = 0; turn < 20; turn++) {
-    await expect(gpus.probe.snapshot({ processes: false, timeoutMs: 5 })).rejects.toThrow('did not answer');
-    expect(() => gpus.probe.snapshotSync({ processes: false, timeoutMs: 5 })).toThrow('did not answer');
-  }
-  gpus.setFaults({ stuck: false });
-  await gpus.probe.snapshot({ processes: false });
-  expect(gpus.counters().calls - before).toBe(2);
+  // One reading is inside the driver when it sticks, and the other is the last.
+  await expectReadings(gpus, 2, async () => {
+    gpus.setFaults({ stuck: true });
+    for (let turn = 0; turn < 20; turn++) {
+      await expect(gpus.probe.snapshot({ processes: false, timeoutMs: 5 })).rejects.toThrow('did not answer');
+      expect(() => gpus.probe.snapshotSync({ processes: false, timeoutMs: 5 })).toThrow('did not answer');
+    }
+    gpus.setFaults({ stuck: false });
+    await gpus.probe.snapshot({ processes: false });
+  });
 });
 
 test('an answer that came in time is not lost to an event loop that was late', async () => {

@@ -17,7 +17,18 @@ async function freePort() {
 }
 
 /** A redis-server of our own on loopback. With `persist`, it writes each change to disk before it answers. */
-export async function startRedis({ persist = false, cluster = false } = {}) {
+export async function startRedis(options) {
+  for (;;) {
+    try {
+      return await startOnFreePort(options);
+    } catch (error) {
+      // Another process can take the port before Redis binds it.
+      if (!error.message.includes('Address already in use')) throw error;
+    }
+  }
+}
+
+async function startOnFreePort({ persist = false, cluster = false } = {}) {
   const folder = mkdtempSync(join(tmpdir(), 'vramkit-redis-'));
   const port = await freePort();
   const args = ['--bind', HOST, '--port', String(port), '--dir', folder, '--save', ''];
@@ -31,7 +42,7 @@ export async function startRedis({ persist = false, cluster = false } = {}) {
       let log = '';
       server = spawn('redis-server', args, { stdio: ['ignore', 'pipe', 'inherit'] });
       server.once('error', (error) => reject(new Error(`needs redis-server on PATH (${error.code})`)));
-      server.once('exit', () => reject(new Error(`redis-server ended: ${log}`)));
+      server.once('close', () => reject(new Error(`redis-server ended: ${log}`)));
       server.stdout.on('data', (text) => {
         log += text;
         if (log.includes('Ready to accept connections')) resolve();

@@ -1,6 +1,6 @@
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { onTestFinished } from 'vitest';
+import { expect, onTestFinished } from 'vitest';
 import { simulateGpus } from '../../../dist/testing/index.js';
 import { node } from '../../support/children.mjs';
 import { scratch } from '../../support/scratch.mjs';
@@ -17,6 +17,20 @@ export function machine(cards, faults) {
     gpus.close();
   });
   return gpus;
+}
+
+/**
+ * Expects `work` to read the memory of each card `times` times. Once a second a reading also asks for a card's modes, in
+ * two calls, so each whole second that has passed allows for those.
+ */
+export async function expectReadings(gpus, times, work) {
+  const began = performance.now();
+  const cards = (await gpus.probe.snapshot()).devices.length;
+  const before = gpus.counters().calls;
+  await work();
+  const seconds = Math.floor((performance.now() - began) / 1000);
+  const allowed = Array.from({ length: seconds + 1 }, (_, refreshes) => cards * (times + 2 * refreshes));
+  expect(gpus.counters().calls - before).toBeOneOf(allowed);
 }
 
 /** A shell script named nvidia-smi, in a folder of its own. */
