@@ -10,16 +10,24 @@ import { scratch } from '../support/scratch.mjs';
 
 const run = (flags, command, options) => vramkit(['run', ...flags, '--', ...command], options);
 
+/** Hands SIGINT to its listeners only after a child has exited, which the kernel is free to do. */
+const HEARS_LATE = `import { subscribe } from 'node:diagnostics_channel';
+  const exited = new Promise((resolve) => subscribe('child_process', (child) => child.process.once('exit', resolve)));
+  const emit = process.emit.bind(process);
+  process.emit = (name, ...rest) =>
+    name === 'SIGINT' ? exited.then(() => setTimeout(emit, 10, name, ...rest)) : emit(name, ...rest);`;
+
 describe.runIf(process.platform === 'linux')('on Linux', () => {
   test.for([
     ['runs', 'ready'],
+    ['runs, and dies before `run` has heard it,', 'ready', HEARS_LATE],
     ['waits', 'waiting'],
-  ])("Ctrl-C while a job %s stops bash's loop", async ([state, sign]) => {
+  ])("Ctrl-C while a job %s stops bash's loop", async ([state, sign, preload = '']) => {
     const { pool } = await host();
     if (state === 'waits') await pool.acquire();
-    const job = `"$NODE" "$CLI" run --wait 20s -- sh -c 'echo ready; exec sleep 20'`;
+    const job = `"$NODE" --import "data:text/javascript,$PRELOAD" "$CLI" run --wait 20s -- sh -c 'echo ready; exec sleep 20'`;
     const shell = start('bash', ['-c', `for i in 1; do ${job}; echo next; done`], {
-      env: { NODE: process.execPath, CLI },
+      env: { NODE: process.execPath, CLI, PRELOAD: encodeURIComponent(preload) },
       detached: true,
     });
     await shell.says(sign);

@@ -238,6 +238,9 @@ async function runJob(
     if (!interrupted.signal.aborted) throw error;
     status = statusOfSignal(interrupted.signal.reason);
   }
-  if (status === statusOfSignal('SIGINT') && signals.wasCancelled()) showInterruptToShell();
+  if (status === statusOfSignal('SIGINT')) {
+    await signals.cancellations(); // the job can die of Ctrl-C before we have heard it
+    if (signals.wasCancelled()) showInterruptToShell();
+  }
   return status;
 }
