@@ -1,5 +1,6 @@
 // Memory is credited to a lease only on evidence, and what is on its way back is not there yet.
 import { once } from 'node:events';
+import { setImmediate as tick } from 'node:timers/promises';
 import { describe, expect, test, vi } from 'vitest';
 import { CLI, node, start } from '../support/children.mjs';
 import { admits, fakeProbe, GiB, poolOf, waiting } from './support/cards.mjs';
@@ -17,6 +18,26 @@ async function loading(size, flags = []) {
   return job;
 }
 
+/** A probe that can keep one reading from the driver, after the ledger has been read for it. */
+function delayable(probe) {
+  const delays = [];
+  return {
+    snapshot: (options) => delays.shift()?.(options) ?? probe.snapshot(options),
+    /** Lets `passing` readings by. Resolves once the next has begun, with the function that finishes it. */
+    delay: (passing) =>
+      new Promise((begun) => {
+        const delayed = (options) =>
+          new Promise((answer) =>
+            begun(async () => {
+              answer(await probe.snapshot(options));
+              await tick();
+            }),
+          );
+        delays.push(...Array(passing), delayed);
+      }),
+  };
+}
+
 describe('where the driver lists no processes', () => {
   test.for([[['8G']], [['4G', '4G']]])(
     "what leases of %j leave in a process is not credited to another's job",
@@ -30,6 +51,27 @@ describe('where the driver lists no processes', () => {
       expect(await admits(pool, { vram: '8G' })).toBe(true);
     },
   );
+
+  test.for([
+    [0, 'held'],
+    [0, 'released'],
+    [2, 'held'],
+    [2, 'released'],
+  ])('nor when reading %i after a release is overtaken by a lease, which is then %s', async ([passing, state]) => {
+    const { gpus } = await host('24G', UNLISTED);
+    const probe = delayable(gpus.probe);
+    const pool = await poolOf({ scope: 'host', probe });
+    await loading('8G');
+    await pool.use({ vram: '4G' }, () => gpus.allocate('4G'));
+    const finishReading = await probe.delay(passing);
+    await pool.use({ vram: '4G' }, async () => {
+      gpus.allocate('4G');
+      if (state === 'held') await finishReading();
+    });
+    if (state === 'released') await finishReading();
+    for (let reading = 0; reading < 4; reading++) expect(await admits(pool, { vram: '9G' })).toBe(false);
+    expect(await admits(pool, { vram: '8G' })).toBe(true);
+  });
 
   test('a process that frees what it took leaves nothing that counts twice', async () => {
     const { pool, gpus } = await host('24G', UNLISTED);

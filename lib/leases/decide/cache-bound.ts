@@ -94,6 +94,11 @@ export class CacheBound {
     this.#readingsSinceLease = 0;
   }
 
+  /** Whether a reading shows that anyone has taken unlisted memory since the last. */
+  seesRise(account: Account, holder: Requester): boolean {
+    return this.#changeIn(account, othersEstimates(account.usage, holder)) > 0;
+  }
+
   /** Takes in a reading made by the process itself. Returns whether the figure fell. */
   learn(account: Account, holder: Requester): boolean {
     const { usage } = account;
@@ -119,17 +124,21 @@ export class CacheBound {
     return true;
   }
 
-  #follow({ usage, returningBytes }: Account, holder: Requester): void {
+  /** Of unlisted memory since the last reading. What has gone meanwhile hides as much of a rise. */
+  #changeIn({ usage }: Account, others: Map<string, number>): number {
+    const last = this.#last;
+    if (!last) return usage.levels.unexplainedBytes;
+    const goneBytes = last.returningBytes + sum([...last.others], ([id, bytes]) => (others.has(id) ? 0 : bytes));
+    return usage.levels.unexplainedBytes - last.unlistedBytes + goneBytes;
+  }
+
+  #follow(account: Account, holder: Requester): void {
+    const { usage, returningBytes } = account;
     const others = othersEstimates(usage, holder);
     const unlistedBytes = usage.levels.unexplainedBytes;
-    const last = this.#last;
     if (usage.shares.some(({ lease }) => isOwn(lease, holder))) this.#readingsSinceLease = 0;
     if (this.#readingsSinceLease++ < 2) {
-      // What has gone meanwhile hides as much of a rise.
-      const goneBytes = last
-        ? last.returningBytes + sum([...last.others], ([id, bytes]) => (others.has(id) ? 0 : bytes))
-        : 0;
-      this.#rises = afterChange(this.#rises, unlistedBytes - (last?.unlistedBytes ?? 0) + goneBytes);
+      this.#rises = afterChange(this.#rises, this.#changeIn(account, others));
     } else if (!this.leftover) {
       this.#rises = [];
       this.#reusedBytes = 0;

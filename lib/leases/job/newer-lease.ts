@@ -1,23 +1,26 @@
+// A reading can include memory that this process took under a lease which the reading's entries lack.
 import type { HostState } from '../decide/state';
+import { unseenGrants } from '../decide/unseen-grants';
 import type { Ledger } from '../ledger/ledger';
 import { isInProcess, isSameProcess, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { usageIn } from './usage-record';
 
-/**
- * The ledger is read before the driver. What a lease of the same process was granted and took in between is put down
- * to an older one, which then seems to have outgrown its size.
- */
+/** Whether this process was granted anything on these memories after the ledger was read for `state`. */
+export function wasOvertaken({ entries, observer }: HostState, memoryIds: string[], ledger: Ledger): boolean {
+  try {
+    const { leases, leftovers } = unseenGrants(ledger.read({ waiters: false }), entries, memoryIds);
+    return [...leases.filter(isInProcess), ...leftovers.filter(({ state }) => state === 'cached')].some((grant) =>
+      isSameProcess(grant, observer),
+    );
+  } catch {
+    return true; // the next reading reports it
+  }
+}
+
+/** What a newer lease of the same process took is put down to an older one, which then seems to have outgrown its size. */
 export function includesNewerLease(state: HostState, lease: LeaseEntry, ledger: Ledger): boolean {
   if (!isInProcess(lease) || (usageIn(state, lease).usedBytes ?? 0) <= reservedBytes(lease.reservation)) return false;
-  const isNewer = (other: LeaseEntry) =>
-    isInProcess(other) &&
-    isSameProcess(other, lease) &&
-    other.holdings.some(({ memoryId }) => lease.holdings.some((holding) => holding.memoryId === memoryId)) &&
-    !state.entries.leases.some(({ id }) => id === other.id);
-  try {
-    return ledger.read({ waiters: false }).leases.some(isNewer);
-  } catch {
-    return false; // the next reading reports it
-  }
+  const memoryIds = lease.holdings.map(({ memoryId }) => memoryId);
+  return wasOvertaken(state, memoryIds, ledger);
 }

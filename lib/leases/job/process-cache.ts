@@ -4,6 +4,7 @@ import { CacheBound, othersEstimates } from '../decide/cache-bound';
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
 import { isInProcess, isSameProcess, type LeaseEntry, NOISE_BYTES } from '../model/entries';
+import { wasOvertaken } from './newer-lease';
 
 /** After a release: an allocator may give its memory back late, and each reading can only lower the figure. */
 const CHECKS_AFTER_MS = [5, 10, 100, 1000, 4000];
@@ -45,9 +46,11 @@ export class ProcessCache {
     }
   }
 
-  learn({ ledger, observer }: Host, { accounts }: HostState): void {
-    for (const [memoryId, account] of accounts) {
+  learn({ ledger, observer }: Host, state: HostState): void {
+    for (const [memoryId, account] of state.accounts) {
       const bound = this.#boundOn(memoryId);
+      // The newer lease's memory would pass for another's, and the figure would fall short of it for good.
+      if (bound.seesRise(account, observer) && wasOvertaken(state, [memoryId], ledger)) continue;
       if (!bound.learn(account, observer)) continue;
       ledger.setCache(memoryId, bound.leftover);
     }

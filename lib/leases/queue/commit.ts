@@ -1,31 +1,13 @@
+import { unseenGrants } from '../decide/unseen-grants';
 import type { Ledger } from '../ledger/ledger';
 import type { Entries, LeaseEntry } from '../model/entries';
-import { reservedBytes } from '../model/reservation';
-import type { Moment } from '../model/time';
-
-// A grant that was taken back can come again under the same id, on other cards.
-const identity = ({ id, reservation, holdings }: LeaseEntry) =>
-  `${id} ${reservedBytes(reservation)} ${reservation.state} ${holdings.map(({ deviceId }) => deviceId)}`;
-
-const timeOf = ({ wallMs, clockMs }: Moment) => clockMs ?? wallMs;
 
 /** Whether anything was granted on the memory of `leases` that their decision knew nothing of. */
 function hasRival(now: Entries, leases: LeaseEntry[], seen: Entries): boolean {
-  const memories = new Set(leases.flatMap(({ holdings }) => holdings.map(({ memoryId }) => memoryId)));
-  const known = new Set([...seen.leases, ...leases].map(identity));
-  const isRival = (lease: LeaseEntry) =>
-    !known.has(identity(lease)) && lease.holdings.some(({ memoryId }) => memories.has(memoryId));
-  // A short lease can come and go during one slow reading, and leave its memory in it.
-  const grants = new Set(
-    [...seen.leases, ...seen.leftovers.flatMap(({ grant }) => grant ?? [])].map(({ since }) => timeOf(since)),
-  );
-  return (
-    now.leases.some(isRival) ||
-    now.leftovers.some(
-      ({ state, memoryId, grant }) =>
-        state !== 'abandoned' && grant && memories.has(memoryId) && !grants.has(timeOf(grant.since)),
-    )
-  );
+  const memoryIds = [...new Set(leases.flatMap(({ holdings }) => holdings.map(({ memoryId }) => memoryId)))];
+  const ours = new Set(leases.map(({ id }) => id));
+  const unseen = unseenGrants(now, seen, memoryIds);
+  return unseen.leases.some(({ id }) => !ours.has(id)) || unseen.leftovers.length > 0;
 }
 
 /**
