@@ -79,3 +79,15 @@ test('a queue and a worker that never reached Redis can be closed', async (conte
   expect([status, stdout], stderr).toEqual([0, 'POOL_CLOSED\n']);
   errors.length = 0;
 });
+
+// Vitest fails the run on an unhandled rejection, which would end a user's process.
+test('a worker closes quietly at any moment of opening a new class', async (context) => {
+  const { queue, worker } = await fleet(context);
+  for (let turns = 0; turns < 40; turns++) {
+    const desk = await worker(`desk${turns}`, '8G');
+    await queue.add('job', {}, { host: `desk${turns}` });
+    for (let turn = 0; turn < turns; turn++) await new Promise(setImmediate);
+    await desk.close(true);
+  }
+  expect((await queue.workers()).filter(({ online }) => online)).toEqual([]);
+});

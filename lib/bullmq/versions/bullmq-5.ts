@@ -76,7 +76,8 @@ class Worker5 extends ManualWorker {
   readonly #base = this as unknown as Worker5Base;
 
   constructor(name: string, options: WorkerOptions, connection: RedisConnection, settings: AdapterSettings) {
-    super(name, null, { ...options, autorun: false }, lend(connection));
+    // `connection` has checked Redis's version. A second check that `close` cuts short would be an unhandled rejection.
+    super(name, null, { ...options, autorun: false, skipVersionCheck: true }, lend(connection));
     replaceKeys(this, settings);
     // Every worker opens a connection to block on, which this one never does. Its errors are emitted.
     this.#base.waitUntilReady().then(
