@@ -169,7 +169,9 @@ export class Client {
   }
 
   #learn(state) {
-    this.world.core.ProcessCache.of(this.host).learn(this.host, state);
+    // Nothing overtakes a reading here, so the look at the ledger that checks for it rolls no dice.
+    const host = { ...this.host, ledger: { ...this.host.ledger, read: () => this.world.ledger.read() } };
+    this.world.core.ProcessCache.of(host).learn(host, state);
   }
 
   #read(read) {

@@ -54,7 +54,7 @@ function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { wai
   if (waiter.parentId !== null) return true;
   // A stream of jobs that outranks it never ends.
   if (waiter.priority < 0 && hasStreams) return false;
-  const { leases, leftovers } = ledger.read();
+  const { leases } = ledger.read();
   const isOwn = ({ id }) => id === waiter.growth?.leaseId;
   const holders = new Map([...clients].flatMap((client) => (client.held ?? []).map(({ lease }) => [lease.id, client])));
   const leaves = (lease) =>
@@ -82,12 +82,7 @@ function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { wai
     const inDoubt =
       machine.sight !== 'all' && (hasDaemons || hasService || (hasOutsider && machine.sight === 'own container'));
     const reserved = sum(there, ({ reservation }) => (reservation.bytes / GiB) * (inDoubt ? 2 : 1));
-    // So does one that asks to grow, beside a daemon's note that hides what it has.
-    const hasNote = leftovers.some(
-      ({ state, memoryId }) => state === 'abandoned' && memoryId.startsWith(`GPU-${index}`),
-    );
-    const ownAgain = inDoubt && hasNote ? sum(leases.filter(isOwn), ({ reservation }) => reservation.bytes / GiB) : 0;
-    return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved - ownAgain >= (size ?? 2);
+    return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved >= (size ?? 2);
   });
   return fits.length >= waiter.gpus;
 }
