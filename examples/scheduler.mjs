@@ -6,8 +6,24 @@ const GiB = 1024 ** 3;
 
 // What each worker reports when it joins.
 const workers = [
-  { host: 'desk', freeVramBytes: 7 * GiB, totalVramBytes: 8 * GiB, freeRamBytes: 12 * GiB, idleCpus: 4 },
-  { host: 'rack', freeVramBytes: 30 * GiB, totalVramBytes: 48 * GiB, freeRamBytes: 64 * GiB, idleCpus: 16 },
+  {
+    host: 'desk',
+    freeVramBytes: 7 * GiB,
+    totalVramBytes: 8 * GiB,
+    freeRamBytes: 12 * GiB,
+    totalRamBytes: 16 * GiB,
+    idleCpus: 4,
+    totalCpus: 8,
+  },
+  {
+    host: 'rack',
+    freeVramBytes: 30 * GiB,
+    totalVramBytes: 48 * GiB,
+    freeRamBytes: 64 * GiB,
+    totalRamBytes: 128 * GiB,
+    idleCpus: 16,
+    totalCpus: 32,
+  },
 ].map((state) => {
   const slots = deriveConcurrency({ backend: 'cuda', freeBytes: state.freeVramBytes });
   const capacity = new WorkerCapacity({ workerId: state.host, maxConcurrentTasks: slots });

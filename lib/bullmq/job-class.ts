@@ -31,15 +31,17 @@ function enclosingRoot(cwd: string, workers: WorkerState[]): string {
   return roots.sort().find((root) => roots.every((other) => isUnder(root, other))) ?? '/';
 }
 
-/** Needs that many unlike jobs have in common: no less than the job's, and shutting out no known card that holds it. */
+/** Needs that many unlike jobs have in common: no less than the job's, and shutting out no known worker that holds it. */
 export function roundedNeeds(needs: ClassNeeds, workers: WorkerState[], margins?: Margins): ClassNeeds {
-  const marginBytes = readMargins(margins).vramBytes;
-  const cards = workers.map(({ totalVramBytes }) => (totalVramBytes ?? Infinity) - marginBytes);
+  const margin = readMargins(margins);
+  const capped = (exact: number, rounded: number, mostOn: (worker: WorkerState) => number) =>
+    Math.min(rounded, ...workers.map(mostOn).filter((most) => most >= exact));
+  const { vram, ram, cpus } = needs;
   return {
     ...needs,
-    vram: Math.min(roundUp(needs.vram), ...cards.filter((usable) => usable >= needs.vram)),
-    ram: needs.ram && roundUp(needs.ram),
-    cpus: Math.ceil(needs.cpus),
+    vram: capped(vram, roundUp(vram), ({ totalVramBytes }) => (totalVramBytes ?? Infinity) - margin.vramBytes),
+    ram: ram && capped(ram, roundUp(ram), ({ totalRamBytes }) => (totalRamBytes ?? Infinity) - margin.ramBytes),
+    cpus: capped(cpus, Math.ceil(cpus), ({ totalCpus }) => (totalCpus ?? Infinity) + margin.cpus),
     cwd: needs.cwd && enclosingRoot(needs.cwd, workers),
   };
 }

@@ -76,7 +76,10 @@ export type GpuProcessor<Data = unknown, Result = unknown> = (
 ) => Result | Promise<Result>;
 
 /** A worker, as of its last heartbeat. */
-export interface FleetWorker extends HostState {
+export interface FleetWorker extends Omit<HostState, 'totalRamBytes' | 'totalCpus'> {
+  /** A worker that runs an older vramkit reports neither total. */
+  totalRamBytes?: number;
+  totalCpus?: number;
   /** New with every start. */
   id: string;
   online: boolean;

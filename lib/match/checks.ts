@@ -59,8 +59,8 @@ export function lastingObstacle(job: Demand, fleet: Offer[], margins: Allowance)
   let workers = fleet.map((worker) => ({
     ...worker,
     freeVramBytes: worker.totalVramBytes ?? Infinity,
-    freeRamBytes: Infinity,
-    idleCpus: Infinity,
+    freeRamBytes: worker.totalRamBytes ?? Infinity,
+    idleCpus: worker.totalCpus ?? Infinity,
   }));
   for (const { name, passes } of CHECKS) {
     const left = workers.filter((worker) => passes(job, worker, margins));

@@ -4,8 +4,8 @@ import * as check from '../options/check';
 import { checkProbe } from '../probe/check-probe';
 import type { Probe } from '../probe/types';
 import { describeCards } from './host/cards';
-import { ramLeftBytes } from './host/cgroup';
-import { idleCpus } from './host/idle-cpus';
+import { ramAllowed } from './host/cgroup';
+import { idleCpus, totalCpus } from './host/idle-cpus';
 import type { WorkerState } from './types';
 
 export interface DescribeHostOptions {
@@ -26,6 +26,8 @@ export interface HostState extends WorkerState {
   foreignVramBytes: number;
   /** Of the largest card that can be read. 0 with no card; null when none can be read. */
   totalVramBytes: number | null;
+  totalRamBytes: number;
+  totalCpus: number;
   arch: string;
   os: string;
   gpu: boolean;
@@ -61,13 +63,16 @@ export async function describeHost(options?: DescribeHostOptions): Promise<HostS
   const ledgerWarnings: Warning[] = [];
   const { snapshot, rooms } = await measureRoom({ probe, onWarning: (warning) => ledgerWarnings.push(warning) });
   const cards = describeCards(rooms);
+  const [ram, allowed] = [hostMemory(), ramAllowed()];
   return {
     host,
     aliases,
     ...cards,
     tags: [...new Set([...cards.tags, ...tags])],
-    freeRamBytes: Math.min(hostMemory().freeBytes, ramLeftBytes()),
+    freeRamBytes: Math.min(ram.freeBytes, allowed.freeBytes),
+    totalRamBytes: Math.min(ram.totalBytes, allowed.totalBytes),
     idleCpus: cpus,
+    totalCpus: totalCpus(),
     arch: process.arch,
     os: process.platform,
     mountRoots,

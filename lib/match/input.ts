@@ -72,7 +72,9 @@ const checkWorker = openRecord(
     foreignVramBytes: amount,
     totalVramBytes: amount,
     freeRamBytes: amount,
+    totalRamBytes: amount,
     idleCpus: amount,
+    totalCpus: amount,
     arch: check.name,
     os: check.name,
     gpu: check.boolean,
@@ -83,7 +85,8 @@ const checkWorker = openRecord(
   {
     required: ['host', 'freeVramBytes', 'freeRamBytes', 'idleCpus'],
     mistaken: { alias: 'aliases', mounts: 'mountRoots', hasGpu: 'gpu', offline: 'online' },
-    innocent: ['totalRamBytes', 'cpus', 'cost', 'lost', 'lagMs'],
+    innocent: ['totalRam', 'cpus', 'cost', 'lost', 'lagMs'],
+    exact: ['totalRamBytes', 'totalCpus'],
   },
 );
 

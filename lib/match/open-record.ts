@@ -15,6 +15,8 @@ interface Spelling<R> {
   mistaken: Record<string, string>;
   /** Ordinary names that happen to be one letter away from ours. */
   innocent: readonly string[];
+  /** Fields that are read only under their exact names, because callers keep others like them, such as `totalGpus`. */
+  exact?: readonly string[];
 }
 
 const MOST_NAMES_REMEMBERED = 1000;
@@ -42,11 +44,12 @@ function isOneSlipFrom(typed: string, known: string): boolean {
 /** A check that reads the fields in `shape`, with `null` as left out, and lets the caller's own fields be. */
 export function openRecord<S extends Shape, const R extends keyof S & string = never>(
   shape: S,
-  { required = [], mistaken, innocent }: Spelling<R>,
+  { required = [], mistaken, innocent, exact = [] }: Spelling<R>,
 ): Check<Checked<S, R>> {
   const fields = Object.entries(shape).map(([key, check]) => ({ key, check, needed: required.includes(key as R) }));
+  const watched = fields.filter(({ key }) => !exact.includes(key));
   const meanings = new Map([
-    ...fields.map(({ key }) => [stemOf(key), key] as const),
+    ...watched.map(({ key }) => [stemOf(key), key] as const),
     ...Object.entries(mistaken).map(([name, meant]) => [stemOf(name), meant] as const),
   ]);
   const innocentStems = innocent.map(stemOf);
@@ -55,7 +58,7 @@ export function openRecord<S extends Shape, const R extends keyof S & string = n
 
   function meaningOf(typed: string): string | undefined {
     if (innocentStems.includes(typed)) return undefined;
-    return meanings.get(typed) ?? fields.find(({ key }) => isOneSlipFrom(typed, stemOf(key)))?.key;
+    return meanings.get(typed) ?? watched.find(({ key }) => isOneSlipFrom(typed, stemOf(key)))?.key;
   }
 
   function refuseSlip(key: string, field: string): void {

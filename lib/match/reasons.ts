@@ -33,6 +33,8 @@ function missingTags(wanted: string[], workers: Offer[]): string {
 /** The rest of a sentence that begins "No eligible worker". */
 function unmet(job: Demand, { check, workers }: Obstacle, margins: Allowance): string {
   const hosts = list(workers.map(({ host }) => host));
+  const most = (total: 'totalVramBytes' | 'totalRamBytes' | 'totalCpus') =>
+    workers.reduce((largest, worker) => Math.max(largest, worker[total] ?? 0), 0);
   switch (check) {
     case 'arch':
     case 'os':
@@ -48,9 +50,17 @@ function unmet(job: Demand, { check, workers }: Obstacle, margins: Allowance): s
       const roots = list(workers.map(({ host, mountRoots }) => `${mountRoots.join(' and ')} on ${host}`));
       return `can reach the folder "${job.cwd}". Use one under their mountRoots: ${roots}`;
     }
+    case 'ram': {
+      const need = `${formatBytes(job.ramBytes ?? 0)} of RAM and a margin of ${formatBytes(margins.ramBytes)}`;
+      return `can ever hold ${need}. The most that one has is ${formatBytes(most('totalRamBytes'))}`;
+    }
+    case 'cpus': {
+      const limit = `The most that one has is ${most('totalCpus')}, and the margin allows ${margins.cpus} more`;
+      return `can ever give ${plural(job.cpus, 'CPU')}. ${limit}`;
+    }
     default: {
-      // An idle worker is never short of RAM or CPUs, so this is VRAM.
-      const largest = workers.reduce((most, { totalVramBytes = 0 }) => Math.max(most, totalVramBytes), 0);
+      // An unknown host has a message of its own, so this is VRAM.
+      const largest = most('totalVramBytes');
       const need = `${formatBytes(job.vramBytes)} of VRAM and a margin of ${formatBytes(margins.vramBytes)}`;
       return `can ever hold ${need}. ${largest ? `The largest card has ${formatBytes(largest)}` : 'None has a card'}`;
     }

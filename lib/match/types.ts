@@ -45,7 +45,11 @@ export interface WorkerState {
   /** Of the largest card. Without it, `preflight` cannot tell that a job is too large. */
   totalVramBytes?: number | null;
   freeRamBytes: number;
+  /** The most RAM that its jobs may use. Without it, `preflight` cannot tell that a job asks for too much. */
+  totalRamBytes?: number | null;
   idleCpus: number;
+  /** The most CPUs that its jobs may use. Without it, `preflight` cannot tell that a job asks for too many. */
+  totalCpus?: number | null;
   arch?: string | null;
   os?: string | null;
   /** Default: whether `totalVramBytes` is above 0. */

@@ -148,9 +148,10 @@ test("a worker shares its pool's ledger, waits in its queue, and withdraws when 
 });
 
 test('jobs that ask for CPUs are counted before they show in any measurement', async (context) => {
-  const { queue, worker } = await fleet(context);
+  const margins = { cpus: 10_000 };
+  const { queue, worker } = await fleet(context, { margins });
   const jobs = heldJobs();
-  await worker('desk', '8G', jobs.processor, { concurrency: 8, margins: { cpus: 10_000 } });
+  await worker('desk', '8G', jobs.processor, { concurrency: 8, margins });
   for (const name of ['a', 'b']) await queue.add(name, {}, { cpus: 8000 });
   await settle(queue, jobs);
   expect(jobs.started).toEqual(['a']);

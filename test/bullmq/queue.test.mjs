@@ -20,6 +20,8 @@ test('a job that no known worker could run is refused, though the worker is offl
   ]);
   for (const [options, words] of [
     [{ vram: '7.5G' }, 'The largest card has 8 GiB'],
+    [{ ram: '64000G' }, 'of RAM and a margin of 1 GiB'],
+    [{ vram: '1G', cpus: 5000 }, 'can ever give 5000 CPUs'],
     [{ host: 'dsek' }, 'Did you mean "desk"?'],
     [{ requires: { tags: ['fp8'] } }, 'has the tag "fp8"'],
     [{ requires: { gpu: false } }, 'is without a GPU'],
@@ -147,6 +149,17 @@ test('a thousand sizes and folders make few classes, and rounding shuts out no c
   const jobs = [await queue.add('job', {}, { vram: '22.3G' }), await queue.add('job', {}, { vram: '9.1G' })];
   await worker('desk', '23.5G', (_job, lease) => lease.vramBytes / GiB);
   expect((await Promise.all(jobs.map(finished))).map(({ returnvalue }) => returnvalue)).toEqual([22.5, 10]);
+});
+
+test('rounding shuts out no host that has the RAM and the CPUs for a job', async (context) => {
+  const margins = { cpus: 0.5 };
+  const { queue, client, worker } = await fleet(context, { margins });
+  await (await worker('desk', '8G')).close();
+  const [{ totalRamBytes, totalCpus }] = await queue.workers();
+  await Promise.all(Array.from({ length: 32 }, (_, n) => queue.add('filler', {}, { vram: GiB + n })));
+  const { queueName } = await queue.add('job', {}, { ram: totalRamBytes - GiB - 1, cpus: totalCpus + 0.45 });
+  const { needs } = JSON.parse(await client.hget(`bull:${NAME}:vramkit:classes`, queueName.split('.')[1]));
+  expect(needs).toMatchObject({ ram: totalRamBytes - GiB, cpus: totalCpus + 0.5 });
 });
 
 test('past 256 classes a job is refused, until an empty class has lapsed', async (context) => {

@@ -6,6 +6,7 @@ const reason = (code, words) => (code ? { code, message: expect.stringContaining
 
 describe('preflight', () => {
   const busy = { freeVramBytes: 0, freeRamBytes: 0, idleCpus: 0 };
+  const sized = worker({ ...busy, totalRamBytes: 64 * GiB, totalCpus: 16 });
   const fleet = [
     worker({ ...busy, aliases: ['big'], tags: ['cuda-24gb', 'ffmpeg'], mountRoots: ['/data'], online: false }),
     cpuWorker({ ...busy, host: 'pi', arch: 'aarch64', tags: ['camera'], mountRoots: ['/home'] }),
@@ -42,6 +43,23 @@ describe('preflight', () => {
       [worker({ gpu: undefined, totalVramBytes: undefined })],
       'gpu',
       'Workers tried: desktop. A worker that has one must set gpu or totalVramBytes.',
+    ],
+    ['all the RAM and CPUs that the margins allow', { ram: '63G', cpus: 18 }, [sized], null],
+    [
+      'more RAM',
+      { ram: '63.5G' },
+      [sized],
+      'ram',
+      '63.5 GiB of RAM and a margin of 1 GiB. The most that one has is 64 GiB.',
+    ],
+    ['more CPUs', { cpus: 19 }, [sized], 'cpus', '19 CPUs. The most that one has is 16, and the margin allows 2 more.'],
+    ['RAM and CPUs of unknown size', { ram: '500G', cpus: 500 }, [sized, worker()], null],
+    [
+      'RAM that only a host with no card has',
+      { vram: '8G', ram: '100G' },
+      [sized, cpuWorker({ totalRamBytes: 512 * GiB })],
+      'ram',
+      '64 GiB',
     ],
     ['a worker with no card', { vram: '80G' }, [worker(), cpuWorker({ totalVramBytes: null })], 'vram', '24 GiB'],
   ])('%s', (_, job, workers, code, words) => {

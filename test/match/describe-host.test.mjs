@@ -109,7 +109,9 @@ test('the rest is this machine, in plain JSON', async () => {
   expect(host).toStrictEqual(JSON.parse(JSON.stringify(host)));
   expect(host).toMatchObject({ host: hostname(), arch: process.arch, os: process.platform, simulated: true });
   expect(host.freeRamBytes).toSatisfy((bytes) => bytes > 0 && bytes < totalmem());
-  expect(host.idleCpus).toSatisfy((cpus) => cpus >= 0 && cpus <= availableParallelism());
+  expect(host.idleCpus).toSatisfy((cpus) => cpus >= 0 && cpus <= host.totalCpus);
+  expect(host.totalCpus).toBeLessThanOrEqual(availableParallelism());
+  expect(host.totalRamBytes).toSatisfy((bytes) => bytes > host.freeRamBytes && bytes <= totalmem());
 });
 
 test("the caller's names are kept, and its tags follow the cards'", async () => {

@@ -73,6 +73,8 @@ test.each([
   [{ freeVramBytes: null }, '.freeVramBytes:'],
   [{ freeRamBytes: undefined }, '.freeRamBytes:'],
   [{ idleCpus: -1 }, '.idleCpus:'],
+  [{ totalRamBytes: '64G' }, '.totalRamBytes:'],
+  [{ totalCpus: -1 }, '.totalCpus:'],
   [{ totalVramBytes: Infinity }, '.totalVramBytes:'],
   [{ foreignVramBytes: -1 }, '.foreignVramBytes:'],
   [{ aliases: 'big' }, '.aliases:'],
@@ -109,7 +111,7 @@ test("the caller's own fields pass", () => {
       'status state attempts retries owner team user project rank submittedBy createdAt timeoutMs requestId run',
   );
   const one = worker(
-    own('id name pid url port status ok ts lastSeenAt totalRamBytes cpuCount gpuName jobs tasks load'),
+    own('id name pid url port status ok ts lastSeenAt totalRamGb totalCpu totalGpus cpuCount gpuName jobs tasks load'),
   );
   expect(pickNextJob([job], one)).toBe(job);
   expect(pickWorker(job, [one])).toBe(one);

@@ -30,14 +30,21 @@ const worker = fc
     freeVramBytes: size,
     totalVramBytes: fc.option(size),
     freeRamBytes: size,
+    totalRamBytes: fc.option(size),
     idleCpus: fc.nat(8),
+    totalCpus: fc.option(fc.nat(8)),
     arch,
     os,
     gpu: fc.option(fc.boolean()),
     tags,
     mountRoots: fc.subarray(['/data', '/srv']),
   })
-  .map((state) => ({ ...state, freeVramBytes: Math.min(state.freeVramBytes, mostVram(state)) }));
+  .map((state) => ({
+    ...state,
+    freeVramBytes: Math.min(state.freeVramBytes, mostVram(state)),
+    freeRamBytes: Math.min(state.freeRamBytes, mostRam(state)),
+    idleCpus: Math.min(state.idleCpus, mostCpus(state)),
+  }));
 
 const margins = seldom(fc.record({ vram: fc.constantFrom(0, '4G'), ram: size, cpus: fc.nat(4) }));
 
@@ -45,7 +52,14 @@ function mostVram({ gpu, totalVramBytes }) {
   return totalVramBytes ?? (gpu === false ? 0 : 2 ** 50);
 }
 
-const idle = (state) => ({ ...state, freeVramBytes: mostVram(state), freeRamBytes: 2 ** 50, idleCpus: 1000 });
+const mostRam = ({ totalRamBytes }) => totalRamBytes ?? 2 ** 50;
+const mostCpus = ({ totalCpus }) => totalCpus ?? 1000;
+const idle = (state) => ({
+  ...state,
+  freeVramBytes: mostVram(state),
+  freeRamBytes: mostRam(state),
+  idleCpus: mostCpus(state),
+});
 
 test('explainSkip and fits agree', () => {
   const seen = new Set();
@@ -71,7 +85,7 @@ test('preflight refuses a job exactly when it fits no worker, however idle', () 
     },
   );
   fc.assert(property, RUNS);
-  expect(seen).toEqual(new Set([undefined, 'host', 'arch', 'os', 'gpu', 'tags', 'cwd', 'vram']));
+  expect(seen).toEqual(new Set([undefined, 'host', 'arch', 'os', 'gpu', 'tags', 'cwd', 'vram', 'ram', 'cpus']));
 });
 
 test('the picks are what filtering and sorting would give', () => {

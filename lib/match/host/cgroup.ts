@@ -20,8 +20,7 @@ function read(folder: string, file: string): string {
 }
 
 const numberIn = (folder: string, file: string) => Number.parseFloat(read(folder, file));
-const statIn = (folder: string, file: string, key: string) =>
-  Number(new RegExp(`^${key} (\\d+)`, 'm').exec(read(folder, file))?.[1] ?? 0);
+const statIn = (stat: string, key: string) => Number(new RegExp(`^${key} (\\d+)`, 'm').exec(stat)?.[1] ?? 0);
 
 /**
  * The paths of our group and of each above it, under a version 1 controller or, for '', under version 2. A container
@@ -39,21 +38,44 @@ function groups(root: string, controller: string): string[] {
 
 const folderOf = (root: string, controller: string, group: string) => join(root, 'sys/fs/cgroup', controller, group);
 
+// A group that passes `memory.high` is throttled, so that is a limit too. The kernel gives up page cache from both of
+// its lists, but a page that has changed must reach the disk first.
 const MEMORY_FILES = [
-  { controller: '', limit: 'memory.max', used: 'memory.current', cache: 'inactive_file' },
-  { controller: 'memory', limit: 'memory.limit_in_bytes', used: 'memory.usage_in_bytes', cache: 'total_inactive_file' },
+  {
+    controller: '',
+    limits: ['memory.max', 'memory.high'],
+    used: 'memory.current',
+    cache: ['inactive_file', 'active_file'],
+    unwritten: ['file_dirty', 'file_writeback'],
+  },
+  {
+    controller: 'memory',
+    limits: ['memory.limit_in_bytes'],
+    used: 'memory.usage_in_bytes',
+    cache: ['total_inactive_file', 'total_active_file'],
+    unwritten: ['total_dirty', 'total_writeback'],
+  },
 ];
 
-/** The RAM left under the tightest limit, with cold page cache counted as free; `Infinity` when there is no limit. */
-export function ramLeftBytes(root = '/'): number {
-  const left = MEMORY_FILES.flatMap(({ controller, limit, used, cache }) =>
+const least = (figures: number[]) => Math.min(...figures.filter(Number.isFinite));
+
+/** The lowest limit on RAM, and the least that any limit leaves, with clean page cache as free. `Infinity` if none is set. */
+export function ramAllowed(root = '/'): { totalBytes: number; freeBytes: number } {
+  const each = MEMORY_FILES.flatMap(({ controller, limits, used, cache, unwritten }) =>
     groups(root, controller).map((group) => {
       const folder = folderOf(root, controller, group);
-      const usedBytes = (numberIn(folder, used) || 0) - statIn(folder, 'memory.stat', cache);
-      return numberIn(folder, limit) - Math.max(0, usedBytes);
+      const stat = read(folder, 'memory.stat');
+      const bytesOf = (keys: string[]) => keys.reduce((sum, key) => sum + statIn(stat, key), 0);
+      const cleanBytes = Math.max(0, bytesOf(cache) - bytesOf(unwritten));
+      const usedBytes = Math.max(0, (numberIn(folder, used) || 0) - cleanBytes);
+      const totalBytes = least(limits.map((file) => numberIn(folder, file)));
+      return { totalBytes, freeBytes: Math.max(0, totalBytes - usedBytes) };
     }),
   );
-  return Math.max(0, Math.min(...left.filter(Number.isFinite)));
+  return {
+    totalBytes: least(each.map(({ totalBytes }) => totalBytes)),
+    freeBytes: least(each.map(({ freeBytes }) => freeBytes)),
+  };
 }
 
 /** Every quota that applies to this process. */
@@ -61,7 +83,11 @@ export function cpuQuotas(root = '/'): CpuQuota[] {
   const version2 = groups(root, '').map((group) => {
     const folder = folderOf(root, '', group);
     const [quota, period] = read(folder, 'cpu.max').split(' ');
-    return { folder, cpus: Number(quota) / Number(period), usedMs: statIn(folder, 'cpu.stat', 'usage_usec') / 1e3 };
+    return {
+      folder,
+      cpus: Number(quota) / Number(period),
+      usedMs: statIn(read(folder, 'cpu.stat'), 'usage_usec') / 1e3,
+    };
   });
   const version1 = groups(root, 'cpu').map((group) => {
     const folder = folderOf(root, 'cpu', group);

@@ -18,6 +18,8 @@ export interface CpuReading {
 const WINDOW_MS = 100;
 const REUSE_MS = 1000;
 
+const inTenths = (count: number) => Math.round(count * 10) / 10;
+
 /** The least of what the host has idle, the cores that we may use, and what is left of each quota. */
 export function idleCpusBetween(before: CpuReading, after: CpuReading): number {
   const busyMs = after.busyMs - before.busyMs;
@@ -28,7 +30,7 @@ export function idleCpusBetween(before: CpuReading, after: CpuReading): number {
     const earlierMs = before.quotas.find((quota) => quota.folder === folder)?.usedMs ?? usedMs;
     return cpus - Math.max(0, usedMs - earlierMs) / (after.atMs - before.atMs);
   });
-  return Math.max(0, Math.round(Math.min(hostIdle, after.allowedCores, ...quotasLeft) * 10) / 10);
+  return Math.max(0, inTenths(Math.min(hostIdle, after.allowedCores, ...quotasLeft)));
 }
 
 function readCpus(): CpuReading {
@@ -41,6 +43,11 @@ function readCpus(): CpuReading {
     idleMs: times.reduce((sum, { idle }) => sum + idle, 0),
     quotas: cpuQuotas(),
   };
+}
+
+/** The CPUs that this process could use if the host were idle: the cores that it may run on, or a lower quota. */
+export function totalCpus(): number {
+  return inTenths(Math.min(availableParallelism(), ...cpuQuotas().map((quota) => quota.cpus)));
 }
 
 let latest: { atMs: number; idle: Promise<number> } | undefined;

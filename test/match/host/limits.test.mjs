@@ -1,7 +1,7 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
-import { cpuQuotas, ramLeftBytes } from '../../../lib/match/host/cgroup';
+import { cpuQuotas, ramAllowed } from '../../../lib/match/host/cgroup';
 import { idleCpusBetween } from '../../../lib/match/host/idle-cpus';
 import { scratch } from '../../support/scratch.mjs';
 
@@ -24,11 +24,24 @@ test.each([
   ['a limit', '0::/', { 'memory.max': 1000, 'memory.current': 300 }, 700],
   ['a group past its limit', '0::/', { 'memory.max': 1000, 'memory.current': 1100 }, 0],
   [
-    'cold page cache',
+    'page cache on both lists',
     '0::/',
-    { 'memory.max': 1000, 'memory.current': 900, 'memory.stat': 'active_file 100\ninactive_file 500' },
-    600,
+    { 'memory.max': 1000, 'memory.current': 900, 'memory.stat': 'inactive_file 500\nactive_file 100' },
+    700,
   ],
+  [
+    'page cache that is not on the disk yet, and shared memory',
+    '0::/',
+    {
+      'memory.max': 1000,
+      'memory.current': 900,
+      'memory.stat': 'file 800\nshmem 200\nfile_dirty 40\nfile_writeback 10\ninactive_file 100\nactive_file 500',
+    },
+    650,
+  ],
+  ['memory.high alone', '0::/', { 'memory.max': 'max', 'memory.high': 800, 'memory.current': 300 }, 500],
+  ['memory.high below the limit', '0::/', { 'memory.max': 1000, 'memory.high': 800, 'memory.current': 300 }, 500],
+  ['memory.high above the limit', '0::/', { 'memory.max': 1000, 'memory.high': 2000, 'memory.current': 300 }, 700],
   [
     'a tighter limit on the pod',
     '0::/pod/app',
@@ -41,12 +54,18 @@ test.each([
     {
       'memory/memory.limit_in_bytes': 1000,
       'memory/memory.usage_in_bytes': 900,
-      'memory/memory.stat': 'inactive_file 1\ntotal_inactive_file 200',
+      'memory/memory.stat': 'inactive_file 1\ntotal_inactive_file 200\ntotal_active_file 400\ntotal_dirty 50',
     },
-    300,
+    650,
   ],
 ])('the RAM left with %s', (_, membership, files, bytes) => {
-  expect(ramLeftBytes(system(membership, files))).toBe(bytes);
+  expect(ramAllowed(system(membership, files)).freeBytes).toBe(bytes);
+});
+
+test('the total RAM is the lowest limit, though another group has less left', () => {
+  const files = { 'pod/app/memory.high': 800, 'pod/memory.max': 1000, 'pod/memory.current': 750 };
+  expect(ramAllowed(system('0::/pod/app', files))).toEqual({ totalBytes: 800, freeBytes: 250 });
+  expect(ramAllowed(system('0::/', { 'memory.max': 'max' })).totalBytes).toBe(Infinity);
 });
 
 test.each([
