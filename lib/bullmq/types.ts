@@ -68,7 +68,7 @@ export interface GpuWorkerOptions extends Omit<WorkerOptions, Unsupported>, Omit
 /** A job that needs no VRAM gets a lease on no device, whose `env` hides every GPU. */
 export type JobLease = Omit<Lease, 'device'> & { readonly device: Device | null };
 
-/** `signal` is aborted when the job times out, or the worker is closed by force. */
+/** `signal` is aborted when the job times out or loses its lock, or the worker is closed by force. */
 export type GpuProcessor<Data = unknown, Result = unknown> = (
   job: GpuJob<Data, Result>,
   lease: JobLease,

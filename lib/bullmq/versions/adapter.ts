@@ -9,14 +9,14 @@ import {
   type WorkerOptions,
 } from 'bullmq';
 
-/** BullMQ's worker without its loop: the caller says when to fetch. */
+/** BullMQ's worker without its loop: the caller says when to fetch, and renews the locks. */
 export abstract class ManualWorker extends Worker {
   readonly #work = new Map<Job, () => Promise<unknown>>();
 
   /** Has BullMQ run `work` as the job's processor, and record the outcome. It may fail the job without calling it. */
   async process(job: Job, work: () => Promise<unknown>): Promise<void> {
     this.#work.set(job, work);
-    await this.processLocked(job).finally(() => this.#work.delete(job));
+    await this.processOne(job).finally(() => this.#work.delete(job));
   }
 
   /** Moves a delayed job to the waiting ones. */
@@ -25,8 +25,8 @@ export abstract class ManualWorker extends Worker {
   /** For how long a rate limit holds jobs back, in milliseconds; 0 or less if none does. */
   abstract rateLimitTtl(): Promise<number>;
 
-  /** Calls `processJob`, and keeps the job's lock until that settles. */
-  protected abstract processLocked(job: Job): Promise<unknown>;
+  /** Calls `processJob`, and has it fetch no further job. */
+  protected abstract processOne(job: Job): Promise<unknown>;
 
   protected override callProcessJob(job: Job): Promise<unknown> {
     return (this.#work.get(job) as () => Promise<unknown>)();

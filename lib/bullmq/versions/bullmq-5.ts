@@ -94,15 +94,8 @@ class Worker5 extends ManualWorker {
     return this.#base.scripts.getRateLimitTtl(this.opts.limiter?.max);
   }
 
-  /** Older versions renew locks only within their own loop. */
-  protected async processLocked(job: Job): Promise<unknown> {
-    const { lockDuration = 0, lockRenewTime, skipLockRenewal } = this.opts;
-    const renew = () => {
-      if (this.closing) return;
-      job.extendLock(job.token as string, lockDuration).catch((error) => this.emit('error', error));
-    };
-    const timer = skipLockRenewal ? undefined : setInterval(renew, lockRenewTime).unref();
-    return this.#base.processJob(job, job.token, () => false, new Set()).finally(() => clearInterval(timer));
+  protected processOne(job: Job): Promise<unknown> {
+    return this.#base.processJob(job, job.token, () => false, new Set());
   }
 }
 

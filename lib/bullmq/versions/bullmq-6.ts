@@ -14,7 +14,6 @@ import { type Adapter, type AdapterSettings, ManualWorker } from './adapter';
 class Worker6 extends ManualWorker {
   constructor(name: string, options: WorkerOptions, backendFactory: BackendFactory<RedisQueueBackend>) {
     super(name, null, { ...options, autorun: false }, backendFactory);
-    if (!options.skipLockRenewal) this.lockManager.start();
   }
 
   /** A back end that shares its connection never counts as closed. Early versions then retry a job's outcome for ever. */
@@ -31,7 +30,7 @@ class Worker6 extends ManualWorker {
     return this.backend.getRateLimitTtl(this.opts.limiter?.max);
   }
 
-  protected processLocked(job: Job): Promise<unknown> {
+  protected processOne(job: Job): Promise<unknown> {
     return this.processJob(job, job.token as string, () => false);
   }
 }

@@ -1,6 +1,6 @@
 // The jobs that a worker runs, each holding a slot and a lease.
 import { stat } from 'node:fs/promises';
-import { UnrecoverableError } from 'bullmq';
+import { UnrecoverableError, WaitingError } from 'bullmq';
 import { codeOf, messageOf, VramkitError } from '../../errors';
 import { limitLease } from '../../leases/index';
 import type { Demand } from '../../match/input';
@@ -45,6 +45,13 @@ function checkFormat({ opts }: GpuJob): void {
   }
 }
 
+function lostLockError({ id }: GpuJob, hostName: string): DOMException {
+  const message =
+    `Job ${id} lost its lock on ${hostName}, so this run will not be recorded. That happens when a worker blocks the ` +
+    'event loop, or cannot reach Redis, for longer than its lockDuration.';
+  return new DOMException(printable(message), 'AbortError');
+}
+
 export class Slots {
   readonly #settings: SlotsSettings;
   readonly #holds = new Set<Hold>();
@@ -68,7 +75,7 @@ export class Slots {
     this.#holds.add(hold);
     this.#settings.onChange();
     try {
-      await classWorker.bullmq.process(job, () => this.#attempt(job, hold));
+      await classWorker.bullmq.process(job, () => this.#attemptWhileLocked(classWorker, job, hold));
     } finally {
       if (!hold.parked) this.#vacate(hold);
     }
@@ -76,6 +83,24 @@ export class Slots {
 
   abortAll(reason: unknown): void {
     for (const { abort } of this.#holds) abort.abort(reason);
+  }
+
+  /** A run that loses its lock is aborted. It keeps its slot and its lease until it ends, as it may still use the GPU. */
+  #attemptWhileLocked(classWorker: ClassWorker, job: GpuJob, hold: Hold): Promise<unknown> {
+    let lost = false;
+    const stopKeeping = classWorker.keepLock(job, () => {
+      lost = true;
+      const error = lostLockError(job, this.#settings.hostName);
+      hold.abort.abort(error);
+      classWorker.bullmq.emit('error', error);
+    });
+    // After a forced close the job must stall, even if its processor goes on.
+    hold.abort.signal.addEventListener('abort', stopKeeping);
+    return this.#attempt(job, hold).finally(() => {
+      stopKeeping();
+      // BullMQ records no outcome for this error. What an aborted run returns or throws is not the job's outcome.
+      if (lost) throw new WaitingError();
+    });
   }
 
   #attempt(job: GpuJob, hold: Hold): Promise<unknown> {
