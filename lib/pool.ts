@@ -24,7 +24,10 @@ export class GpuPool {
     this.devices = pool.devices;
   }
 
-  /** Measures the GPUs and opens the ledger. `NO_DEVICES` if there is nothing to lease. */
+  /**
+   * Measures the GPUs and opens the ledger. Rejects with `NO_DEVICES` if there is nothing to lease, and with
+   * `LEDGER_UNAVAILABLE` if the ledger cannot be written.
+   */
   static async create(options?: PoolOptions): Promise<GpuPool> {
     const { openPool } = await import('./leases/index');
     return new GpuPool(await openPool(options));

@@ -18,7 +18,7 @@ import { type JobControl, spawnUnder } from './job/spawn';
 import { evictionOf, type Terms } from './job/terms';
 import { warnOfUnreadOutput } from './job/unread-output';
 import { confineVulkan, usesGgmlVulkan } from './job/vulkan';
-import { openLedger } from './ledger/open';
+import { hostLedger, processLedger } from './ledger/open';
 import { cudaCards, type LeasableDevice } from './model/devices';
 import { newId } from './model/id';
 import { namedDevices, noDevices, poolDevices } from './model/selection';
@@ -72,14 +72,8 @@ export class OpenPool {
     for (const notice of outOfServiceNotices(this.#leasable)) warn(notice);
 
     const poolId = this.#id;
-    const { simulated } = firstSnapshot;
-    const ledger = openLedger({
-      scope: scope === 'auto' && settings.probe ? 'process' : scope,
-      simulated,
-      probe,
-      poolId,
-      warn,
-    });
+    const isPrivate = scope === 'process' || (scope === 'auto' && settings.probe !== undefined);
+    const ledger = isPrivate ? processLedger(probe) : hostLedger(firstSnapshot.simulated, { poolId, warn });
     const host = { ledger, probe, observer: thisProcess(settings.settleMs) };
     const scheduler = new Scheduler({
       ...host,

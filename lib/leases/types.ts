@@ -33,7 +33,10 @@ export interface PoolOptions {
   indices?: boolean;
   /** `pack` takes the card that fits most tightly, and `spread` the freest. Default: `pack`. */
   placement?: Placement;
-  /** Whose leases count. Default: `auto`, the host's where its ledger works; this process's when given a `probe`. */
+  /**
+   * Whose leases count. `host` uses the host's ledger, and fails with `LEDGER_UNAVAILABLE` if it cannot. `process` keeps
+   * leases to this process. Default: `auto`, which is `process` for a pool that is given a `probe`, and else `host`.
+   */
   scope?: 'auto' | 'host' | 'process';
   probe?: Probe;
   /** Hears each warning once. Default: `process.emitWarning`. */

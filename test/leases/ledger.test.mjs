@@ -217,7 +217,7 @@ describe('the folder', () => {
     expect(second.output.stderr).toBe('');
   });
 
-  test('on a full disk, host scope fails, auto warns, and a release still works', async (context) => {
+  test('on a full disk, requests fail under the default scope too, and a release still works', async (context) => {
     await host();
     const folder = scratch();
     const source = `(async () => {
@@ -227,7 +227,7 @@ describe('the folder', () => {
       const lease = await pool.acquire({ vram: '1G' });
       try { require('node:fs').writeFileSync(process.env.VRAMKIT_STATE_DIR + '/filler', Buffer.alloc(2 ** 20)); } catch {}
       await pool.acquire({ vram: '1G' }).catch(({ code, cause }) => console.log(code, cause.code));
-      for (const round of [1, 2]) await auto.use({ vram: '1G' }, () => console.log('auto', round));
+      await auto.acquire({ vram: '1G' }).catch(({ code, cause }) => console.log(code, cause.code));
       await lease.release();
       const { leases, waiting } = await pool.status();
       console.log(leases.length + waiting.length);
@@ -238,18 +238,22 @@ describe('the folder', () => {
     });
     expect(await child.ended).toMatchObject({
       stderr: '',
-      stdout: 'LEDGER_UNAVAILABLE ENOSPC\nwarning LEDGER_UNAVAILABLE\nauto 1\nauto 2\n0\n',
+      stdout: 'LEDGER_UNAVAILABLE ENOSPC\nLEDGER_UNAVAILABLE ENOSPC\n0\n',
     });
   });
 
-  test('where it cannot be made, auto keeps to its process and run offers a way on', async () => {
+  test('where it cannot be made, only a pool that is told to keep its leases to itself opens', async () => {
     await host();
     vi.stubEnv('VRAMKIT_STATE_DIR', join(ROOT, 'package.json/state'));
-    await expect(poolOf({ scope: 'host' })).rejects.toMatchObject({ code: 'LEDGER_UNAVAILABLE' });
-    const pool = await poolOf({});
-    await pool.acquire();
-    expect(await admits(pool, {})).toBe(false);
-    expect(pool.warnings).toMatchObject([{ code: 'LEDGER_UNAVAILABLE' }]);
+    const refusal = { code: 'LEDGER_UNAVAILABLE', message: expect.stringContaining("scope: 'process'") };
+    for (const options of [{}, { scope: 'auto' }, { scope: 'host' }, { scope: 'host', probe: fakeProbe(24) }])
+      await expect(poolOf(options)).rejects.toMatchObject(refusal);
+    for (const options of [{ scope: 'process' }, { probe: fakeProbe(24) }]) {
+      const pool = await poolOf(options);
+      await pool.acquire();
+      expect([await admits(pool, {}), pool.warnings]).toEqual([false, []]);
+    }
+    expect((await vramkit(['run', '--scope', 'auto', 'true']).ended).status).toBe(125);
     expect(await vramkit(['run', 'true']).ended).toMatchObject({
       status: 125,
       stderr: expect.stringContaining('--scope process'),

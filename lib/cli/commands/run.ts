@@ -125,7 +125,7 @@ export function define(command: Command): void {
     .option('--indices', 'put indices in CUDA_VISIBLE_DEVICES, not UUIDs')
     .option(
       '--scope <scope>',
-      'host, auto, or process, which only waits for free memory',
+      'host, or process, which only waits for free memory',
       (scope) => checkScope(scope, '--scope'),
       'host',
     )

@@ -26,6 +26,10 @@ export function ledgerUnavailable(path: string, cause: unknown, verb: 'used' | '
   return error;
 }
 
+export function unreadableWarning(path: string, cause: unknown): Warning {
+  return { code: 'LEDGER_UNAVAILABLE', message: `${describe(path, cause, 'used')}. No leases are shown.` };
+}
+
 export function unwritableWarning(path: string, cause: unknown): Warning {
   const message = `${describe(path, cause, 'used')}. While that lasts, other processes may not see this one's leases.`;
   return { code: 'LEDGER_UNAVAILABLE', message };

@@ -37,8 +37,6 @@ const asHolder = (poolId: string) => `${poolId}holder`;
 
 export interface FolderSettings {
   poolId: string;
-  /** Whether an entry that cannot be written is an error. If not, it is a warning. */
-  strict: boolean;
   warn(warning: Warning): void;
 }
 
@@ -95,7 +93,7 @@ export class FolderLedger implements Ledger {
     try {
       this.#queue.put(waiter.id, waiter);
     } catch (cause) {
-      if (this.#settings.strict && !isPassing(cause)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      if (!isPassing(cause)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
       this.#warnOf(cause);
     }
     this.#keepUp();
@@ -121,8 +119,7 @@ export class FolderLedger implements Ledger {
     } catch (cause) {
       // Any other change that is not seen only makes others hold back more than they need to.
       const reservesMore = !before || reservedBytes(reservation) > reservedBytes(before.reservation);
-      if (reservesMore && (this.#settings.strict || isPassing(cause)))
-        throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      if (reservesMore) throw ledgerUnavailable(this.#folder.path, cause, 'used');
       this.#warnOf(cause);
     }
   }

@@ -4,7 +4,7 @@ import { defaultProbe } from '../../probe/index';
 import type { Probe } from '../../probe/types';
 import type { HostState } from '../decide/state';
 import { readHost, thisProcess } from '../host-state';
-import { openLedger } from '../ledger/open';
+import { ledgerToRead, processLedger } from '../ledger/open';
 import { visibleDevices } from '../model/selection';
 import type { PoolStatus } from '../types';
 import { withCounts } from './counted';
@@ -25,14 +25,7 @@ async function look({
 }: OnlookerOptions): Promise<HostState> {
   const probe = given ?? defaultProbe();
   const simulated = Boolean(process.env.VRAMKIT_SIMULATE);
-  const ledger = openLedger({
-    scope: given ? 'process' : 'auto',
-    simulated,
-    probe,
-    poolId: 'onlooker',
-    warn,
-    readOnly: true,
-  });
+  const ledger = given ? processLedger(given) : ledgerToRead(simulated, warn);
   return readHost({ ledger, probe, observer: thisProcess() }, { telemetry });
 }
 
