@@ -17,13 +17,23 @@ export interface Observer extends Requester {
   processTable(): ProcessTable;
   /** How old a lease must be before memory that no process explains counts as its own. */
   settleMs: number;
+  /** Whether the cards are run by Windows' driver, as they are under WSL2 too. */
+  hasWindowsDriver: boolean;
 }
 
-/** On a Windows desktop, which WSL2 shares, what grew on the card may be a browser. */
-const defaultSettleMs = () => (process.platform === 'win32' || /microsoft/i.test(release()) ? 60_000 : 0);
+/** On a Windows desktop, what grew on the card may be a browser. */
+const WINDOWS_SETTLE_MS = 60_000;
 
-export function thisProcess(settleMs = defaultSettleMs()): Observer {
-  return { pid: process.pid, pidNamespace: pidNamespace(), clock: readClock, processTable, settleMs };
+export function thisProcess(settleMs?: number): Observer {
+  const hasWindowsDriver = process.platform === 'win32' || /microsoft/i.test(release());
+  return {
+    pid: process.pid,
+    pidNamespace: pidNamespace(),
+    clock: readClock,
+    processTable,
+    settleMs: settleMs ?? (hasWindowsDriver ? WINDOWS_SETTLE_MS : 0),
+    hasWindowsDriver,
+  };
 }
 
 /**

@@ -5,6 +5,7 @@ import { keyOf } from '../history/index';
 import { arrayOf, callback, name, record, text } from '../options/check';
 import { defaultProbe } from '../probe/index';
 import type { Device, Snapshot } from '../probe/types';
+import { marginOn } from './decide/margin';
 import { numberingNotices, outOfServiceNotices, outsiderNotices } from './decide/notices';
 import { readHost, thisProcess } from './host-state';
 import { isNamedByIndex } from './job/environment';
@@ -23,7 +24,7 @@ import { cudaCards, type LeasableDevice } from './model/devices';
 import { newId } from './model/id';
 import { namedDevices, noDevices, poolDevices } from './model/selection';
 import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
-import { callerPids, inheritedLeases, newWaiter, type Origin } from './queue/claims';
+import { callerPids, inheritedLeases, newWaiter, type Origin, poolMargin } from './queue/claims';
 import { enclosingLeaseIds, withinLease } from './queue/enclosing';
 import type { Resizer } from './queue/pending-request';
 import { Scheduler } from './queue/scheduler';
@@ -153,8 +154,11 @@ export class OpenPool {
 
   /** Less the pool's margin, but for the `allowedForBytes` that the caller will take off itself. */
   async measureRoom(allowedForBytes = 0): Promise<Rooms> {
-    const marginBytes = Math.max(0, (this.#context.settings.margin ?? 0) - allowedForBytes);
-    return roomsIn(await readHost(this.#context, { waiters: false }), this.#leasable, marginBytes);
+    const margin = poolMargin(this.#context.settings, this.#context.observer);
+    const state = await readHost(this.#context, { waiters: false });
+    return roomsIn(state, this.#leasable, (offer) =>
+      Math.max(0, marginOn(offer, margin, offer.holders) - allowedForBytes),
+    );
   }
 
   async close(): Promise<void> {

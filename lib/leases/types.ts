@@ -8,9 +8,15 @@ export type Placement = 'pack' | 'spread';
 export interface PoolOptions {
   /** Indices or UUIDs. Default: those that `CUDA_VISIBLE_DEVICES` leaves. */
   devices?: (number | string)[];
-  /** What a request without `vram` needs and reserves. Default: it reserves nothing, and needs 5% of the card. */
+  /**
+   * What a request without `vram` needs and reserves. Default: it reserves nothing, and needs half of the card or of its
+   * parent's lease; with `workersPerDevice` above 1, it needs 5% of the card.
+   */
   minFree?: Size;
-  /** Kept free on every device. Default: 0. */
+  /**
+   * Kept free on every device. Default: 0; on Windows and WSL2, a tenth of the card, between 1 and 3 GiB, unless the
+   * lease would be the only one there.
+   */
   margin?: Size;
   /** The most leases that may share a device with one of this pool's. Default: 1 without `vram`, else no limit. */
   workersPerDevice?: number;

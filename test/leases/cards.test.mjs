@@ -50,7 +50,7 @@ describe.for(['nvml', 'nvidia-smi'])('through %s', (source) => {
   test('a job with no size waits for a full card, unless it says that will do', async () => {
     await host();
     await outsider('23.2G');
-    expect(await outcome([])).toMatchObject({ status: 124, stderr: expect.stringContaining('under 5% of it') });
+    expect(await outcome([])).toMatchObject({ status: 124, stderr: expect.stringContaining('under 50% of it') });
     expect([(await outcome(['--min-free', '1G'])).status, (await outcome(['--min-free', '512M'])).status]).toEqual([
       124, 0,
     ]);

@@ -104,7 +104,11 @@ export function define(command: Command): void {
       'if it runs out of its reservation, queue it again with more (default: 0)',
       numberFlag('--retries', integer(0, 100)),
     )
-    .option('--min-free <size>', 'without --vram: wait until this much is free (default: 5%)', sizeFlag('--min-free'))
+    .option(
+      '--min-free <size>',
+      'without --vram: wait until this much is free (default: half of the GPU)',
+      sizeFlag('--min-free'),
+    )
     .option('--gpus <count>', 'take this many GPUs at once (default: 1)', gpusFlag)
     .option('--devices <list>', 'only these indices or UUIDs, such as 0,2', (list) =>
       list.split(',').map((name) => name.trim()),
@@ -112,7 +116,11 @@ export function define(command: Command): void {
     .option('--priority <number>', 'higher goes first (default: 0)', numberFlag('--priority', checkPriority))
     .option('--wait <duration>', 'give up after this long; 0 tries once (default: never)', durationFlag('--wait'))
     .option('--backfill <duration>', 'let later jobs pass for this long (default: 30s)', durationFlag('--backfill'))
-    .option('--margin <size>', 'leave this much free besides (default: 0)', sizeFlag('--margin'))
+    .option(
+      '--margin <size>',
+      'leave this much free besides (default: 0; on Windows and WSL2, 1G to 3G beside other jobs)',
+      sizeFlag('--margin'),
+    )
     .option('--label <text>', "shown in `vramkit status` (default: the program's name)", (text) =>
       checkLabel(text, '--label'),
     )

@@ -2,11 +2,12 @@
 import { isSlice, type LeasableDevice } from '../model/devices';
 import { type Claim, inQueueOrder, type LeaseEntry, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import { without } from './availability';
+import { type Availability, without } from './availability';
 import { planDrain } from './drain';
 import { passedOver, planEviction } from './eviction';
 import { findDeadlock, leaseGrownBy, requestOf } from './growth';
-import { marginOf, type Obstacle, obstacleAt } from './obstacles';
+import { marginOn } from './margin';
+import { type Obstacle, obstacleAt } from './obstacles';
 import { Scope } from './scope';
 import type { HostState } from './state';
 
@@ -51,8 +52,10 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
     // Devices that this reading lacks: lost, or outside this container.
     const unseen = parent ? 0 : waiter.devices.filter((id) => !scope.offers.has(id)).length;
 
-    const asked = reservedBytes(request.waiter.reservation) + marginOf(request);
-    const largeEnough = unseen + wanted.filter(({ memory }) => !memory || memory.capacityBytes >= asked).length;
+    const asked = reservedBytes(request.waiter.reservation);
+    const fitsWhenEmpty = (offer: Availability) =>
+      !offer.memory || offer.memory.capacityBytes >= asked + marginOn(offer, waiter, []);
+    const largeEnough = unseen + wanted.filter(fitsWhenEmpty).length;
     if (largeEnough < waiter.gpus) return { code: 'never-fits', largeEnough, parent };
     if (waiter.maxWorkers !== null && (heldByPool.get(waiter.poolId) ?? 0) >= waiter.maxWorkers) {
       return { code: 'max-workers', limit: waiter.maxWorkers };

@@ -2,8 +2,8 @@
 import { MiB } from '../../text/quantities';
 import { outOfService } from '../model/devices';
 import type { Waiter } from '../model/entries';
-import { type AvailableMemory, availabilityWithin } from './availability';
-import { marginOf } from './obstacles';
+import { type Availability, type AvailableMemory, availabilityWithin } from './availability';
+import { marginOn } from './margin';
 import type { HostState } from './state';
 
 /** What others hold is rounded up to this, so that a size does not follow its every move. */
@@ -21,19 +21,20 @@ export interface WantedSize {
 export function attainableBytes({ vramBytes, seenBytes }: WantedSize, waiter: Waiter, state: HostState): number {
   const parent = state.nesting.parentOf(waiter);
   const offers = availabilityWithin(parent, state);
-  const memories = waiter.devices.flatMap((id) => {
+  const usable = waiter.devices.flatMap((id) => {
     const offer = offers.get(id);
-    return offer?.memory && !outOfService(offer.device) ? offer.memory : [];
+    return offer?.memory && !outOfService(offer.device) ? { offer, memory: offer.memory } : [];
   });
-  const onEachCard = (bytesOf: (memory: AvailableMemory) => number) =>
-    (memories.map(bytesOf).sort((a, b) => b - a)[waiter.gpus - 1] ?? 0) - marginOf({ waiter, parent });
+  const onEachCard = (bytesOf: (memory: AvailableMemory, offer: Availability) => number) =>
+    usable.map(({ memory, offer }) => bytesOf(memory, offer)).sort((a, b) => b - a)[waiter.gpus - 1] ?? 0;
 
-  const emptyBytes = onEachCard(({ capacityBytes }) => capacityBytes);
+  const emptyBytes = onEachCard(({ capacityBytes }, offer) => capacityBytes - marginOn(offer, waiter, []));
   if (emptyBytes <= 0) return vramBytes; // admission says why
-  const drainedBytes = onEachCard(
-    ({ capacityBytes, drainedBytes }) =>
-      capacityBytes - Math.ceil(Math.max(0, capacityBytes - drainedBytes) / STEP_BYTES) * STEP_BYTES,
-  );
+  const drainedBytes = onEachCard(({ capacityBytes, drainedBytes }, offer) => {
+    const keptBytes = Math.ceil(Math.max(0, capacityBytes - drainedBytes) / STEP_BYTES) * STEP_BYTES;
+    const residents = offer.holders.filter(({ resident }) => resident);
+    return capacityBytes - keptBytes - marginOn(offer, waiter, residents);
+  });
   const leastBytes = seenBytes <= emptyBytes ? seenBytes : NEARLY_ALL * emptyBytes;
   return Math.min(vramBytes, drainedBytes >= leastBytes ? drainedBytes : emptyBytes);
 }

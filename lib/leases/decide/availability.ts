@@ -8,6 +8,8 @@ import type { HostState } from './state';
 /** Shared by the devices of one memory. Admission takes from it as it grants. */
 export interface AvailableMemory {
   capacityBytes: number;
+  /** All that one request could have: the card, or what the parent lease lends of it. */
+  wholeBytes: number;
   availableBytes: number;
   /** What would be available once every lease but the residents had gone. */
   drainedBytes: number;
@@ -66,6 +68,7 @@ function memoryWithin(
       account,
       isNested: false,
       capacityBytes,
+      wholeBytes: capacityBytes,
       drainedBytes,
       returningBytes,
       availableBytes: freeBytes - heldBackBytes,
@@ -83,6 +86,7 @@ function memoryWithin(
     account,
     isNested: true,
     capacityBytes: wholeCard ? capacityBytes : lent,
+    wholeBytes: lent,
     availableBytes: Math.min(
       lent - sum(holders, reserved) - missing,
       isHeldBack ? Infinity : freeBytes - heldBackBytes,

@@ -3,9 +3,10 @@ import { type LeasableDevice, outOfService, takesOneProcess } from '../model/dev
 import { type Claim, isInProcess, isSameProcess, type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { type Availability, type AvailableMemory, bytesHeldBy, without, workerLimit } from './availability';
+import { marginOn } from './margin';
 
-/** A request that names no size at all waits while less than this share of a card is free. */
-export const LEAST_FREE_SHARE = 0.05;
+/** A request that names no size at all waits for this share of a card, which depends on whether it will share the card. */
+const LEAST_FREE_SHARE = { alone: 0.5, shared: 0.05 };
 /** A display server keeps a few MiB on every card. No CUDA context is that small. */
 const SMALLEST_CONTEXT_BYTES = 64 * 1024 ** 2;
 
@@ -13,7 +14,9 @@ export type Obstacle =
   | { kind: 'unreadable' | 'needs-reset' | 'prohibited' | 'one-process' }
   | { kind: 'workers'; count: number; limit: number }
   /** `availableBytes` is less the margin. */
-  | { kind: 'memory' | 'nearly-full'; availableBytes: number }
+  | { kind: 'memory'; availableBytes: number; marginBytes: number }
+  /** For a request that names no size, and waits for `share` of the card. */
+  | { kind: 'too-full'; availableBytes: number; share: number }
   | { kind: 'returning'; bytes: number }
   | { kind: 'drained'; forWaiter: Waiter };
 
@@ -25,14 +28,16 @@ export interface Request {
   silent?: Set<string>;
 }
 
-export const marginOf = ({ waiter, parent }: Request) => (parent ? 0 : waiter.marginBytes);
+/** The share of a card, or of its parent's lease, that a request waits for. It is 0 if the request says what it needs. */
+function leastFreeShare({ waiter: { reservation, workersPerDevice }, parent }: Request): number {
+  if (reservation.kind === 'sized' || reservation.minFreeBytes !== null) return 0;
+  if (workersPerDevice === 1) return LEAST_FREE_SHARE.alone;
+  return parent ? 0 : LEAST_FREE_SHARE.shared;
+}
 
 /** What must be available, margin included. */
-export function neededBytes(request: Request, { capacityBytes }: AvailableMemory): number {
-  const { reservation } = request.waiter;
-  const saysNothing = !request.parent && reservation.kind === 'unsized' && reservation.minFreeBytes === null;
-  const asked = reservedBytes(reservation) + marginOf(request);
-  return saysNothing ? Math.max(asked, LEAST_FREE_SHARE * capacityBytes) : asked;
+function neededBytes(request: Request, { wholeBytes }: AvailableMemory, marginBytes: number): number {
+  return Math.max(reservedBytes(request.waiter.reservation) + marginBytes, leastFreeShare(request) * wholeBytes);
 }
 
 type Asker = Pick<Claim, 'pid' | 'pidNamespace' | 'takenBy'>;
@@ -80,10 +85,12 @@ export function obstacleAt(offer: Availability, request: Request): Obstacle | nu
   if (waiter.reservation.kind === 'unsized' && memory.returningBytes > 0) {
     return { kind: 'returning', bytes: memory.returningBytes };
   }
-  if (memory.availableBytes >= neededBytes(request, memory)) return null;
-  const availableBytes = memory.availableBytes - marginOf(request);
-  const kind = availableBytes < reservedBytes(waiter.reservation) ? 'memory' : 'nearly-full';
-  return { kind, availableBytes: Math.max(0, availableBytes) };
+  const marginBytes = marginOn(offer, waiter, holders);
+  if (memory.availableBytes >= neededBytes(request, memory, marginBytes)) return null;
+  const share = leastFreeShare(request);
+  if (share > 0 && memory.availableBytes < share * memory.wholeBytes)
+    return { kind: 'too-full', availableBytes: Math.max(0, memory.availableBytes), share };
+  return { kind: 'memory', availableBytes: Math.max(0, memory.availableBytes - marginBytes), marginBytes };
 }
 
 /** A process that unloads a model still has its context, and so a card that takes one process. */
@@ -116,7 +123,8 @@ export function couldGet(offer: Availability, request: Request, staying?: Set<Cl
     if (isTaken || left.some((holder) => areTwoProcesses(holder, waiter))) return false;
   }
   const hasNothingToGain = staying && left.length === holders.length && memory.account.returningBytes === 0;
-  if (hasNothingToGain) return memory.availableBytes >= neededBytes(request, memory);
+  const needed = neededBytes(request, memory, marginOn(offer, waiter, left));
+  if (hasNothingToGain) return memory.availableBytes >= needed;
   const stayingBytes = sum(left, (holder) => (holder.resident ? 0 : bytesHeldBy(holder, memory)));
-  return memory.drainedBytes - stayingBytes >= neededBytes(request, memory);
+  return memory.drainedBytes - stayingBytes >= needed;
 }

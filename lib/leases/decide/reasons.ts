@@ -5,7 +5,7 @@ import { type Claim, isSameProcess, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import type { Reason } from './admission';
 import { availabilityWithin } from './availability';
-import { couldGet, LEAST_FREE_SHARE, type Obstacle } from './obstacles';
+import { couldGet, type Obstacle } from './obstacles';
 import type { HostState } from './state';
 
 export function who({ label, user, pid, pidNamespace }: Claim, { observer }: HostState): string {
@@ -26,8 +26,7 @@ export const OUT_OF_SERVICE = {
   prohibited: 'is in compute mode Prohibited',
 };
 
-function describeObstacle(obstacle: Obstacle | undefined, marginBytes: number, state: HostState): string {
-  const afterMargin = marginBytes > 0 ? ` after a margin of ${formatBytes(marginBytes)}` : '';
+function describeObstacle(obstacle: Obstacle | undefined, state: HostState): string {
   switch (obstacle?.kind) {
     case undefined:
       return 'has room';
@@ -38,10 +37,12 @@ function describeObstacle(obstacle: Obstacle | undefined, marginBytes: number, s
       return OUT_OF_SERVICE[obstacle.kind];
     case 'one-process':
       return 'takes one process at a time (Exclusive_Process), and has one';
-    case 'memory':
+    case 'memory': {
+      const afterMargin = obstacle.marginBytes > 0 ? ` after a margin of ${formatBytes(obstacle.marginBytes)}` : '';
       return `has ${formatBytes(obstacle.availableBytes)} available${afterMargin}`;
-    case 'nearly-full':
-      return `has only ${formatBytes(obstacle.availableBytes)} available${afterMargin}, under ${LEAST_FREE_SHARE * 100}% of it`;
+    }
+    case 'too-full':
+      return `has only ${formatBytes(obstacle.availableBytes)} available, under ${obstacle.share * 100}% of it`;
     case 'returning':
       return `is still getting ${formatBytes(obstacle.bytes)} back from a job that has ended`;
     case 'workers':
@@ -63,22 +64,23 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState,
   if (reason.code === 'max-workers')
     return `its pool already holds ${plural(reason.limit, 'lease')}, which is maxWorkers${hint}`;
   const { obstacles, parent } = reason;
-  const marginBytes = parent ? 0 : waiter.marginBytes;
   const states = wantedBy(waiter, state.devices).map(
-    ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), marginBytes, state)}`,
+    ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), state)}`,
   );
   const leaving = reason.victims?.map((victim) => who(victim, state)).join(', ');
   const asked = leaving
     ? `. ${triesOnce ? 'If it waited, these would be asked to leave' : 'Asked to leave for it'}: ${leaving}`
     : '';
   const within = parent ? ` within the lease of ${who(parent, state)}` : '';
-  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || sharingHint(waiter, obstacles)}${hint}`;
+  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || unsizedHint(waiter, obstacles)}${hint}`;
 }
 
 /** A job with no size, as on its first run under `auto`, can wait beside plenty of free memory. */
-function sharingHint({ reservation, workersPerDevice }: Waiter, obstacles: Map<string, Obstacle>): string {
+function unsizedHint({ reservation, workersPerDevice }: Waiter, obstacles: Map<string, Obstacle>): string {
+  const kinds = [...obstacles.values()].map(({ kind }) => kind);
+  if (kinds.includes('too-full')) return '. To start with less, give --vram or --min-free (vram, minFree)';
   const wantsWholeCard = reservation.kind === 'unsized' && workersPerDevice === 1;
-  return wantsWholeCard && [...obstacles.values()].some(({ kind }) => kind === 'workers')
+  return wantsWholeCard && kinds.includes('workers')
     ? '. With no size known, it waits for a card to itself; give it a size to share one'
     : '';
 }

@@ -142,6 +142,7 @@ const readWaiterFields = stored({
   gpus: count,
   devices: list(text, MOST_DEVICES),
   marginBytes: amount,
+  hasWindowsMargin: orElse(boolean, false),
   backfillMs: amount,
   maxWorkers: orNull(count),
   placement: (value): Waiter['placement'] => (value === 'spread' ? value : 'pack'),

@@ -50,13 +50,20 @@ export interface Ask {
   closed: boolean;
 }
 
-export interface Waiter extends Claim {
+/** What a request leaves free on its cards. */
+export interface Margin {
+  /** The margin that the user gave, or 0. */
+  marginBytes: number;
+  /** The user gave none on Windows or WSL2, so the margin follows from each card's size. */
+  hasWindowsMargin: boolean;
+}
+
+export interface Waiter extends Claim, Margin {
   /** Orders requests that one process made within a millisecond. */
   serial: number;
   gpus: number;
   /** The ids of the devices that it would take. */
   devices: string[];
-  marginBytes: number;
   backfillMs: number;
   maxWorkers: number | null;
   placement: 'pack' | 'spread';

@@ -5,7 +5,7 @@ import { printable } from '../../text/printable';
 import { type HostState, shareOf } from '../decide/state';
 import type { Observer } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import type { LeaseEntry, Waiter } from '../model/entries';
+import type { LeaseEntry, Margin, Waiter } from '../model/entries';
 import { newId } from '../model/id';
 import { type Amount, reservedBytes, revised } from '../model/reservation';
 import type { Now } from '../model/time';
@@ -58,13 +58,20 @@ export function sizeFields(vram: number | undefined, settings: PoolSettings) {
   return { amount, workersPerDevice };
 }
 
+/** The margin of a pool's requests. */
+export function poolMargin({ margin }: PoolSettings, { hasWindowsDriver }: Observer): Margin {
+  return { marginBytes: margin ?? 0, hasWindowsMargin: margin === undefined && hasWindowsDriver };
+}
+
 export function newWaiter(
   request: CheckedRequest,
   devices: LeasableDevice[],
   origin: Origin,
   settings: PoolSettings,
-  { pid, pidNamespace, clock }: Observer,
+  observer: Observer,
 ): Waiter {
+  const { pid, pidNamespace, clock } = observer;
+  const { marginBytes, hasWindowsMargin } = poolMargin(settings, observer);
   const { amount, workersPerDevice } = sizeFields(request.vram === 'auto' ? undefined : request.vram, settings);
   return {
     id: newId(),
@@ -85,14 +92,15 @@ export function newWaiter(
     placement: request.placement ?? settings.placement ?? 'pack',
     growth: null,
     asks: [],
-    marginBytes: settings.margin ?? 0,
+    marginBytes,
+    hasWindowsMargin,
     backfillMs: Math.min(settings.backfillMs ?? DEFAULT_BACKFILL_MS, Number.MAX_SAFE_INTEGER),
     maxWorkers: finiteOrNull(settings.maxWorkers),
   };
 }
 
 export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostState): LeaseEntry {
-  const { serial, gpus, devices, marginBytes, backfillMs, maxWorkers, ...rest } = waiter;
+  const { serial, gpus, devices, marginBytes, hasWindowsMargin, backfillMs, maxWorkers, ...rest } = waiter;
   const { placement, growth, asks, enclosingIds, callerPids, ...claim } = rest;
   const parent = state.nesting.parentOf(waiter);
   const holdings = granted.flatMap(({ id: deviceId, memoryId }) => {

@@ -1,6 +1,6 @@
 // What a request from this process would find on each device.
 import type { Device, Snapshot } from '../../probe/types';
-import { availabilityWithin, workerLimit } from '../decide/availability';
+import { type Availability, availabilityWithin, workerLimit } from '../decide/availability';
 import { takesNoOtherProcess } from '../decide/obstacles';
 import type { HostState } from '../decide/state';
 import { type LeasableDevice, outOfService } from '../model/devices';
@@ -28,7 +28,7 @@ export interface Rooms {
   rooms: Room[];
 }
 
-export function roomsIn(state: HostState, wanted: LeasableDevice[], marginBytes = 0): Rooms {
+export function roomsIn(state: HostState, wanted: LeasableDevice[], marginOf = (_: Availability) => 0): Rooms {
   const parent = state.nesting.parentOf(inheritedLeases());
   const offers = availabilityWithin(parent, state);
   const rooms = wanted.flatMap(({ id }) => {
@@ -46,7 +46,7 @@ export function roomsIn(state: HostState, wanted: LeasableDevice[], marginBytes 
       leases: holders.length,
       heldBackBytes: parent ? 0 : (memory?.account.heldBackBytes ?? 0),
       leasedBytes: sum(memory?.account.usage.shares ?? [], (share) => share.usedBytes),
-      availableBytes: memory && (closed ? 0 : Math.max(0, memory.availableBytes - (parent ? 0 : marginBytes))),
+      availableBytes: memory && (closed ? 0 : Math.max(0, memory.availableBytes - marginOf(offer))),
       totalBytes: (parent && reservedBytes(parent.reservation)) || (device.memory?.totalBytes ?? null),
     };
   });

@@ -22,6 +22,7 @@ export class Client {
         clock: machine.clock,
         processTable: () => machine.processTable(process),
         settleMs: 0,
+        hasWindowsDriver: false,
       },
       // The host's one ledger, as this process has it open.
       ledger: {

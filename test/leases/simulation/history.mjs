@@ -82,7 +82,7 @@ function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { wai
     const inDoubt =
       machine.sight !== 'all' && (hasDaemons || hasService || (hasOutsider && machine.sight === 'own container'));
     const reserved = sum(there, ({ reservation }) => (reservation.bytes / GiB) * (inDoubt ? 2 : 1));
-    return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved >= (size ?? 2);
+    return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved >= (size ?? capacity / 2);
   });
   return fits.length >= waiter.gpus;
 }

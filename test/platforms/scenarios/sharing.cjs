@@ -17,13 +17,13 @@ scenario(async () => {
   const pool = await GpuPool.create({ scope: 'host' });
   const held = async () => (await pool.status()).leases.map(({ label, vramBytes }) => [label, vramBytes / GiB]).sort();
 
-  const [large, small] = [holder('large', '16G'), holder('small', '6G')];
+  const [large, small] = [holder('large', '16G'), holder('small', '5G')];
   await until(() => /granted/.test(large.output) && /granted/.test(small.output));
   const next = holder('next', '12G');
   await until(async () => (await pool.status()).waiting.some(({ label }) => label === 'next'));
   assert.deepEqual(await held(), [
     ['large', 16],
-    ['small', 6],
+    ['small', 5],
   ]);
   assert.equal(next.output, '');
 
@@ -31,7 +31,7 @@ scenario(async () => {
   await until(() => /granted/.test(next.output));
   assert.deepEqual(await held(), [
     ['next', 12],
-    ['small', 6],
+    ['small', 5],
   ]);
 
   for (const child of [small, next]) child.stdin.end();
