@@ -46,7 +46,8 @@ export class GpuPool {
   /**
    * Waits for room, then starts a program there without a shell; Windows' `.cmd` and `.bat` files are quoted safely.
    * Its lease ends when its job does. As with Node's `spawn`, its output goes to pipes that you must read, unless you
-   * set `stdio`.
+   * set `stdio`. A command that cannot be started is refused with `SPAWN_FAILED` before the wait, or after it if the
+   * command is a path with no space or `=`.
    */
   spawn(
     request: LeaseRequest | undefined,

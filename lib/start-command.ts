@@ -1,25 +1,11 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
-import { delimiter, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { codeOf, messageOf, VramkitError } from './errors';
+import { findCommand, folderOf, isPath, namesFile, predictFailure } from './find-command';
 import { printable } from './text/printable';
 
-const WINDOWS = process.platform === 'win32';
-
-const folderOf = ({ cwd }: SpawnOptions) => (cwd instanceof URL ? fileURLToPath(cwd) : cwd || '.');
-
-/** Whether the system would find the program. Windows also looks in the working folder, and tries PATHEXT's endings. */
-export function findCommand(command: string, options: SpawnOptions): boolean {
-  const which = require('which') as typeof import('which');
-  const { env = process.env } = options;
-  const folder = folderOf(options);
-  const searched = Object.entries(env).findLast(([name]) => name.toUpperCase() === 'PATH')?.[1] ?? process.env.PATH;
-  const name = WINDOWS ? command.replaceAll('"', '') : command;
-  const file = /[\\/]/.test(name) ? resolve(folder, name) : name;
-  const path = WINDOWS ? [folder, searched].join(delimiter) : searched;
-  return [undefined, delimiter].some((pathExt) => which.sync(file, { path, pathExt, nothrow: true }));
-}
+/** What follows a space or `=` in a mistyped command is an argument or a variable's value, and may be a secret. */
+const AFTER_FIRST_WORD = /(?<=[\s=]).*/s;
 
 /** The system says ENOENT whether it is the program, its interpreter or its working folder that is missing. */
 function explain(cause: unknown, command: string, options: SpawnOptions): string {
@@ -27,9 +13,28 @@ function explain(cause: unknown, command: string, options: SpawnOptions): string
   if (codeOf(cause) !== 'ENOENT') return messageOf(cause);
   const folder = folderOf(options);
   if (!existsSync(folder)) return `its working folder "${printable(folder)}" was not found`;
-  return findCommand(command, options)
-    ? 'its interpreter was not found. Check its #! line, which a Windows line ending also spoils'
-    : 'it was not found. Check its name and PATH';
+  if (findCommand(command, options))
+    return 'its interpreter was not found. Check its #! line, which a Windows line ending also spoils';
+  const noShell =
+    '. No shell reads it, so give each argument by itself, and set variables with `env NAME=value program`';
+  return `it was not found. Check its name and PATH${AFTER_FIRST_WORD.test(command) ? noShell : ''}`;
+}
+
+function spawnFailed(cause: unknown, command: string, options: SpawnOptions): VramkitError {
+  const shown = namesFile(command, options) ? command : command.replace(AFTER_FIRST_WORD, '…');
+  const message = `cannot start "${printable(shown)}": ${explain(cause, command, options)}`;
+  return new VramkitError('SPAWN_FAILED', message, { cause });
+}
+
+/** Throws `SPAWN_FAILED` if the command could not be started now. Only a shell can tell that of a shell's command. */
+export function checkCommand(command: string, options: SpawnOptions): void {
+  const code = options.shell ? undefined : predictFailure(command, options);
+  if (code) throw spawnFailed(Object.assign(new Error(`spawn ${code}`), { code }), command, options);
+}
+
+/** The check before a wait. It lets a plain path through, because another job may build that program meanwhile. */
+export function checkCommandBeforeWait(command: string, options: SpawnOptions): void {
+  if (!isPath(command) || AFTER_FIRST_WORD.test(command)) checkCommand(command, options);
 }
 
 // Windows runs .cmd and .bat files only through cmd.exe, and cross-spawn knows how to quote for it. But it hands a
@@ -46,11 +51,10 @@ function spawnOnWindows(command: string, args: readonly string[], options: Spawn
 /** Starts a program without a shell. Resolves once it runs; else `SPAWN_FAILED`, with the system's error as `cause`. */
 export function startCommand(command: string, args: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
   return new Promise<ChildProcess>((started, reject) => {
-    const child = (WINDOWS ? spawnOnWindows : spawn)(command, args, options);
+    const child = (process.platform === 'win32' ? spawnOnWindows : spawn)(command, args, options);
     if (child.pid === undefined) child.once('error', reject);
     else started(child);
   }).catch((cause: unknown) => {
-    const why = explain(cause, command, options);
-    throw new VramkitError('SPAWN_FAILED', `cannot start "${printable(command)}": ${why}`, { cause });
+    throw spawnFailed(cause, command, options);
   });
 }

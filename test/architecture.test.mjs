@@ -15,7 +15,7 @@ const LAYERS = [
   ['history', 'probe'],
   ['process'],
   ['native', 'start-command', 'state-folder'],
-  ['options', 'esm-bundle'],
+  ['options', 'esm-bundle', 'find-command'],
   ['errors', 'text'],
 ];
 

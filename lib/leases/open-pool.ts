@@ -5,8 +5,9 @@ import { keyOf } from '../history/index';
 import { arrayOf, callback, name, record, text } from '../options/check';
 import { defaultProbe } from '../probe/index';
 import type { Device, Snapshot } from '../probe/types';
+import { checkCommand, checkCommandBeforeWait } from '../start-command';
 import { marginOn } from './decide/margin';
-import { numberingNotices, outOfServiceNotices, outsiderNotices } from './decide/notices';
+import { numberingNotice, outOfServiceNotices, outsiderNotices } from './decide/notices';
 import { readHost, thisProcess } from './host-state';
 import { isNamedByIndex } from './job/environment';
 import { Evictions } from './job/evictions';
@@ -124,17 +125,26 @@ export class OpenPool {
     name(command, 'command');
     arrayOf(text)(args, 'args');
     record(options, 'spawnOptions');
-    const { vram, key = keyOf(command, args, options.cwd) } = checkRequest(request, 'request');
+    const {
+      vram,
+      key = keyOf(command, args, options.cwd),
+      gpus = 1,
+      devices: names,
+    } = checkRequest(request, 'request');
+    checkCommandBeforeWait(command, options);
+    const inherited = options.env ?? process.env;
+    const mayLeaveItsCard = () => cudaCards(this.#firstSnapshot).length > gpus && usesGgmlVulkan(command, options);
+    let wanted = this.#devicesNamed(names);
+    if (wanted.length >= gpus && mayLeaveItsCard())
+      wanted = (await confineVulkan(command, wanted, gpus, inherited)).devices;
     const { simulated } = this.#firstSnapshot;
     const recorded = new RecordedJob(key, vram === 'auto', control, { ...this.#context, simulated });
-    const held = await this.#acquire(request, 'spawn', control, recorded.autoSize);
+    const held = await this.#acquire(request, 'spawn', control, { wanted, resizer: recorded.autoSize });
     try {
-      const inherited = options.env ?? process.env;
+      // The program may have been built, changed or removed during the wait.
+      checkCommand(command, options);
       const env = { ...inherited, ...held.environment(inherited) };
-      const { devices } = held.grant;
-      if (cudaCards(this.#firstSnapshot).length > devices.length && usesGgmlVulkan(command, options)) {
-        Object.assign(env, await confineVulkan(command, devices, env, this.#context.warn));
-      }
+      if (mayLeaveItsCard()) Object.assign(env, (await confineVulkan(command, held.grant.devices, gpus, env)).env);
       request?.signal?.throwIfAborted();
       if (this.#closed) throw poolClosed();
       if (recorded.autoSize) control.onSize?.(recorded.autoSize.choice);
@@ -167,11 +177,18 @@ export class OpenPool {
     for (const held of [...this.#held]) held.release();
   }
 
+  /** The pool's devices, narrowed to those that a request names. */
+  #devicesNamed(names: LeaseRequest['devices']): LeasableDevice[] {
+    const wanted = names ? namedDevices(this.#firstSnapshot, this.#leasable, names) : this.#leasable;
+    if (wanted.length > 0) return wanted;
+    throw noDevices(this.#firstSnapshot, { devices: names, "the pool's devices": this.#context.settings.devices });
+  }
+
   #acquire(
     given: LeaseRequest | undefined,
     takenBy: Origin['takenBy'],
     terms: Terms,
-    resizer?: Resizer,
+    job?: { wanted: LeasableDevice[]; resizer: Resizer | undefined },
   ): Promise<HeldLease> {
     return new Promise((resolve, refuse) => {
       const { settings, observer, warn } = this.#context;
@@ -194,9 +211,7 @@ export class OpenPool {
       }
       if (this.#closed) throw poolClosed();
       signal?.throwIfAborted();
-      const wanted = names ? namedDevices(this.#firstSnapshot, this.#leasable, names) : this.#leasable;
-      if (wanted.length === 0)
-        throw noDevices(this.#firstSnapshot, { devices: names, "the pool's devices": settings.devices });
+      const { wanted = this.#devicesNamed(names), resizer } = job ?? {};
 
       const limit = limitWish(request, this.#firstSnapshot, wanted, warn);
       const origin = {
@@ -228,8 +243,12 @@ export class OpenPool {
           if (needsSampling(entry, state)) void held.follow();
           try {
             if (limit) held.startLimit(limit);
-            const numbering = isNamedByIndex(devices, settings) ? numberingNotices(state.snapshot) : [];
-            for (const notice of [...outsiderNotices(entry, devices, state), ...numbering]) warn(notice);
+            const misnumbered = isNamedByIndex(devices, settings) && numberingNotice(devices, state.snapshot);
+            // The caller of `acquire` or `use` may go by the card's UUID, but a spawned job is given only the index.
+            if (misnumbered && takenBy === 'spawn')
+              throw new VramkitError('SPAWN_FAILED', `cannot start the job: ${misnumbered.message}`);
+            if (misnumbered) warn(misnumbered);
+            for (const notice of outsiderNotices(entry, devices, state)) warn(notice);
             resolve(held);
           } catch (error) {
             held.release();

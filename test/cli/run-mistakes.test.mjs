@@ -65,7 +65,7 @@ describe.runIf(process.platform === 'linux')('on Linux', () => {
 });
 
 test.for([
-  ['pyhton', true],
+  ['./pyhton', true],
   [process.execPath, false],
 ])('a job that has to wait hears at once whether %s is missing, and that it has no size', async ([program, warned]) => {
   const { pool } = await host();

@@ -1,9 +1,10 @@
 // Only cards that can take the job are leased, and a job stays on its card.
 import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
+import { text } from 'node:stream/consumers';
 import { describe, expect, test, vi } from 'vitest';
 import { simulatedSmi } from '../probe/support/simulated-smi.mjs';
-import { start } from '../support/children.mjs';
+import { CLI, start } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { admits, card, fakeProbe, GiB, poolOf, waiting } from './support/cards.mjs';
 import { host, jobArgs } from './support/host.mjs';
@@ -107,12 +108,24 @@ test('the margin is taken off the room, and once in a message', async () => {
 
 test.for([
   [true, [0], true],
+  [true, [1], false],
   [true, [], false],
   [false, [0], false],
 ])('with indices %s and lost cards %j, the numbering is in doubt: %s', async ([indices, lostCards, warns]) => {
   const { pool } = await host('2x24G', { lostCards }, { indices });
   await pool.acquire();
   expect(pool.warnings.some(({ code }) => code === 'AMBIGUOUS_INDICES')).toBe(warns);
+});
+
+test('a job is not started by an index that may mean another card', async () => {
+  const { pool, gpus } = await host('3x24G', undefined, { indices: true });
+  gpus.setFaults({ lostCards: [1] });
+  await expect(pool.spawn({ devices: [2] }, 'true')).rejects.toMatchObject({
+    code: 'SPAWN_FAILED',
+    message: expect.stringContaining('Leave out --indices'),
+  });
+  expect((await pool.status()).leases).toEqual([]);
+  await (await pool.spawn({ devices: [0] }, 'true')).lease.ended;
 });
 
 test('a job that takes memory on another card is reported', async () => {
@@ -154,11 +167,35 @@ describe("llama.cpp's Vulkan build", () => {
 
   test.for([
     ['vulkaninfo is missing or fails', () => undefined],
-    ['does not list that card exactly once', ({ uuid }) => [uuid, uuid]],
-  ])('gets a warning if %s', async ([words, uuids]) => {
+    ['vulkaninfo does not list GPU 0 exactly once', ({ uuid }) => [uuid, uuid]],
+  ])('is refused without a wait if %s', async ([words, uuids]) => {
     const { pool } = await host('2x24G');
+    await pool.acquire({ gpus: 2 });
     install(uuids(pool.devices[0]));
-    expect(await serve()).toMatchObject({ stdout: 'on \n', stderr: expect.stringContaining(words) });
+    const stderr = expect.stringContaining(`${words}. Install vulkan-tools, use a CUDA build, or lease all the cards`);
+    expect(await serve()).toMatchObject({ status: 126, stdout: '', stderr });
+    await expect(pool.spawn({}, 'llama-server')).rejects.toMatchObject({ code: 'SPAWN_FAILED' });
+  });
+
+  test('gets only a card that Vulkan lists', async () => {
+    const { pool } = await host('2x24G');
+    install([pool.devices[1].uuid]);
+    const child = await pool.spawn({ vram: '4G' }, 'llama-server');
+    expect([child.lease.device.index, await text(child.stdout)]).toEqual([1, 'on 0\n']);
+  });
+
+  test('needs no vulkaninfo if it leases all the cards', async () => {
+    await host('2x24G');
+    install(undefined);
+    expect(await run(['--gpus', '2'], ['llama-server']).ended).toMatchObject({ status: 0, stdout: 'on \n' });
+  });
+
+  test.runIf(process.platform === 'linux')('is kept on its card under nohup too', async () => {
+    const { pool } = await host('2x24G');
+    install([pool.devices[1].uuid, pool.devices[0].uuid]);
+    // nohup leaves standard input open on /dev/null for writing, and that is how `run` knows of it.
+    const words = [process.execPath, CLI, 'run', '--devices', '0', 'llama-server'];
+    expect((await start('sh', ['-c', '"$@" 0>/dev/null', 'sh', ...words]).ended).stdout).toBe('on 1\n');
   });
 
   test.for([

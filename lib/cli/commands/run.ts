@@ -1,6 +1,7 @@
 import { basename } from 'node:path';
 import type { Command } from 'commander';
 import { codeOf, VramkitError, type Warning } from '../../errors';
+import { findCommand } from '../../find-command';
 import { checkKey, type JobRecord, keyOf } from '../../history/index';
 import {
   checkLabel,
@@ -19,7 +20,7 @@ import {
 import { native } from '../../native';
 import { integer, name } from '../../options/check';
 import { adoptOrphans, isUnderNohup, showInterruptToShell, statusOfSignal } from '../../process/index';
-import { findCommand } from '../../start-command';
+import { checkCommandBeforeWait } from '../../start-command';
 import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
 import { runAttempts } from '../run/attempts';
@@ -160,17 +161,26 @@ function waitReporter(command: string, mark: string): (standing: Standing) => vo
 }
 
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
-  const { report, vram, key = keyOf(command, args), label = shorten(basename(command), LONGEST_LABEL) } = flags;
+  const { report, vram, key = keyOf(command, args) } = flags;
+  let { label } = flags;
   if (report) prepareReport(report);
   const startedAt = performance.now();
   let record: JobRecord | undefined;
   const finish = (status: number) => {
-    const known = { key, label, simulated: Boolean(process.env.VRAMKIT_SIMULATE), vramBytes: Number(vram) || 0 };
+    const known = {
+      key,
+      label: label ?? null,
+      simulated: Boolean(process.env.VRAMKIT_SIMULATE),
+      vramBytes: Number(vram) || 0,
+    };
     const waitedMs = Math.round(performance.now() - startedAt);
     const reported = !report || writeReport(report, record ?? notStarted({ ...known, waitedMs }), status);
     process.exitCode = status || (reported ? 0 : OUR_FAILURE);
   };
   try {
+    // A mistyped command may hold a secret, so only one that passes this check gives the job its label.
+    checkCommandBeforeWait(command, {});
+    label ??= shorten(basename(command), LONGEST_LABEL);
     finish(
       await runJob(command, args, { ...flags, key, label }, (last) => {
         record = last;
@@ -203,7 +213,6 @@ async function runJob(
   const nohup = isUnderNohup();
   const signals = relaySignals((signal) => interrupted.abort(signal), nohup ? ['SIGHUP'] : []);
   const adopted = adoptOrphans();
-  const [program, words] = nohup ? ['nohup', ['--', command, ...args]] : [command, args];
   // Windows cannot hand a lock down, so there the job must not outlive us.
   native().addon?.endChildrenWithUs?.();
 
@@ -237,9 +246,9 @@ async function runJob(
     };
     const job = key === keyOf(command, args) ? `this command (key ${key})` : `"${printable(key)}"`;
     const onSize = quiet ? undefined : (choice: SizeChoice) => remark(describeChoice(choice, job));
-    const control = { ...signals, adopted, beforeStart, onSize };
+    const control = { ...signals, adopted, beforeStart, onSize, nohup };
     const start = (attempt: JobControl) =>
-      pool.spawn(request, program, words, { stdio: 'inherit' }, { ...control, ...attempt });
+      pool.spawn(request, command, args, { stdio: 'inherit' }, { ...control, ...attempt });
     const graceMs = flags.preemptible ? (flags.grace ?? DEFAULT_GRACE_MS) : undefined;
     status = await runAttempts({ graceMs, start, signals, retries, quiet, onRecord });
   } catch (error) {

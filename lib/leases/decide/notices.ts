@@ -1,6 +1,6 @@
 // What a user should know about a host or a grant, though it stops nothing. Pure.
 import type { Warning } from '../../errors';
-import type { Snapshot } from '../../probe/types';
+import type { Device, Snapshot } from '../../probe/types';
 import { formatBytes } from '../../text/quantities';
 import { type LeasableDevice, outOfService } from '../model/devices';
 import type { LeaseEntry } from '../model/entries';
@@ -37,13 +37,13 @@ export function outsiderNotices(lease: LeaseEntry, devices: LeasableDevice[], st
   });
 }
 
-/** CUDA skips a card that is lost, and the driver does not, so those after it have other numbers. */
-export function numberingNotices({ devices, warnings }: Snapshot): Warning[] {
-  const mayBeLost =
-    devices.some((card, place) => card.index !== place || card.needsReset || (!card.memory && !card.migEnabled)) ||
-    warnings?.some(({ code }) => code === 'DEVICE_UNREADABLE');
+/** CUDA skips a card that is lost, and the driver does not, so the cards after it have other numbers. */
+export function numberingNotice(leased: LeasableDevice[], { devices }: Snapshot): Warning | undefined {
+  const lastIndex = Math.max(...leased.map(({ card }) => card.index));
+  const isSound = (card: Device) => !card.needsReset && (card.memory || card.migEnabled);
+  if (devices.filter((card) => card.index < lastIndex && isSound(card)).length >= lastIndex) return undefined;
   const message =
-    'a card of this host is lost or cannot be read, so CUDA may number the others otherwise than the driver, and a ' +
+    `a card before GPU ${lastIndex} is lost or cannot be read, so CUDA may number the others otherwise than the driver, and a ` +
     'job that is given an index may run on a card that it has not leased. Leave out --indices (indices), or repair the card.';
-  return mayBeLost ? [{ code: 'AMBIGUOUS_INDICES', message }] : [];
+  return { code: 'AMBIGUOUS_INDICES', message };
 }

@@ -29,6 +29,8 @@ export interface JobControl extends HistoryControl, Terms {
   beforeStart?(lease: Lease): void;
   onStart?(child: ChildProcess): void;
   adopted?: FamilyMarks['adopted'];
+  /** Starts the command through `nohup`, so that it ignores SIGHUP. */
+  nohup?: boolean;
   /** Asked if the command leaves processes behind. */
   cancellations?(): Promise<Cancellation[]>;
   /** Whether the job has been told to end, as far as is known at once. */
@@ -94,7 +96,8 @@ export async function spawnUnder(
 ): Promise<LeasedProcess> {
   // First, or a holder that is killed in between leaves its job running. The keeper finds it by the lease's marks.
   if (control.endsWithHolder) held.keepProcesses(control);
-  const child = await startCommand(command, args, { ...options, stdio: withLock(options.stdio, held.lockFd) });
+  const [program, words] = control.nohup ? ['nohup', ['--', command, ...args]] : [command, args];
+  const child = await startCommand(program, words, { ...options, stdio: withLock(options.stdio, held.lockFd) });
   control.onStart?.(child);
   const lastSent = noteKills(child);
   const preemption = new Preemption(held, child, control.preemption);

@@ -2,10 +2,10 @@
 // Those follow no order that the driver knows, but `vulkaninfo` lists them with the same UUIDs as NVML.
 import { execFile, type SpawnOptions } from 'node:child_process';
 import { existsSync, realpathSync } from 'node:fs';
-import { basename, delimiter, dirname, join, resolve } from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import type { Warning } from '../../errors';
+import { VramkitError } from '../../errors';
+import { findCommand } from '../../find-command';
 import { printable } from '../../text/printable';
 import type { LeasableDevice } from '../model/devices';
 
@@ -13,13 +13,8 @@ const BACKENDS = ['libggml-vulkan.so', 'ggml-vulkan.dll', '../lib/libggml-vulkan
 const VULKANINFO_TIMEOUT_MS = 10_000;
 
 /** Whether the command is a program of llama.cpp, or of another project on ggml, with the Vulkan backend beside it. */
-export function usesGgmlVulkan(command: string, { env = process.env, cwd = '.' }: SpawnOptions): boolean {
-  const isBare = basename(command) === command;
-  const from = cwd instanceof URL ? fileURLToPath(cwd) : cwd;
-  const folders = isBare ? (env.PATH ?? env.Path ?? '').split(delimiter) : ['.'];
-  const path = folders
-    .flatMap((folder) => [command, `${command}.exe`].map((name) => resolve(from, folder, name)))
-    .find(existsSync);
+export function usesGgmlVulkan(command: string, options: SpawnOptions): boolean {
+  const path = findCommand(command, options);
   if (!path) return false;
   const program = realpathSync(path);
   // A shared prefix such as /usr holds the backend beside every other program, too.
@@ -40,30 +35,31 @@ async function vulkanNumbers(env: NodeJS.ProcessEnv): Promise<{ uuid: string; nu
   });
 }
 
-/** The variable that keeps such a program on `devices`. Where they cannot be named with certainty, a warning instead. */
+/**
+ * Those of `devices` that such a program can be kept on, and the variable that keeps it on them. Throws `SPAWN_FAILED`
+ * if there are fewer than `gpus`, because the program could then take memory that is reserved on another card.
+ */
 export async function confineVulkan(
   command: string,
   devices: LeasableDevice[],
+  gpus: number,
   env: NodeJS.ProcessEnv,
-  warn: (warning: Warning) => void,
-): Promise<NodeJS.ProcessEnv> {
+): Promise<{ devices: LeasableDevice[]; env: NodeJS.ProcessEnv }> {
   const listed = await vulkanNumbers(env).catch(() => []);
-  const matches = devices.map(({ device }) =>
-    listed.filter(({ uuid }) => `gpu-${uuid}` === device.uuid?.toLowerCase()),
-  );
-  if (matches.every(({ length }) => length === 1)) {
-    return {
-      GGML_VK_VISIBLE_DEVICES: matches
-        .flat()
-        .map(({ number }) => number)
-        .join(','),
-    };
-  }
+  const numbersOf = ({ device }: LeasableDevice) =>
+    listed.filter(({ uuid }) => `gpu-${uuid}` === device.uuid?.toLowerCase()).map(({ number }) => number);
+  const numbered = devices.filter((device) => numbersOf(device).length === 1);
+  if (numbered.length >= gpus)
+    return { devices: numbered, env: { GGML_VK_VISIBLE_DEVICES: numbered.flatMap(numbersOf).join(',') } };
+
+  const others = devices.filter((device) => !numbered.includes(device)).map(({ label }) => label);
   const why =
-    listed.length === 0 ? 'vulkaninfo is missing or fails' : 'vulkaninfo does not list that card exactly once';
-  const message =
-    `${printable(basename(command))} can use Vulkan, which ignores CUDA_VISIBLE_DEVICES, and it cannot be kept on ` +
-    `${devices.map(({ label }) => label).join(', ')}: ${why}. Install vulkan-tools, use a CUDA build, or lease all the cards.`;
-  warn({ code: 'VULKAN_UNCONFINED', message });
-  return {};
+    listed.length === 0
+      ? 'vulkaninfo is missing or fails'
+      : `vulkaninfo does not list ${others.join(', ')} exactly once`;
+  throw new VramkitError(
+    'SPAWN_FAILED',
+    `cannot start "${printable(basename(command))}": it can use Vulkan, which ignores CUDA_VISIBLE_DEVICES, and it cannot be ` +
+      `kept on its card, because ${why}. Install vulkan-tools, use a CUDA build, or lease all the cards with --gpus (gpus).`,
+  );
 }
