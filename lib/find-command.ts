@@ -4,7 +4,7 @@ import { accessSync, closeSync, constants, existsSync, lstatSync, openSync, read
 import { delimiter, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 
-const WINDOWS = process.platform === 'win32';
+export const WINDOWS = process.platform === 'win32';
 /** Where the system looks for a program if the environment has no PATH. */
 const DEFAULT_PATH = '/usr/local/bin:/usr/bin:/bin';
 /** The kernel reads this much of a script to find its interpreter. */

@@ -1,7 +1,7 @@
 import { type ChildProcess, type SpawnOptions, spawn } from 'node:child_process';
 import { existsSync } from 'node:fs';
 import { codeOf, messageOf, VramkitError } from './errors';
-import { findCommand, folderOf, isPath, namesFile, predictFailure } from './find-command';
+import { findCommand, folderOf, isPath, namesFile, predictFailure, WINDOWS } from './find-command';
 import { printable } from './text/printable';
 
 /** What follows a space or `=` in a mistyped command is an argument or a variable's value, and may be a secret. */
@@ -51,7 +51,7 @@ function spawnOnWindows(command: string, args: readonly string[], options: Spawn
 /** Starts a program without a shell. Resolves once it runs; else `SPAWN_FAILED`, with the system's error as `cause`. */
 export function startCommand(command: string, args: readonly string[], options: SpawnOptions): Promise<ChildProcess> {
   return new Promise<ChildProcess>((started, reject) => {
-    const child = (process.platform === 'win32' ? spawnOnWindows : spawn)(command, args, options);
+    const child = (WINDOWS ? spawnOnWindows : spawn)(command, args, options);
     if (child.pid === undefined) child.once('error', reject);
     else started(child);
   }).catch((cause: unknown) => {
