@@ -27,7 +27,7 @@ async function costPerJob(workerCount, { jobs, jobMs, atOnce }) {
   const redis = await startRedis();
   const { connection } = redis;
   const client = new Redis(connection);
-  const queue = new GpuQueue('jobs', { connection, onWarning() {} });
+  const queue = new GpuQueue('jobs', { connection, simulated: true, onWarning() {} });
   const machines = Array.from({ length: workerCount }, () => simulateGpus('80G'));
   const tally = new EventTarget();
   let left = 0;

@@ -10,8 +10,8 @@ const ROUNDS = 3;
 const SIZES = ['1G', '2G', '3G', '4G'];
 
 /** From the first job's start to the last one's being recorded. */
-async function jobsPerSecond({ QueueClass, WorkerClass, needs }, name, connection) {
-  const queue = new QueueClass(name, { connection });
+async function jobsPerSecond({ QueueClass, queueOptions, WorkerClass, needs }, name, connection) {
+  const queue = new QueueClass(name, { connection, ...queueOptions });
   await Promise.all(Array.from({ length: JOBS }, (_, n) => queue.add('job', {}, needs(n))));
   let startedAt;
   const processor = () => {
@@ -32,7 +32,12 @@ async function jobsPerSecond({ QueueClass, WorkerClass, needs }, name, connectio
 }
 
 const PLAIN = { QueueClass: Queue, WorkerClass: Worker, needs: () => ({}) };
-const FLEET = { QueueClass: GpuQueue, WorkerClass: GpuWorker, needs: (n) => ({ vram: SIZES[n % SIZES.length] }) };
+const FLEET = {
+  QueueClass: GpuQueue,
+  queueOptions: { simulated: true },
+  WorkerClass: GpuWorker,
+  needs: (n) => ({ vram: SIZES[n % SIZES.length] }),
+};
 
 export default () => onSimulatedHost('80G', measure);
 

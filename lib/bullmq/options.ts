@@ -66,6 +66,7 @@ export const checkQueueOptions = check.object(
   {
     ...COMMON,
     defaultJobOptions: check.object(JOB),
+    simulated: check.boolean,
     ...handedOn('streams', 'skipMetasUpdate', 'jobsAddedMetricAttributes'),
   },
   ['connection'],

@@ -9,11 +9,12 @@ import { printable } from '../text/printable';
 import { exactNeeds, roundedNeeds } from './job-class';
 import { checkJobOptions, checkQueueName, checkQueueOptions } from './options';
 import { mirrorPriority } from './rank';
+import { idOfOtherKind, SIMULATED_BY_ENVIRONMENT, workersOfKind } from './simulation';
 import { readClasses, registerClass, UNUSED_MS } from './store/classes';
 import { FORMAT_VERSION } from './store/format';
 import { Link } from './store/link';
 import { wakeWorkers } from './store/markers';
-import { forget, isReplaced, readRoster } from './store/roster';
+import { forget, isReplaced, isSameHost, readRoster } from './store/roster';
 import type { AddedJob, FleetWorker, GpuJob, GpuJobOptions, GpuQueueOptions } from './types';
 import { errorReporter, sparingWarner } from './warnings';
 
@@ -39,6 +40,8 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
   readonly #bullOptions: QueueOptions;
   readonly #defaults: GpuJobOptions;
   readonly #margins: Margins | undefined;
+  readonly #simulated: boolean;
+  readonly #simulatedByEnvironment: boolean;
   readonly #warn: (warning: Warning) => void;
   readonly #report: (error: unknown) => void;
   readonly #queues = new Map<string, Queue>();
@@ -49,10 +52,18 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
   constructor(name: string, options: GpuQueueOptions) {
     super();
     this.name = checkQueueName(name, 'name');
-    const { defaultJobOptions = {}, margins, onWarning, ...bullOptions } = checkQueueOptions(options, 'options');
+    const {
+      defaultJobOptions = {},
+      margins,
+      simulated,
+      onWarning,
+      ...bullOptions
+    } = checkQueueOptions(options, 'options');
     this.#bullOptions = bullOptions;
     this.#defaults = defaultJobOptions;
     this.#margins = margins;
+    this.#simulatedByEnvironment = simulated === undefined && Boolean(process.env.VRAMKIT_SIMULATE);
+    this.#simulated = simulated ?? this.#simulatedByEnvironment;
     this.#warn = onWarning ?? sparingWarner();
     this.#report = errorReporter(this as EventEmitter, this.#warn);
     this.#link = new Link(name, bullOptions, this.#report);
@@ -84,15 +95,16 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
     const roster = await readRoster(this.#link, this.#warn);
     const named = roster.filter((worker) => worker.host === host);
     const refuse = (why: string) => new VramkitError('INVALID_OPTION', printable(`cannot forget "${host}": ${why}`));
-    if (named.some(({ online }) => online)) throw refuse('it is online. Close its worker first.');
-    if (named.length > 0) return forget(this.#link, named);
+    const offline = named.filter((worker) => !named.some((other) => other.online && isSameHost(other, worker)));
+    if (offline.length > 0) return forget(this.#link, offline);
+    if (named.length > 0) throw refuse('it is online. Close its worker first.');
     const hosts = roster.map((worker) => worker.host);
     throw refuse(hosts.length > 0 ? `it is not known. Did you mean "${nearest(host, hosts)}"?` : 'no worker is known.');
   }
 
   async getJob(id: string): Promise<GpuJob<Data, Result> | undefined> {
     this.#checkOpen();
-    return this.#find(check.name(id, 'id'));
+    return (await this.#find(check.name(id, 'id')))?.job;
   }
 
   /** Over all classes. `waiting` includes what BullMQ calls prioritized, which every job here is. */
@@ -107,7 +119,7 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
   /** The BullMQ queue of each class, to list, clean or pause. They are closed with this one. */
   async queues(): Promise<Queue[]> {
     this.#checkOpen();
-    return this.#allQueues();
+    return (await readClasses(this.#link, this.#warn)).map(({ id }) => this.#queueOf(id));
   }
 
   /** Waits for the jobs that are being added. */
@@ -123,20 +135,26 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
   async #add(jobName: string, data: Data, options: GpuJobOptions): Promise<AddedJob<Data, Result>> {
     const { vram, ram, cpus, host, requires, cwd, priority = 0, ...rest } = options;
     const needs = exactNeeds({ vram, ram, cpus, host, requires, cwd });
-    const workers = await this.#roster();
-    // BullMQ would find its twin only within one class.
-    const twin = rest.jobId === undefined ? undefined : await this.#find(rest.jobId);
-    if (twin) return Object.assign(twin, { warning: null });
+    const roster = await this.#roster();
+    if (rest.jobId !== undefined) {
+      // BullMQ would find its twin only within one class.
+      const twin = await this.#find(rest.jobId);
+      if (twin?.simulated === this.#simulated) return Object.assign(twin.job, { warning: null });
+      if (twin) throw idOfOtherKind(rest.jobId, this.#simulated);
+    }
 
+    const workers = workersOfKind(roster, this.#simulated);
     const refusal = preflight(needs, workers, this.#margins) ?? checkCwd(needs, workers, this.#margins);
     if (refusal) throw new VramkitError('UNSCHEDULABLE', refusal.message, { cause: refusal });
     const warning = contentionWarning(needs, workers, this.#margins);
     if (warning) this.#warn(warning);
 
+    if (this.#simulatedByEnvironment && workers.length === 0) this.#warn(SIMULATED_BY_ENVIRONMENT);
     if (rest.lifo) this.#warn(LIFO_IGNORED);
     if (vram === undefined && !requires && (data as { vram?: unknown } | null)?.vram) this.#warn(VRAM_IN_DATA);
 
-    const register = () => registerClass(this.#link, needs, roundedNeeds(needs, workers, this.#margins));
+    const rounded = roundedNeeds(needs, workers, this.#margins);
+    const register = () => registerClass(this.#link, needs, rounded, this.#simulated);
     const startedAt = Date.now();
     const { id, isNew } = await register();
     const stored = { ...rest, cwd: needs.cwd, priority: mirrorPriority(priority), vramkitVersion: FORMAT_VERSION };
@@ -162,13 +180,15 @@ export class GpuQueue<Data = unknown, Result = unknown> extends EventEmitter<{ e
     return this.#nextRoster;
   }
 
-  async #find(id: string): Promise<GpuJob<Data, Result> | undefined> {
-    const found = await Promise.all((await this.#allQueues()).map((queue) => queue.getJob(id)));
+  async #find(id: string): Promise<{ job: GpuJob<Data, Result>; simulated: boolean } | undefined> {
+    const classes = await readClasses(this.#link, this.#warn);
+    const found = await Promise.all(
+      classes.map(async ({ id: classId, simulated }) => {
+        const job = await this.#queueOf(classId).getJob(id);
+        return job && { job, simulated };
+      }),
+    );
     return found.find(Boolean);
-  }
-
-  async #allQueues(): Promise<Queue[]> {
-    return (await readClasses(this.#link, this.#warn)).map(({ id }) => this.#queueOf(id));
   }
 
   #queueOf(classId: string): Queue {

@@ -30,6 +30,11 @@ export type AddedJob<Data = unknown, Result = unknown> = GpuJob<Data, Result> & 
 
 export interface GpuQueueOptions extends Omit<QueueOptions, 'defaultJobOptions' | 'blockingConnection'> {
   defaultJobOptions?: Omit<GpuJobOptions, 'jobId'>;
+  /**
+   * Queue for workers on simulated cards, which take no other jobs. Real workers take none of these. Default: whether
+   * `VRAMKIT_SIMULATE` is set.
+   */
+  simulated?: boolean;
   /** Give the workers the same. */
   margins?: Margins;
   /** Default: `process.emitWarning`, once a minute for each code. */

@@ -134,6 +134,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     );
     const classWorkers = new ClassWorkers({
       ...common,
+      simulated: state.simulated,
       open: (classId, needs) => this.#openClassWorker(classId, needs),
       couldRun: (demand) => placement.couldRun(demand),
       warn: this.#warn,

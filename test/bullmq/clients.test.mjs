@@ -27,7 +27,9 @@ test('Redis Cluster asks for a prefix in braces, and works with one', async (con
   await client.cluster('ADDSLOTSRANGE', 0, 16383);
   await expect.poll(() => client.cluster('INFO')).toContain('cluster_state:ok');
   const connection = new Cluster([redis.connection]);
-  const [plain, tagged] = [{}, { prefix: '{jobs}' }].map((options) => new GpuQueue(NAME, { connection, ...options }));
+  const [plain, tagged] = [{}, { prefix: '{jobs}' }].map(
+    (options) => new GpuQueue(NAME, { connection, simulated: true, ...options }),
+  );
 
   const refusal = { code: 'INVALID_OPTION', message: expect.stringContaining("such as prefix: '{jobs}'") };
   await expect(queue.add('job', {})).rejects.toMatchObject(refusal);

@@ -14,7 +14,7 @@ test('a job goes only to a host that meets its needs', async (context) => {
   const { queue, worker, finished, warnings } = await fleet(context);
   const say = (host) => (_job, lease) =>
     `${host} ${Number((lease.vramBytes / GiB).toFixed(1))} ${lease.devices.length}`;
-  const none = { source: 'none', simulated: false, devices: [], warnings: [] };
+  const none = { source: 'none', simulated: true, devices: [], warnings: [] };
   await worker('desk', '8G', say('desk'), { aliases: ['small'], tags: ['fp8'] });
   await worker('rack', '24G', say('rack'));
   await worker('nas', { probe: { snapshot: async () => none } }, say('nas'));

@@ -1,7 +1,7 @@
 // The register of a fleet's classes, which keeps their number bounded.
 import { createHash } from 'node:crypto';
 import { VramkitError, type Warning } from '../../errors';
-import { record } from '../../options/check';
+import { boolean, record } from '../../options/check';
 import { type ClassNeeds, exactNeeds } from '../job-class';
 import { FORMAT_VERSION, readRecords } from './format';
 import { type Link, script } from './link';
@@ -46,14 +46,23 @@ const REGISTER = script(`
 
 const READ = script(`return redis.call('HGETALL', fleet .. 'classes')`);
 
-function idAndRecord(needs: ClassNeeds): [string, string] {
-  const text = JSON.stringify({ version: FORMAT_VERSION, needs });
+export interface JobClass {
+  id: string;
+  needs: ClassNeeds;
+  /** Its jobs are for workers on simulated cards. */
+  simulated: boolean;
+}
+
+// The mark goes under `requires`, because a worker of any version skips a class that requires what it does not know.
+function idAndRecord(needs: ClassNeeds, simulated: boolean): [string, string] {
+  const marked = simulated ? { ...needs, requires: { ...needs.requires, simulated } } : needs;
+  const text = JSON.stringify({ version: FORMAT_VERSION, needs: marked });
   return [createHash('sha256').update(text).digest('hex').slice(0, 16), text];
 }
 
 /** Finds or makes the class for a job: that of its exact needs if there is room, else that of the rounded ones. */
-export async function registerClass(link: Link, exact: ClassNeeds, rounded: ClassNeeds) {
-  const args = [link.classPrefix, ...idAndRecord(exact), ...idAndRecord(rounded)];
+export async function registerClass(link: Link, exact: ClassNeeds, rounded: ClassNeeds, simulated: boolean) {
+  const args = [link.classPrefix, ...idAndRecord(exact, simulated), ...idAndRecord(rounded, simulated)];
   const [id, isNew] = await link.run<[string?, number?]>(REGISTER, ...args);
   if (id) return { id, isNew: isNew === 1 };
   throw new VramkitError(
@@ -63,7 +72,12 @@ export async function registerClass(link: Link, exact: ClassNeeds, rounded: Clas
   );
 }
 
-export async function readClasses(link: Link, warn: (warning: Warning) => void) {
-  const read = ({ needs }: Record<string, unknown>, id: string) => ({ id, needs: exactNeeds(record(needs, 'needs')) });
-  return readRecords('job class', await link.run<string[]>(READ), read, warn);
+function readClass(stored: Record<string, unknown>, id: string): JobClass {
+  const needs = record(stored.needs, 'needs');
+  const { simulated = false, ...requires } = record(needs.requires, 'needs.requires');
+  return { id, needs: exactNeeds({ ...needs, requires }), simulated: boolean(simulated, 'needs.requires.simulated') };
+}
+
+export async function readClasses(link: Link, warn: (warning: Warning) => void): Promise<JobClass[]> {
+  return readRecords('job class', await link.run<string[]>(READ), readClass, warn);
 }

@@ -31,11 +31,14 @@ export async function readRoster(link: Link, warn: (warning: Warning) => void): 
   return readRecords('worker', fields, read, warn).sort((a, b) => (a.host < b.host ? -1 : Number(a.host > b.host)));
 }
 
+/** A simulation on a machine says nothing about the real worker there, so the two are different hosts. */
+export const isSameHost = (a: FleetWorker, b: FleetWorker) => a.host === b.host && a.simulated === b.simulated;
+
 /** An offline worker whose host has been heard from since: what a restart leaves behind. */
 export function isReplaced(worker: FleetWorker, roster: FleetWorker[]): boolean {
   const isLater = (other: FleetWorker) =>
     other.online || other.seenAtMs > worker.seenAtMs || (other.seenAtMs === worker.seenAtMs && other.id > worker.id);
-  return !worker.online && roster.some((other) => other.host === worker.host && isLater(other));
+  return !worker.online && roster.some((other) => isSameHost(other, worker) && isLater(other));
 }
 
 export async function forget(link: Link, workers: FleetWorker[]): Promise<void> {

@@ -15,6 +15,8 @@ export interface Head {
 
 export interface ClassWorkersSettings {
   link: Link;
+  /** Whether this worker's cards are simulated. It leaves the classes of the other kind alone. */
+  simulated: boolean;
   open(classId: string, needs: ClassNeeds): ClassWorker;
   /** Whether this worker could run such a job if it were idle. */
   couldRun(demand: Demand): boolean;
@@ -74,8 +76,8 @@ export class ClassWorkers {
   }
 
   async #catchUp(revision: string): Promise<void> {
-    const { link, open, warn } = this.#settings;
-    const classes = await readClasses(link, warn);
+    const { link, simulated, open, warn } = this.#settings;
+    const classes = (await readClasses(link, warn)).filter((known) => known.simulated === simulated);
     this.#revision = revision;
     if (this.#frozen) return;
     for (const { id, needs } of classes) if (!this.#classWorkers.has(id)) this.#classWorkers.set(id, open(id, needs));

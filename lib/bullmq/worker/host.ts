@@ -1,9 +1,10 @@
 // The worker's machine: its pool, and what it has now.
-import { codeOf, messageOf, type Warning } from '../../errors';
+import { codeOf, messageOf, VramkitError, type Warning } from '../../errors';
 import type { PoolOptions, Room } from '../../leases/index';
 import { type DescribeHostOptions, describeHost, type HostState } from '../../match/describe-host';
 import { describeCards } from '../../match/host/cards';
 import { GpuPool } from '../../pool';
+import { defaultProbe } from '../../probe/index';
 import type { Device, Probe } from '../../probe/types';
 import { isPool } from '../options';
 
@@ -52,6 +53,8 @@ export class Host {
         // A host without a GPU is a worker too, unless devices were asked for by name.
         if (warning.code !== 'NO_DEVICES' || this.#poolOptions?.devices) throw error;
         this.#warn({ ...warning, message: `this worker takes only jobs that need no GPU: ${warning.message}` });
+        const probe = this.#poolOptions?.probe ?? defaultProbe();
+        this.#cards.simulated = Boolean((await probe.snapshot()).simulated);
       }
       this.#cards = { ...this.#cards, freeVramBytes: 0, warnings: [warning] };
     }
@@ -72,12 +75,17 @@ export class Host {
   async #measureCards(): Promise<void> {
     this.pool ??= await GpuPool.create(this.#poolOptions ?? undefined);
     const { snapshot, rooms } = await this.pool.measureRoom(this.#marginBytes);
+    const simulated = this.#measured ? this.#cards.simulated : Boolean(snapshot.simulated);
+    if (rooms.length > 0 && simulated !== Boolean(snapshot.simulated)) {
+      const message = 'a worker cannot change between simulated and real cards. Create a new one.';
+      throw new VramkitError('SOURCE_UNAVAILABLE', message);
+    }
     const now = describeCards(rooms);
     // What the host is must not change while a card cannot be read, or jobs for it would be refused as hopeless.
     const lasting = now.totalVramBytes || !this.#cards.gpu ? now : { ...this.#cards, freeVramBytes: 0 };
     this.#cards = {
       ...lasting,
-      simulated: snapshot.simulated || this.#cards.simulated,
+      simulated,
       warnings: snapshot.warnings ?? [],
     };
   }

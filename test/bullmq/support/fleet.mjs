@@ -28,11 +28,8 @@ export async function fleet(context, { persist, cluster, ...queueOptions } = {})
   const common = { connection, onWarning: (warning) => warnings.push(warning) };
   const watched = (emitter) => emitter.on('error', (error) => errors.push(error));
   const client = watched(new Redis(connection));
-  const queue = watched(new GpuQueue(NAME, { ...common, ...queueOptions }));
-  closers.push(
-    () => client.disconnect(),
-    () => queue.close(),
-  );
+  closers.push(() => client.disconnect());
+  const queue = openQueue({ simulated: true, ...queueOptions });
 
   function cards(plan, faults) {
     const gpus = simulateGpus(plan, faults);
@@ -40,7 +37,19 @@ export async function fleet(context, { persist, cluster, ...queueOptions } = {})
     return gpus;
   }
 
-  /** `gpus` is a description of cards, or what `cards` returned. */
+  /** Simulated cards behind a probe that says they are real. */
+  function realCards(plan) {
+    const { probe } = cards(plan);
+    return { probe: { snapshot: async (options) => ({ ...(await probe.snapshot(options)), simulated: false }) } };
+  }
+
+  function openQueue(options) {
+    const made = watched(new GpuQueue(NAME, { ...common, ...options }));
+    closers.push(() => made.close());
+    return made;
+  }
+
+  /** `gpus` is a description of cards, or what `cards` or `realCards` returned. */
   async function worker(host, gpus, processor = () => host, options = {}) {
     const { probe } = typeof gpus === 'string' ? cards(gpus) : gpus;
     const made = watched(new GpuWorker(NAME, processor, { ...common, ...NO_POLL, host, pool: { probe }, ...options }));
@@ -64,7 +73,20 @@ export async function fleet(context, { persist, cluster, ...queueOptions } = {})
     return queue.getJob(id);
   }
 
-  return { redis, connection, client, queue, errors, warnings, cards, worker, workerProcess, finished };
+  return {
+    redis,
+    connection,
+    client,
+    queue,
+    errors,
+    warnings,
+    cards,
+    realCards,
+    openQueue,
+    worker,
+    workerProcess,
+    finished,
+  };
 }
 
 /** A processor whose jobs run until they are ended by name. */
