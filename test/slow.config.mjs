@@ -9,7 +9,7 @@ const project = (name, test) => ({ extends: true, test: { name, ...test } });
 function onBullmq(name) {
   const hook = fileURLToPath(new URL('bullmq/support/other-bullmq.cjs', import.meta.url));
   return project(name, {
-    include: ['test/bullmq/{queue,worker,lock,placement,recovery,manual,version}.test.mjs'],
+    include: ['test/bullmq/{queue,worker,lock,secrets,placement,recovery,manual,version}.test.mjs'],
     alias: { bullmq: name },
     env: { VRAMKIT_TEST_BULLMQ: name, NODE_OPTIONS: `--require ${JSON.stringify(hook)}` },
     setupFiles: [hook],

@@ -6,6 +6,7 @@ import * as check from '../options/check';
 import { LONGEST_TIMER_MS } from '../options/duration';
 import type { GpuPool } from '../pool';
 import { HIGHEST_PRIORITY } from './rank';
+import { checkConnection, noUrl } from './secrets';
 import type { GpuJobOptions, GpuQueueOptions, GpuWorkerOptions } from './types';
 
 /** Options that BullMQ or the matcher checks. They are listed so that a misspelt one is refused. */
@@ -14,9 +15,11 @@ const handedOn = (...names: string[]) => Object.fromEntries(names.map((name) => 
 const timer = check.integer(1, LONGEST_TIMER_MS);
 const names = check.arrayOf(check.name);
 
-export const checkQueueName = check.satisfying<string>(
-  'text that is not empty and has no ":"',
-  (value) => typeof value === 'string' && /^[^:]+$/.test(value),
+export const checkQueueName = noUrl(
+  check.satisfying<string>(
+    'text that is not empty and has no ":"',
+    (value) => typeof value === 'string' && /^[^:]+$/.test(value),
+  ),
 );
 
 /** By its shape, so that a pool from another copy of the package will do. */
@@ -52,7 +55,7 @@ const JOB = {
 export const checkJobOptions = check.object({ ...JOB, jobId: check.name }) as check.Check<GpuJobOptions>;
 
 const COMMON = {
-  connection: check.record,
+  connection: checkConnection,
   prefix: check.name,
   margins(value: unknown) {
     readMargins(value as Margins);
@@ -62,38 +65,42 @@ const COMMON = {
   ...handedOn('skipVersionCheck', 'skipWaitingForReady', 'telemetry', 'settings'),
 };
 
-export const checkQueueOptions = check.object(
-  {
-    ...COMMON,
-    defaultJobOptions: check.object(JOB),
-    simulated: check.boolean,
-    ...handedOn('streams', 'skipMetasUpdate', 'jobsAddedMetricAttributes'),
-  },
-  ['connection'],
+export const checkQueueOptions = noUrl(
+  check.object(
+    {
+      ...COMMON,
+      defaultJobOptions: check.object(JOB),
+      simulated: check.boolean,
+      ...handedOn('streams', 'skipMetasUpdate', 'jobsAddedMetricAttributes'),
+    },
+    ['connection'],
+  ),
 ) as check.Check<GpuQueueOptions>;
 
-export const checkWorkerOptions = check.object(
-  {
-    ...COMMON,
-    host: check.name,
-    aliases: names,
-    tags: names,
-    mountRoots: names,
-    pool: (value, field) => (isPool(value) ? value : checkPoolOptions(value, field)),
-    concurrency: check.integer(1),
-    timeoutMs: timer,
-    limit: check.boolean,
-    zombieTtlMs: timer,
-    heartbeatMs: timer,
-    // BullMQ would refuse these only when the first job is due.
-    drainDelay: check.number(0.001, LONGEST_TIMER_MS / 1000),
-    lockDuration: timer,
-    stalledInterval: timer,
-    maxStalledCount: check.number(0),
-    maxStartedAttempts: check.number(0),
-    limiter: check.object({ max: check.integer(1), duration: check.number(1) }, ['max', 'duration']),
-    ...handedOn('name', 'metrics', 'removeOnComplete', 'removeOnFail', 'skipStalledCheck', 'skipLockRenewal'),
-    ...handedOn('lockRenewTime', 'runRetryDelay'),
-  },
-  ['connection'],
+export const checkWorkerOptions = noUrl(
+  check.object(
+    {
+      ...COMMON,
+      host: check.name,
+      aliases: names,
+      tags: names,
+      mountRoots: names,
+      pool: (value, field) => (isPool(value) ? value : checkPoolOptions(value, field)),
+      concurrency: check.integer(1),
+      timeoutMs: timer,
+      limit: check.boolean,
+      zombieTtlMs: timer,
+      heartbeatMs: timer,
+      // BullMQ would refuse these only when the first job is due.
+      drainDelay: check.number(0.001, LONGEST_TIMER_MS / 1000),
+      lockDuration: timer,
+      stalledInterval: timer,
+      maxStalledCount: check.number(0),
+      maxStartedAttempts: check.number(0),
+      limiter: check.object({ max: check.integer(1), duration: check.number(1) }, ['max', 'duration']),
+      ...handedOn('name', 'metrics', 'removeOnComplete', 'removeOnFail', 'skipStalledCheck', 'skipLockRenewal'),
+      ...handedOn('lockRenewTime', 'runRetryDelay'),
+    },
+    ['connection'],
+  ),
 ) as check.Check<GpuWorkerOptions>;

@@ -10,6 +10,7 @@ import { callback } from '../options/check';
 import { shorten } from '../text/printable';
 import type { ClassNeeds } from './job-class';
 import { checkQueueName, checkWorkerOptions, isPool } from './options';
+import { noUrl } from './secrets';
 import { Link } from './store/link';
 import { wakeClasses } from './store/markers';
 import { announce, forget, isReplaced, readRoster } from './store/roster';
@@ -59,7 +60,7 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
   constructor(name: string, processor: GpuProcessor<Data, Result>, options: GpuWorkerOptions) {
     super();
     this.name = checkQueueName(name, 'name');
-    callback()(processor, 'processor');
+    noUrl(callback())(processor, 'processor');
     const settings = { ...DEFAULTS, ...checkWorkerOptions(options, 'options') };
     const { host = hostname(), aliases, tags, mountRoots, pool, margins, onWarning, ...rest } = settings;
     const { timeoutMs, zombieTtlMs, heartbeatMs, limit, ...bullOptions } = rest;
