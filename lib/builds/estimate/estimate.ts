@@ -1,11 +1,14 @@
+import { stat } from 'node:fs/promises';
 import { resolve } from 'node:path';
+import { VramkitError } from '../../errors';
 import * as check from '../../options/check';
 import { LONGEST_TIMER_MS } from '../../options/duration';
+import { printable } from '../../text/printable';
 import { MiB } from '../../text/quantities';
 import { FIT_PARAMS, findFitParams } from './find-program';
-import { HOST } from './fit-params';
+import { HOST, MEASURE } from './fit-params';
 import { findModelFiles, type ModelFiles } from './model-files';
-import { readServerFlags } from './server-flags';
+import { readServerFlags, type ServerFlags } from './server-flags';
 import { planServer } from './server-plan';
 import type { DeviceEstimate, EstimateOptions, ModelBuffers, ModelEstimate } from './types';
 
@@ -50,9 +53,25 @@ function lowerBound(model: ModelFiles, why: string): ModelEstimate {
   };
 }
 
+/** An adapter's tensors are loaded as they are stored, so its file gives its size. */
+async function measureAdapters({ adapters }: ServerFlags): Promise<{ bytes: number; notes: string[] }> {
+  let bytes = 0;
+  const notes: string[] = [];
+  for (const { flag, path } of adapters) {
+    const file = await stat(path).catch(() => null);
+    if (file) bytes += file.size;
+    else notes.push(printable(`${flag} names ${path}, which is not there and is not counted: add its size.`));
+  }
+  return { bytes, notes };
+}
+
+const unknownVariable = (name: string) =>
+  printable(`${name} is not known to vramkit. It is counted only if ${FIT_PARAMS} reads it.`);
+
 /**
  * The GPU memory that llama-server will need for a model, as llama.cpp itself plans it. With no llama.cpp, or for
- * safetensors, the size of the files. `INVALID_MODEL` if the path is no model.
+ * safetensors, the size of the files. `INVALID_MODEL` if the path is no model. The `LLAMA_ARG_…` variables of this
+ * process count as flags.
  */
 export async function estimateModel(path: string, options?: EstimateOptions): Promise<ModelEstimate> {
   const { args = [], fitParams, root, timeoutMs = 120_000, signal } = checkOptions(options, 'estimateModel');
@@ -62,14 +81,22 @@ export async function estimateModel(path: string, options?: EstimateOptions): Pr
   if (model.format === 'safetensors') return lowerBound(model, NOTES.safetensors);
   const program = fitParams ? resolve(fitParams) : findFitParams(root);
   if (!program) return lowerBound(model, NOTES.noProgram);
+  if (flags.secondModels.length > 0) {
+    const problem = `a projector or a draft model cannot be estimated, and ${flags.secondModels[0]} adds one`;
+    throw new VramkitError('INVALID_OPTION', `${problem}: ${MEASURE}`);
+  }
 
-  const { buffers, growsWithSlots } = await planServer({ program, model: model.files[0], timeoutMs, signal }, flags);
+  const adapters = await measureAdapters(flags);
+  const run = { program, model: model.files[0], env: flags.env, timeoutMs, signal };
+  const { buffers, growsWithSlots } = await planServer(run, flags);
   const cards = [...buffers].filter(([name, parts]) => name !== HOST && sizeOf(parts) > 0);
   const devices = (cards.length > 0 ? cards : [...buffers].filter(([name]) => name === HOST)).map(([name, parts]) => ({
     name,
     ...parts,
+    // We cannot tell how adapters are split among cards, so each card has room for all of them.
+    modelBytes: parts.modelBytes + adapters.bytes,
     allowanceBytes: ALLOWANCE_BYTES,
-    totalBytes: sizeOf(parts) + ALLOWANCE_BYTES,
+    totalBytes: sizeOf(parts) + adapters.bytes + ALLOWANCE_BYTES,
   }));
   const sum = (part: Exclude<keyof DeviceEstimate, 'name'>) => devices.reduce((total, one) => total + one[part], 0);
   return {
@@ -87,7 +114,8 @@ export async function estimateModel(path: string, options?: EstimateOptions): Pr
     notes: [
       ...(cards.length === 0 ? [NOTES.noGpu] : []),
       ...(growsWithSlots ? [NOTES.slots] : []),
-      ...flags.uncounted.map((flag) => `What ${flag} loads is not counted: add the size of its files.`),
+      ...adapters.notes,
+      ...flags.unknownVariables.map(unknownVariable),
     ],
   };
 }

@@ -8,11 +8,13 @@ import { invalidModel } from './model-files';
 import type { ModelBuffers } from './types';
 
 export const HOST = 'Host';
+export const MEASURE = 'measure the server with `vramkit run --vram auto`';
 const MOST_TRIES = 8;
 
 export interface FitRun {
   program: string;
   model: string;
+  env: NodeJS.ProcessEnv;
   timeoutMs: number;
   signal?: AbortSignal;
 }
@@ -25,14 +27,6 @@ export interface BufferPlan {
   microBatchTokens: number | null;
 }
 
-/** No debugger is started on a failure, and no variable puts another model in the place of the one named. */
-const ENV = {
-  GGML_NO_BACKTRACE: '1',
-  LLAMA_ARG_HF_REPO: undefined,
-  LLAMA_ARG_MODEL_URL: undefined,
-  LLAMA_ARG_DOCKER_REPO: undefined,
-};
-
 const unusable = (program: string, why: string, cause?: unknown) =>
   new VramkitError('BUILD_UNAVAILABLE', printable(`${program} ${why}`), { cause });
 
@@ -41,9 +35,9 @@ function explain(error: ExecFileException, { program, model, timeoutMs }: FitRun
   const [, unknown] = /^error: invalid argument: (.*)$/m.exec(log) ?? [];
   if (unknown === '--fit-print') return unusable(program, 'is too old to print estimates. Upgrade llama.cpp');
   if (unknown) {
-    const message =
-      `llama-fit-params does not take ${shorten(unknown, 60)}. Leave it out if it takes no GPU memory. A projector or ` +
-      'a draft model cannot be estimated: measure the server with `vramkit run --vram auto`';
+    // What follows an "=" may be a key.
+    const flag = shorten(unknown.replace(/=.*/, '=…'), 60);
+    const message = `llama-fit-params does not take ${flag}. Leave it out if it takes no GPU memory, or else ${MEASURE}`;
     return new VramkitError('INVALID_OPTION', printable(message));
   }
   const [refusal] = /^error(?: while handling|:) .*$/m.exec(log) ?? [];
@@ -78,7 +72,8 @@ async function execute(run: FitRun, args: readonly string[], tries = 1): Promise
     // Weights that are repacked for the CPU lie in a buffer of another kind than the host's.
     ['-m', model, '--fit', 'off', '--fit-print', 'on', '--verbose', '--no-repack', ...args],
     {
-      env: { ...process.env, ...ENV },
+      // No debugger is started on a failure.
+      env: { ...run.env, GGML_NO_BACKTRACE: '1' },
       timeout: Math.ceil(timeoutMs),
       killSignal: 'SIGKILL',
       maxBuffer: 256 * MiB,

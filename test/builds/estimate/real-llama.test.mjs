@@ -1,7 +1,8 @@
 // The estimate against the buffers that a real llama-server reports.
 import { readdirSync, readFileSync, realpathSync, truncateSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { readServerVariables } from '../../../dist/builds/estimate/server-variables.js';
 import { estimateModel } from '../../../dist/builds/index.js';
 import { start } from '../../support/children.mjs';
 import { writeModel } from '../../support/gguf.mjs';
@@ -53,6 +54,31 @@ test.for([
     expect(Math.abs(found[part] - 1), part).toBeLessThan(0.02);
   }
   expect(found.estimate.notes[0]).toContain('the compute part is approximate');
+});
+
+test("settings from the environment count, and the server's log file is left alone", async (context) => {
+  const log = join(scratch(), 'server.log');
+  const variables = { CTX_SIZE: '8192', CACHE_TYPE_K: 'q8_0', UBATCH: '256', N_PARALLEL: '2' };
+  onTestFinished(() => vi.unstubAllEnvs());
+  for (const [name, value] of Object.entries(variables)) vi.stubEnv(`LLAMA_ARG_${name}`, value);
+  const found = await ratios(context, { kind: 'dense' }, []);
+  for (const part of ['contextBytes', 'computeBytes']) expect(Math.abs(found[part] - 1), part).toBeLessThan(0.02);
+  writeFileSync(log, 'earlier lines');
+  vi.stubEnv('LLAMA_LOG_FILE', log);
+  await estimateModel(found.estimate.files[0]);
+  expect(readFileSync(log, 'utf8')).toBe('earlier lines');
+});
+
+test("each of llama-server's variables is known, and llama-fit-params reads those that it is given", async (context) => {
+  const server = realpathSync(needServer(context));
+  const variablesOf = async (program) =>
+    (await start(program, ['--help']).ended).stdout.match(/(?<=env: )LLAMA_ARG_\w+/g);
+  const all = Object.fromEntries((await variablesOf(server)).map((name) => [name, '1']));
+  const { env, unknownVariables } = readServerVariables(all);
+  expect(unknownVariables).toEqual([]);
+  expect(await variablesOf(join(dirname(server), 'llama-fit-params'))).toEqual(
+    expect.arrayContaining(Object.keys(env)),
+  );
 });
 
 test('a sliding window shared by the default slots is overstated, never understated, and says so', async (context) => {
