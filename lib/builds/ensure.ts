@@ -1,29 +1,15 @@
-import { emitWarning, messageOf, VramkitError, type Warning } from '../errors';
-import { printable } from '../text/printable';
-import { abortable } from './abortable';
-import { Installer } from './installer';
-import { launchProblem } from './launch';
+import { emitWarning, VramkitError, type Warning } from '../errors';
+import { Candidate, type Outcome } from './candidate';
 import type { MeasuredMachine } from './machine';
-import { checkEnsureOptions, type Settings } from './options';
+import { checkEnsureOptions } from './options';
 import { cardObstacle, describeObstacle } from './order';
+import { originWarnings } from './origin';
 import type { Build } from './pins';
 import { notPinned, survey } from './preferred';
 import { onDiskAt } from './store/disk-error';
-import { type BuildRecord, recordOf } from './store/slot';
 import type { BestBuild, EnsureOptions } from './types';
 
-type Outcome = { executable: string } | { reason: string; error?: VramkitError };
-
-const RETRY = 'retryFailed (--retry-failed) downloads it again';
-
-/** No driver bears on a CPU build. */
-const driverFor = (build: Build, machine: MeasuredMachine) => (build.accelerator === 'cpu' ? '' : machine.driver);
-
-/** Why this pin failed to start, if it did so under the present driver. */
-export function pastFailure(record: BuildRecord | undefined, build: Build, machine: MeasuredMachine): string | null {
-  if (record?.failure?.driver !== driverFor(build, machine)) return null;
-  return `it failed before: ${printable(record.failure.reason)}; ${RETRY}`;
-}
+type Skipped = BestBuild['skipped'];
 
 /** The launch check loads no model, so it passes a build that runs on only some of the cards. */
 function unusableCards(build: Build, { computeCapabilities, cudaVersion }: MeasuredMachine): Warning[] {
@@ -37,93 +23,70 @@ function unusableCards(build: Build, { computeCapabilities, cudaVersion }: Measu
   });
 }
 
-async function problemWith(executable: string, build: Build, settings: Settings): Promise<string | null> {
-  const { verify } = settings;
-  if (!verify) return launchProblem(executable, build.accelerator, settings);
-  try {
-    return (await verify(executable)) ? null : 'it did not pass verify()';
-  } catch (error) {
-    return `it did not pass verify(): ${printable(messageOf(error))}`;
-  }
-}
+const skipping = ({ key, reason }: Skipped[number]): Warning => ({
+  code: 'BUILD_SKIPPED',
+  message: `skipping ${key}: ${reason}`,
+});
 
-async function tryBuild(build: Build, machine: MeasuredMachine, settings: Settings): Promise<Outcome> {
-  const { retryFailed, signal } = settings;
-  const installer = new Installer(build, settings);
-  const { slot } = installer;
-  const remembered = async () => (retryFailed ? null : pastFailure(await slot.recordFor(build), build, machine));
+const listed = (skipped: Skipped) => skipped.map(({ key, reason }) => `\n  ${key}: ${reason}`).join('');
 
-  async function check(executable: string): Promise<Outcome> {
-    installer.report('check');
-    signal?.throwIfAborted();
-    const reason = await abortable(problemWith(executable, build, settings), signal);
-    return reason === null ? { executable } : { reason };
-  }
-
-  await installer.adoptOlder();
-  const present = await installer.installed();
-  if (present) {
-    const outcome = await check(present);
-    if ('executable' in outcome) return outcome;
-    // It stays: a server may be running from it, and the fault may pass. Only files of unknown origin make way.
-    if (!retryFailed && !(await slot.recordFor(build))?.adopted) return { reason: `${outcome.reason}; ${RETRY}` };
-  }
-  const before = await remembered();
-  if (before) return { reason: before };
-
-  return installer.alone(async (work) => {
-    // While we waited, another installer may have done the work.
-    const meanwhile = await remembered();
-    if (meanwhile) return { reason: meanwhile };
-    const theirs = present ? undefined : await installer.installed();
-    if (theirs) return check(theirs);
-    const outcome = await check(await installer.install(work));
-    if ('reason' in outcome) {
-      const failure = { driver: driverFor(build, machine), reason: outcome.reason };
-      await slot.replace(work, { ...recordOf(build), failure });
-    }
-    return outcome;
-  });
+/** The error for a build that could not be fetched or checked, with the better builds that were skipped before it. */
+function notInstalled(key: string, cause: VramkitError, skipped: Skipped): VramkitError {
+  const before = skipped.length > 0 ? `\nThese builds were skipped before it:${listed(skipped)}` : '';
+  return new VramkitError(cause.code, `cannot install ${key}: ${cause.message}${before}`, { cause });
 }
 
 /**
  * Installs the best build that works on this machine. Each candidate is launched before it is accepted; one that fails
  * is reported and the next is tried. Rejects with `BUILD_UNAVAILABLE`, naming each build and its reason, if none works.
+ *
+ * A build that cannot be fetched is no reason to install a slower one: the call then uses a build that is installed
+ * already, or rejects. A wrong archive always rejects, with `BUILD_VERIFICATION`.
  */
 export async function ensureBestBuild(options: EnsureOptions): Promise<BestBuild> {
   const settings = checkEnsureOptions(options, 'ensureBestBuild');
-  const { root, signal, onWarning = emitWarning } = settings;
+  const { root, signal, reinstall, onWarning = emitWarning } = settings;
   const { platform, pinned, machine, ranked } = await survey(settings);
   if (ranked.length === 0) throw notPinned(platform, pinned);
   if (machine.simulated) onWarning({ code: 'SIMULATED', message: 'choosing a build for simulated GPUs' });
-  const skipped: BestBuild['skipped'] = [];
-  const errors: (VramkitError | undefined)[] = [];
+  const skipped: Skipped = [];
+  // Once a build could not be fetched or checked, nothing more is downloaded.
+  let stop: { error: VramkitError; warning: Warning } | undefined;
+
+  async function attempt(key: string, step: () => Promise<Outcome>): Promise<Outcome> {
+    try {
+      return await onDiskAt(root, signal, step);
+    } catch (cause) {
+      if (signal?.aborted || !(cause instanceof VramkitError)) throw cause;
+      const error = notInstalled(key, cause, skipped);
+      if (reinstall || cause.code === 'BUILD_VERIFICATION') throw error;
+      stop ??= { error, warning: skipping({ key, reason: cause.message }) };
+      return { reason: cause.message };
+    }
+  }
 
   for (const [place, { build, obstacle }] of ranked.entries()) {
     const { key } = build;
     if (obstacle) {
       const reason = describeObstacle(obstacle);
       skipped.push({ key, reason });
-      if (obstacle.kind === 'probe-failed') onWarning({ code: 'BUILD_SKIPPED', message: `skipping ${key}: ${reason}` });
+      if (obstacle.kind === 'probe-failed') onWarning(skipping({ key, reason }));
       continue;
     }
-    const outcome = await onDiskAt(root, signal, () => tryBuild(build, machine, settings)).catch((error): Outcome => {
-      if (signal?.aborted || !(error instanceof VramkitError)) throw error;
-      return { reason: error.message, error };
-    });
+    const candidate = new Candidate(build, machine, settings);
+    let outcome = await attempt(key, () => candidate.tryPinned({ mayDownload: !stop }));
+    if ('reason' in outcome) {
+      const { reason } = outcome;
+      outcome = await attempt(key, () => candidate.tryEarlier());
+      skipped.push({ key, reason });
+      const goesOn = 'executable' in outcome || ranked.slice(place + 1).some((next) => !next.obstacle);
+      if (goesOn && !stop) onWarning(skipping({ key, reason }));
+    }
     if ('executable' in outcome) {
-      for (const warning of unusableCards(build, machine)) onWarning(warning);
+      if (stop) onWarning(stop.warning);
+      for (const warning of [...originWarnings(build, outcome), ...unusableCards(build, machine)]) onWarning(warning);
       return { key, executable: outcome.executable, skipped };
     }
-    skipped.push({ key, reason: outcome.reason });
-    errors.push(outcome.error);
-    if (ranked.slice(place + 1).some((next) => !next.obstacle)) {
-      onWarning({ code: 'BUILD_SKIPPED', message: `skipping ${key}: ${outcome.reason}` });
-    }
   }
-
-  const allCorrupt = errors.length > 0 && errors.every((error) => error?.code === 'BUILD_VERIFICATION');
-  const lines = skipped.map(({ key, reason }) => `\n  ${key}: ${reason}`).join('');
-  const code = allCorrupt ? 'BUILD_VERIFICATION' : 'BUILD_UNAVAILABLE';
-  throw new VramkitError(code, `no build for ${platform} works:${lines}`, { cause: errors.findLast(Boolean) });
+  throw stop?.error ?? new VramkitError('BUILD_UNAVAILABLE', `no build for ${platform} works:${listed(skipped)}`);
 }

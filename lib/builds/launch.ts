@@ -14,6 +14,13 @@ const WINDOWS_STATUSES = new Map<unknown, string>([
 /** Ctrl-C, a service manager or the OOM killer sends these. They say nothing of the build. */
 const FROM_OUTSIDE: unknown[] = ['SIGINT', 'SIGTERM', 'SIGHUP', 'SIGKILL'];
 
+/** How the loaders of glibc, musl, macOS and Windows report a library that is missing or too old. */
+const MISSING_LIBRARY =
+  /loading shared librar|cannot open shared object|\b[A-Z]+_[\d.]+'? not found|Library not loaded|a DLL is missing/;
+
+/** Whether a build failed its check for want of a system library, which the user can install. */
+export const lacksLibrary = (problem: string) => MISSING_LIBRARY.test(problem);
+
 interface Limits {
   launchTimeoutMs?: number;
   signal?: AbortSignal;

@@ -33,6 +33,7 @@ const SHAPE = {
   verify: callback<'verify'>(),
   launchTimeoutMs: timeout,
   retryFailed: check.boolean,
+  reinstall: check.boolean,
   onWarning: callback<'onWarning'>(),
 };
 

@@ -1,12 +1,14 @@
-import { createReadStream } from 'node:fs';
+import { createReadStream, existsSync, statSync } from 'node:fs';
 import { buffer } from 'node:stream/consumers';
 import { codeOf, messageOf, VramkitError } from '../errors';
 import * as check from '../options/check';
 import { decodeText } from '../text/decode';
 import { printable, shorten } from '../text/printable';
 import { MiB } from '../text/quantities';
+import { maskedUrl } from '../text/url';
 import { ARCHITECTURE } from './cuda-code';
 import { KEY, platformOf } from './keys';
+import { maskedValue, withMaskedUrls } from './masked-urls';
 
 export interface Archive {
   asset: string;
@@ -47,9 +49,14 @@ const listOf = <T>(noun: string, item: check.Check<T>) =>
 const label = check.orNull(check.text);
 const cudaVersion = atLeast(1000, 'a CUDA version as a whole number, such as 12040 for 12.4');
 
+const address: check.Check<string> = (value, field) => {
+  if (typeof value === 'string' && URL.canParse(value)) return value;
+  throw check.invalid(field, 'a URL', maskedValue(value));
+};
+
 const checkArchive = check.stored({
   asset: label,
-  url: check.url,
+  url: address,
   sha256: check.matching('64 hexadecimal digits', /^[\da-f]{64}$/i),
   bytes: atLeast(1, 'a whole number of bytes above 0'),
 });
@@ -109,7 +116,7 @@ function toBuild(key: string, value: unknown, namedPlatform: string | undefined)
     architectures: pin.cuda_architectures,
     machineCodeRequiresCuda: pin.machine_code_requires_cuda ?? pin.requires_cuda ?? 0,
     archives: (pin.archives ?? [checkArchive(value, field)]).map(({ asset, url, sha256, bytes }) => ({
-      asset: printable(asset || new URL(url).pathname.replace(/^.*\//, '') || key),
+      asset: printable((asset && maskedUrl(asset)) || new URL(url).pathname.replace(/^.*\//, '') || key),
       url,
       sha256: sha256.toLowerCase(),
       bytes,
@@ -129,18 +136,38 @@ async function readJson(path: string | URL): Promise<unknown> {
   try {
     return JSON.parse(decodeText(bytes));
   } catch (cause) {
-    throw new Error(`it is not JSON (${messageOf(cause).replace(/\s+/g, ' ')})`, { cause });
+    // The parser may quote the text around the fault, which can be part of a signed URL.
+    const problem = messageOf(cause).replace(/(, )?(\.\.\.)?".*" ?(\.\.\.)? ?is not valid JSON$/s, '');
+    throw new Error(`it is not JSON (${problem.replace(/\s+/g, ' ') || 'it holds a bare word'})`);
   }
+}
+
+const isPath = (pins: unknown) => typeof pins === 'string' || pins instanceof URL;
+
+function invalidPins(pins: unknown, cause: unknown, remedy = ''): VramkitError {
+  const source = isPath(pins) ? `pins file ${shorten(withMaskedUrls(String(pins)), 200)}` : 'pins';
+  if (codeOf(cause) === 'ENOENT') {
+    return new VramkitError('INVALID_PINS', printable(`${source}: there is none; "vramkit builds pin" writes one`));
+  }
+  return new VramkitError('INVALID_PINS', printable(`${source}: ${messageOf(cause)}${remedy}`), { cause });
 }
 
 /** Every build in a pins file, or in what one holds. Rejects with `INVALID_PINS`, naming the field. */
 export async function loadPins(pins: unknown, platform?: string): Promise<Build[]> {
-  const isPath = typeof pins === 'string' || pins instanceof URL;
   try {
-    return toBuilds(isPath ? await readJson(pins) : pins, platform);
+    return toBuilds(isPath(pins) ? await readJson(pins) : pins, platform);
   } catch (cause) {
-    const source = isPath ? `pins file ${shorten(String(pins), 200)}` : 'pins';
-    const problem = codeOf(cause) === 'ENOENT' ? 'there is none; "vramkit builds pin" writes one' : messageOf(cause);
-    throw new VramkitError('INVALID_PINS', printable(`${source}: ${problem}`), { cause });
+    throw invalidPins(pins, cause);
+  }
+}
+
+/** A pins file as it stands, to be added to. Its entries are not checked, so that a wrong one can be written again. */
+export async function readPinsDocument(file: string): Promise<{ builds: Record<string, unknown> }> {
+  if (!existsSync(file) || statSync(file).size === 0) return { builds: {} };
+  try {
+    const document = await readJson(file);
+    return { ...check.record(document, 'the top level'), builds: checkFile(document, '').builds };
+  } catch (cause) {
+    throw invalidPins(file, cause, '. It is left as it is: mend it, delete it, or name another file with --pins');
   }
 }

@@ -54,7 +54,7 @@ export interface InstalledBuild {
 }
 
 export interface BestBuild extends InstalledBuild {
-  /** The builds that rank higher, and why each is not used. */
+  /** The builds that rank higher, and why each is not used. It has `key` itself if an earlier pin's build is used. */
   skipped: { key: string; reason: string }[];
 }
 
@@ -68,7 +68,8 @@ export interface PreferredOptions {
   signal?: AbortSignal;
   /**
    * Hears `BUILD_SKIPPED`; `CARD_UNSUPPORTED` if the chosen build runs on only some of the cards; `AMBIGUOUS_INDICES` if
-   * CUDA may number them differently; and `SIMULATED`. Default: `process.emitWarning`.
+   * CUDA may number them differently; `BUILD_RELEASE_UNKNOWN` and `BUILD_OUTDATED` if the build is not known to be the
+   * pinned one; `BUILD_KEPT_ASIDE` if a replaced folder was not deleted; and `SIMULATED`. Default: `process.emitWarning`.
    */
   onWarning?: (warning: Warning) => void;
 }
@@ -81,7 +82,7 @@ export interface FindOptions {
   executable?: string;
 }
 
-export interface InstallOptions extends FindOptions, Pick<PreferredOptions, 'pins' | 'signal'> {
+export interface InstallOptions extends FindOptions, Pick<PreferredOptions, 'pins' | 'signal' | 'onWarning'> {
   /** Default: one that honours `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`. */
   fetch?: Fetch;
   /** Mirrors to trust besides GitHub: `mirror.example.com`, or `http://cache:8080` for one without https. */
@@ -92,11 +93,16 @@ export interface InstallOptions extends FindOptions, Pick<PreferredOptions, 'pin
   stallTimeoutMs?: number;
   /** The most that one build may unpack to. Default: 4 GiB. */
   maxUnpackedBytes?: Size;
+  /** Download the pinned build even if it is installed, or an older installer's files stand in for it. Default: false. */
+  reinstall?: boolean;
   onProgress?: (progress: BuildProgress) => void;
 }
 
 export interface EnsureOptions extends PreferredOptions, Omit<InstallOptions, 'key'> {
-  /** Whether a build works, in place of the default check. What it throws becomes the reason. */
+  /**
+   * Whether a build works, in place of the default check. What it throws becomes the reason. A build that is to replace
+   * another is checked in `<root>/runtime/<key>.new/`, before it moves.
+   */
   verify?: (executable: string) => boolean | Promise<boolean>;
   /** How long each launch of the default check may take. Default: 60000. */
   launchTimeoutMs?: number;

@@ -1,7 +1,8 @@
 import { mkdirSync, writeFileSync } from 'node:fs';
-import { connect } from 'node:net';
+import { get } from 'node:http';
 import { join } from 'node:path';
 import { pipeline } from 'node:stream';
+import { inspect } from 'node:util';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { noise, SERVER, sha256, tarGz } from './support/archives.mjs';
 import { contents, cutAt, listen, send, stallAt, status } from './support/github.mjs';
@@ -10,18 +11,25 @@ import { KEY, oneBuild } from './support/one-build.mjs';
 const ARCHIVE = tarGz([{ ...SERVER, content: noise(50_000) }]);
 const ranges = (github) => github.downloads().map(({ headers }) => headers.range);
 const unsized = (bytes) => (_, response) => response.write(bytes, () => response.end());
+const closedAt = (upTo) => (request, _, bytes) =>
+  request.socket.end(
+    Buffer.concat([Buffer.from('HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n'), bytes.subarray(0, upTo)]),
+  );
 
-/** Names a proxy in the environment that tunnels to the stand-in. Returns the origins that it is asked for. */
+/** Names a proxy in the environment that, like Squid, refuses a tunnel to the stand-in. Returns what it is asked for. */
 async function useProxy(github, { scheme = 'http://', noProxy = '' } = {}) {
-  const tunnels = new Set();
-  const proxy = (await listen(status(400))).on('connect', (request, socket) => {
-    tunnels.add(`http://${request.url}`);
-    socket.write('HTTP/1.1 200 OK\r\n\r\n');
-    pipeline(socket, connect(new URL(github.origin).port, '127.0.0.1'), socket, () => {});
+  const asked = [];
+  const proxy = await listen(({ url, headers }, response) => {
+    asked.push({ origin: new URL(url).origin, host: headers.host, login: headers['proxy-authorization'] });
+    if (!url.startsWith(`${github.origin}/`)) return response.writeHead(403).end();
+    get(url, { headers }, (answer) => {
+      pipeline(answer, response.writeHead(answer.statusCode, answer.headers), () => {});
+    }).on('error', () => response.destroy());
   });
+  proxy.on('connect', (_, socket) => socket.end('HTTP/1.1 403 Forbidden\r\n\r\n'));
   vi.stubEnv('http_proxy', proxy.origin.replace('http://', scheme)).stubEnv('no_proxy', noProxy);
   onTestFinished(() => vi.unstubAllEnvs());
-  return tunnels;
+  return asked;
 }
 
 describe.for(['an injected fetch', 'a direct connection', 'a proxy'])('with %s', (way) => {
@@ -54,6 +62,16 @@ describe.for(['an injected fetch', 'a direct connection', 'a proxy'])('with %s',
     await install({ retries: 1, onProgress: ({ receivedBytes }) => cuts.delete(receivedBytes) && socket.destroy() });
     holds('llama-server');
     expect(ranges(github)).toEqual([undefined, 'bytes=1000-', 'bytes=2000-', 'bytes=3000-']);
+  });
+
+  test.for([
+    ['no length', closedAt(1000)],
+    ['a length that is too small', status(200, { 'content-length': 1000 }, ARCHIVE.subarray(0, 1000))],
+  ])('a reply with %s that ends short of the pin is resumed', async ([, fault]) => {
+    const { install, holds, github } = await build({ faults: [fault] });
+    await install();
+    holds('llama-server');
+    expect(ranges(github)).toEqual([undefined, 'bytes=1000-']);
   });
 
   test('a connection that is always cut is an error, and installs nothing', async () => {
@@ -190,10 +208,10 @@ test.for([
   ['is passed by for NO_PROXY', 'http://', '127.0.0.1', false],
 ])('the proxy in the environment %s', async ([, scheme, noProxy, used]) => {
   const { install, holds, github } = await oneBuild(ARCHIVE, { asMirror: true });
-  const tunnels = await useProxy(github, { scheme, noProxy });
+  const asked = await useProxy(github, { scheme, noProxy });
   await install();
   holds('llama-server');
-  expect([...tunnels]).toEqual(used ? [github.origin] : []);
+  expect([...new Set(asked.map(({ origin }) => origin))]).toEqual(used ? [github.origin] : []);
 });
 
 test('an https download asks HTTPS_PROXY, with its password, which no message shows', async () => {
@@ -211,4 +229,31 @@ test('an https download asks HTTPS_PROXY, with its password, which no message sh
   expect(asked).toEqual([[mirror, `Basic ${btoa('me:secret')}`]]);
   expect(message).toMatch(/could not fetch a.zip: .*403/);
   expect(message).not.toContain('secret');
+});
+
+test('a reply that always ends short blames the network, and a file that is shorter blames the pin', async () => {
+  const cut = await oneBuild(ARCHIVE, { always: closedAt(1000) });
+  await expect(cut.install({ retries: 1 })).rejects.toMatchObject({
+    code: 'BUILD_UNAVAILABLE',
+    message: expect.stringContaining(`ended after 1000 of the pinned ${ARCHIVE.length} bytes`),
+  });
+  const always = (request, response) => send(request, response, ARCHIVE.subarray(0, 1000));
+  await (await oneBuild(ARCHIVE, { always })).refuses('BUILD_VERIFICATION', 'size of 1000 bytes');
+});
+
+test("an http download sends the proxy a plain GET, with the mirror's host and the proxy's password", async () => {
+  const { install, github } = await oneBuild(ARCHIVE, { asMirror: true });
+  const [asked] = [await useProxy(github, { scheme: 'http://me:secret@' }), await install()];
+  const { origin, host } = new URL(github.origin);
+  expect(asked[0]).toEqual({ origin, host, login: `Basic ${btoa('me:secret')}` });
+});
+
+test('a proxy that wants another password is named, and the password is not', async () => {
+  const { install } = await oneBuild(ARCHIVE, { asMirror: true });
+  const proxy = await listen(status(407));
+  vi.stubEnv('http_proxy', proxy.origin.replace('//', '//me:secret@')).stubEnv('no_proxy', '');
+  onTestFinished(() => vi.unstubAllEnvs());
+  const error = await install({ retries: 0 }).catch((thrown) => thrown);
+  expect(error.message).toMatch(/407/);
+  expect(inspect(error)).not.toContain('secret');
 });

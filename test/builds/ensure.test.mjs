@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ensureBestBuild, findInstalled } from '../../lib/builds/index';
@@ -87,11 +87,31 @@ test('a build that worked and fails once is kept', async () => {
   expect(fetched()).toEqual(['cuda', 'cpu']);
 });
 
-test('a failed download steps down with a warning, and is not held against the build', async () => {
-  const { ensure, warnings } = await twoBuilds({ serving: { faults: [status(404)] } });
-  expect((await ensure({ verify: () => true })).key).toBe(CPU);
-  expect(warnings[0].message).toMatch(/linux-x64-cuda.*404/);
-  expect((await ensure({ verify: () => true })).key).toBe(CUDA);
+test.for([
+  ['is not found', status(404), 'BUILD_UNAVAILABLE', /linux-x64-cuda.*404/],
+  ['meets an outage', status(503), 'BUILD_UNAVAILABLE', /linux-x64-cuda.*503/],
+  ['is another file', (_, reply, bytes) => reply.end(Buffer.alloc(bytes.length)), 'BUILD_VERIFICATION', /digest/],
+])('a download that %s is an error, and is not held against the build', async ([, fault, code, words]) => {
+  const { ensure, fetched, warnings } = await twoBuilds({ serving: { faults: [fault] } });
+  const options = { verify: () => true, retries: 0 };
+  await expect(ensure(options)).rejects.toMatchObject({ code, message: expect.stringMatching(words) });
+  expect({ fetched: fetched(), warnings }).toEqual({ fetched: ['cuda'], warnings: [] });
+  expect((await ensure(options)).key).toBe(CUDA);
+});
+
+test('offline, a slower build that is installed is used if it works; a wrong checksum is still an error', async () => {
+  const { ensure, builds, warnings } = await twoBuilds();
+  await ensure({ probe: probeOf(null, []), verify: () => true });
+  const offline = { fetch: () => Promise.reject(new Error('offline')), retries: 0 };
+  const reason = expect.stringContaining('offline');
+  expect(await ensure({ ...offline, verify: () => true })).toMatchObject({
+    key: CPU,
+    skipped: [{ key: CUDA, reason }],
+  });
+  expect(warnings).toEqual([{ code: 'BUILD_SKIPPED', message: reason }]);
+  await expect(ensure({ ...offline, verify: () => false, retryFailed: true })).rejects.toThrow(/cuda: .*offline/);
+  builds[CUDA].sha256 = '0'.repeat(64);
+  await expect(ensure({ verify: () => true })).rejects.toMatchObject({ code: 'BUILD_VERIFICATION' });
 });
 
 test("an older installer's build that fails makes way for the pinned one", async () => {
@@ -139,10 +159,28 @@ describe.skipIf(process.platform === 'win32')('the default check', () => {
     const mark = join(scratch(), 'mark');
     const cuda = `[ -e ${mark} ] || { : >${mark}; kill -${name} $$; }; ${SEES_CARD}`;
     const { ensure, fetched } = await twoBuilds({ cuda });
-    const reason = expect.stringContaining(`interrupted by SIG${name}`);
-    expect(await ensure()).toMatchObject({ key: CPU, skipped: [{ key: CUDA, reason }] });
+    await expect(ensure()).rejects.toThrow(`interrupted by SIG${name}`);
     expect((await ensure()).key).toBe(CUDA);
+    expect(fetched()).toEqual(['cuda']);
+  });
+
+  test.for([
+    'error while loading shared libraries: libgomp.so.1: cannot open shared object file',
+    "/lib/libstdc++.so.6: version `GLIBCXX_3.4.32' not found",
+    'Error loading shared library libgomp.so.1: No such file or directory',
+  ])('checks a build again, without a download, after "%s"', async (complaint) => {
+    const missing = join(scratch(), 'missing');
+    writeFileSync(missing, complaint);
+    const { ensure, fetched, root } = await twoBuilds({ cuda: `cat ${missing} && exit 127; ${SEES_CARD}` });
+    const reason = expect.stringContaining('without a new download');
+    for (const retryFailed of [false, false, true]) {
+      expect(await ensure({ retryFailed })).toMatchObject({ key: CPU, skipped: [{ key: CUDA, reason }] });
+    }
+    expect(await findInstalled({ root, key: CUDA })).toBeNull();
+    rmSync(missing);
+    expect(await ensure()).toEqual({ key: CUDA, executable: join(root, 'runtime', CUDA, 'llama-server'), skipped: [] });
     expect(fetched()).toEqual(['cuda', 'cpu']);
+    expect(readdirSync(join(root, 'runtime')).sort()).toEqual([CPU, CUDA, `${CUDA}.json`, `${CPU}.json`]);
   });
 
   test('is ended by an abort, which is not held against the build', async () => {

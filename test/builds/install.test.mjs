@@ -1,6 +1,6 @@
 import { spawnSync } from 'node:child_process';
 import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { findInstalled } from '../../lib/builds/index';
 import { node, start } from '../support/children.mjs';
@@ -26,7 +26,15 @@ test('an installed build is found, works offline, and has a versioned record bes
   const installed = await install();
   expect(await findInstalled({ root, key: KEY })).toEqual(installed);
   expect(await install({ fetch: offline })).toEqual(installed);
-  expect(JSON.parse(readFileSync(`${folder}.json`))).toEqual({ version: 1, tag: 'b1', sha256: [sha256(ARCHIVE)] });
+  expect(JSON.parse(readFileSync(`${folder}.json`))).toEqual({
+    version: 1,
+    tag: 'b1',
+    sha256: [sha256(ARCHIVE)],
+    files: [
+      { name: 'llama-server', fingerprint: sha256(readFileSync(installed.executable)) },
+      { name: 'old.so', fingerprint: expect.any(String) },
+    ],
+  });
 });
 
 test('a changed pin replaces the build, but only once the new one is whole', async () => {
@@ -45,11 +53,11 @@ test.for([
   ['its record is of another version', (folder) => writeFileSync(`${folder}.json`, '{"version": 2}')],
   ['its executable is gone', (folder) => rmSync(join(folder, 'llama-server'))],
 ])('a build is installed again when %s', async ([, damage]) => {
-  const { install, github, holds, folder } = await oneBuild(ARCHIVE);
+  const { install, github, folder } = await oneBuild(ARCHIVE);
   await install();
   damage(folder);
-  await install();
-  holds('llama-server', 'old.so');
+  await install({ onWarning() {} });
+  expect(contents(folder)).toEqual(['llama-server', 'old.so']);
   expect(github.downloads()).toHaveLength(2);
 });
 
@@ -60,10 +68,14 @@ test("an older installer's files move into the CPU key's folder, and count until
   const moved = { key: KEY, executable: join(folder, 'llama-server.exe') };
   expect(await findInstalled({ root, key: `${KEY}-cuda` })).toBeNull();
   expect(await findInstalled({ root, key: KEY })).toEqual(moved);
-  expect(await install({ fetch: offline })).toEqual(moved);
+  const codes = [];
+  const onWarning = ({ code }) => codes.push(code);
+  expect(await install({ fetch: offline, onWarning })).toEqual(moved);
   holds('llama-server.exe', 'ggml.dll');
-  await install({ pins: pinsOf(github.asset('newer.bin', NEWER)) });
-  holds('llama-server');
+  await install({ pins: pinsOf(github.asset('newer.bin', NEWER)), onWarning });
+  expect(contents(folder)).toEqual(['llama-server']);
+  expect(contents(`${folder}.old-1`)).toEqual(['ggml.dll', 'llama-server.exe']);
+  expect(codes).toEqual(['BUILD_RELEASE_UNKNOWN', 'BUILD_KEPT_ASIDE']);
 });
 
 test("a platform key of the user's own installs, and takes an older installer's files", async () => {
@@ -164,11 +176,12 @@ test('a kill mid-unpack leaves the earlier build whole, and the next install fin
   holds('llama-server', 'cudart.so');
 });
 
-test.runIf(process.platform !== 'win32').for([0, 1, 2, 3])(
-  'a kill before rename %i of a replacement never passes the old build off as the new',
+test.runIf(process.platform !== 'win32').for([0, 1, 2, 3, 4, 5])(
+  "a kill before rename %i of a replacement neither passes the old build off as the new, nor loses the user's file",
   async (renames) => {
-    const { install, options, github, holds } = await oneBuild(ARCHIVE, { asMirror: true });
+    const { install, options, github, root, folder } = await oneBuild(ARCHIVE, { asMirror: true });
     const { executable } = await install();
+    writeFileSync(join(folder, 'model.gguf'), 'weights');
     const pins = pinsOf(github.asset('newer.bin', NEWER));
     const trap = `{
       const fs = require('node:fs/promises'), { rename } = fs;
@@ -176,8 +189,11 @@ test.runIf(process.platform !== 'win32').for([0, 1, 2, 3])(
       fs.rename = (...paths) => (left-- === 0 ? process.kill(process.pid, 9) : rename(...paths));
     }`;
     expect((await node(trap + installer({ ...options, pins })).ended).signal).toBe('SIGKILL');
-    await install({ pins });
-    holds('llama-server');
+    await install({ pins, onWarning() {} });
+    const files = contents(root)
+      .map((path) => basename(path))
+      .filter((name) => !name.startsWith(KEY));
+    expect(files.sort()).toEqual(['llama-server', 'model.gguf']);
     expect(readFileSync(executable, 'utf8')).toBe('newer');
   },
 );

@@ -1,4 +1,4 @@
-import { readdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { loadPins } from '../../lib/builds/pins';
@@ -9,18 +9,19 @@ import { standIn, status } from './support/github.mjs';
 
 const named = (...names) => Object.fromEntries(names.map((name) => [name, `bytes of ${name}`]));
 const CPU = 'llama-b1-bin-ubuntu-x64.tar.gz';
+const EARLIER = '{ "builds": {} }';
 
 async function pinning() {
   const github = await standIn();
   const file = join(scratch(), 'pins.json');
-  writeFileSync(file, 'earlier pins');
+  writeFileSync(file, EARLIER);
   const pin = (more) => pinRelease({ file, tag: 'b1', fetch: github.fetch, retries: 0, ...more });
   async function refuses(message, more) {
     await expect(pin(more)).rejects.toMatchObject({
       code: 'BUILD_UNAVAILABLE',
       message: expect.stringMatching(message),
     });
-    expect(readFileSync(file, 'utf8')).toBe('earlier pins');
+    expect(readFileSync(file, 'utf8')).toBe(EARLIER);
     expect(readdirSync(dirname(file))).toEqual(['pins.json']);
   }
   return { github, file, pin, refuses };
@@ -112,4 +113,44 @@ test.for([
 
 test('a tag cannot steer the request', async () => {
   await expect((await pinning()).pin({ tag: '../../x' })).rejects.toMatchObject({ code: 'INVALID_OPTION' });
+});
+
+test.for([[['linux-x64']], [undefined]])(
+  'pinning the platforms %j keeps all that it does not write',
+  async ([platforms]) => {
+    const { github, pin, file } = await pinning();
+    const own = { tag: 'b0', url: 'https://mirror.example.com/a', sha256: '0'.repeat(64), note: 'mine' };
+    const others = { 'win-x64': own, jetson: own, 'linux-x64-hip': own };
+    writeFileSync(file, `\ufeff${JSON.stringify({ why: 'tested', builds: { 'linux-x64': 'wrong', ...others } })}`);
+    github.release('b1', named(CPU));
+    expect((await pin({ platforms })).kept).toEqual(Object.keys(others).map((key) => ({ key, tag: 'b0' })));
+    expect(JSON.parse(readFileSync(file))).toEqual({
+      format_version: 1,
+      why: 'tested',
+      builds: { 'linux-x64': expect.objectContaining({ tag: 'b1' }), ...others },
+    });
+  },
+);
+
+test.for(['my notes', '{"name": "app"}', '{"format_version": 2, "builds": {}}'])(
+  'a file that holds %s is left alone, and nobody is asked',
+  async (content) => {
+    const { github, pin, file } = await pinning();
+    writeFileSync(file, content);
+    await expect(pin()).rejects.toMatchObject({ code: 'INVALID_PINS', message: expect.stringContaining('--pins') });
+    expect(readFileSync(file, 'utf8')).toBe(content);
+    expect(github.requests).toEqual([]);
+  },
+);
+
+test.skipIf(process.platform === 'win32')('an empty, private file behind a link is filled, and stays so', async () => {
+  const { github, pin, file } = await pinning();
+  const link = join(scratch(), 'link.json');
+  writeFileSync(file, '');
+  chmodSync(file, 0o600);
+  symlinkSync(file, link);
+  github.release('b1', named(CPU));
+  await pin({ file: link });
+  expect(await loadPins(file)).toMatchObject([{ key: 'linux-x64' }]);
+  expect(statSync(file).mode & 0o777).toBe(0o600);
 });

@@ -1,4 +1,4 @@
-import { readFileSync, writeFileSync } from 'node:fs';
+import { mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { scripted } from '../builds/support/archives.mjs';
@@ -77,6 +77,17 @@ describe.skipIf(process.platform === 'win32')('install', () => {
       { executable: null, reason: expect.stringContaining('it failed before') },
       { executable, reason: null },
     ]);
+  });
+
+  test("calls an older installer's files an unknown release, until --reinstall gets the pinned one", async () => {
+    const { install, builds, github, cwd } = await pinned();
+    mkdirSync(join(cwd, '.vramkit/runtime'), { recursive: true });
+    writeFileSync(join(cwd, '.vramkit/runtime/llama-server'), '#!/bin/sh\n', { mode: 0o755 });
+    expect((await install().ended).stderr).toMatch(/unknown release. To get the pinned b1, run .* --reinstall/);
+    expect((await builds('list').ended).stdout).toMatch(/linux-x64 +unknown release, installed/);
+    const { stderr } = await builds('install', '--allow-host', github.origin, '--reinstall').ended;
+    expect(stderr).toContain(`kept as ${join(cwd, '.vramkit/runtime/linux-x64.old-1')}`);
+    expect((await builds('list').ended).stdout).toMatch(/linux-x64 +b1, installed/);
   });
 
   test.runIf(process.platform === 'linux')('draws a bar on a terminal, for a pin with no size too', async (context) => {

@@ -4,6 +4,8 @@ import { cpSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { scripted } from '../builds/support/archives.mjs';
+import { oneBuild } from '../builds/support/one-build.mjs';
 import { fleet } from '../bullmq/support/fleet.mjs';
 import { start, vramkit } from '../support/children.mjs';
 import { needProgram } from '../support/programs.mjs';
@@ -69,6 +71,37 @@ test.skipIf(process.platform === 'win32')('pins, an installed build and a build 
     ...installed,
     skipped: [{ key: 'linux-x64-cuda-12.0', reason: expect.stringContaining('lists no CUDA device') }],
   });
+  expect(fetch).not.toHaveBeenCalled();
+});
+
+test.skipIf(process.platform === 'win32')(
+  'a build whose record lists no files is kept aside for a new pin',
+  async () => {
+    const { options, root, folder } = await oneBuild(scripted('echo newer'));
+    cpSync(join(STORED, 'builds'), root, { recursive: true });
+    writeFileSync(join(folder, 'model.gguf'), 'weights');
+    const onWarning = vi.fn();
+    const { executable } = await load('vramkit/builds').ensureBestBuild({
+      ...options,
+      platform: 'linux-x64',
+      onWarning,
+    });
+    expect(readFileSync(executable, 'utf8')).toContain('newer');
+    expect(readdirSync(`${folder}.old-1`)).toEqual(['llama-server', 'model.gguf']);
+    expect(onWarning.mock.calls).toEqual([
+      [{ code: 'BUILD_KEPT_ASIDE', message: expect.stringContaining(`${folder}.old-1`) }],
+    ]);
+  },
+);
+
+test("an older installer's files that were recorded as the pin are an unknown release", async () => {
+  const root = scratch();
+  cpSync(join(STORED, 'adopted-build'), root, { recursive: true });
+  const [fetch, onWarning] = [vi.fn(), vi.fn()];
+  const options = { pins: join(STORED, 'builds/llama-pins.json'), root, key: 'linux-x64', fetch, onWarning };
+  const { executable } = await load('vramkit/builds').installBuild(options);
+  expect(executable).toBe(join(root, 'runtime/linux-x64/llama-server'));
+  expect(onWarning.mock.calls).toMatchObject([[{ code: 'BUILD_RELEASE_UNKNOWN' }]]);
   expect(fetch).not.toHaveBeenCalled();
 });
 

@@ -1,8 +1,8 @@
-import { createHash } from 'node:crypto';
-import { createReadStream, existsSync } from 'node:fs';
+import { existsSync } from 'node:fs';
 import { type FileHandle, link, open, rm, symlink } from 'node:fs/promises';
 import { join, posix } from 'node:path';
 import { formatBytes } from '../../text/quantities';
+import { digestOf } from '../store/digest';
 import type { Entry, Pieces } from './entry';
 
 const MOST_ENTRIES = 10_000;
@@ -15,12 +15,6 @@ const slashed = (path: string) => path.replaceAll('\\', '/');
 function flatName(path: string, from = '.'): string | null {
   const whole = posix.join(from, slashed(path));
   return /^([/\\]|[a-z]:)/i.test(path) || whole.split('/')[0] === '..' ? null : posix.basename(whole);
-}
-
-async function digestOf(file: string): Promise<string> {
-  const hash = createHash('sha256');
-  for await (const chunk of createReadStream(file)) hash.update(chunk);
-  return hash.digest('hex');
 }
 
 /** Writes the entries of archives side by side into one folder. Links are made last, so nothing is written through one. */

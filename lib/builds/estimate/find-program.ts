@@ -1,6 +1,6 @@
 import { existsSync, readdirSync, realpathSync } from 'node:fs';
 import { delimiter, dirname, join, resolve } from 'node:path';
-import { hostPlatform, platformOf } from '../keys';
+import { hostPlatform, KEY, platformOf } from '../keys';
 import { executableIn } from '../store/slot';
 
 export const FIT_PARAMS = 'llama-fit-params';
@@ -9,7 +9,8 @@ export const FIT_PARAMS = 'llama-fit-params';
 function installedFolders(root: string): string[] {
   const runtime = join(root, 'runtime');
   const platform = hostPlatform();
-  const keys = existsSync(runtime) ? readdirSync(runtime).filter((key) => platformOf(key) === platform) : [];
+  const names = existsSync(runtime) ? readdirSync(runtime) : [];
+  const keys = names.filter((name) => KEY.test(name) && platformOf(name) === platform);
   const rank = (key: string) => (key.includes('cuda') ? 0 : key === platform ? 2 : 1);
   return keys
     .sort((a, b) => rank(a) - rank(b) || b.localeCompare(a, 'en', { numeric: true }))

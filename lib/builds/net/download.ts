@@ -39,15 +39,17 @@ function mismatch({ asset }: Download, problem: string): VramkitError {
   return new VramkitError('BUILD_VERIFICATION', `${asset} ${problem}. Check the pin against the release`);
 }
 
-/** Adds the reply's body to the file, and stops as soon as the size is known to be wrong. */
-async function append(reply: Reply, received: Received, job: Download): Promise<void> {
+function wrongSize(job: Download, size: string | number): VramkitError {
+  return mismatch(job, `has a size of ${size} bytes, not the pinned ${job.bytes}`);
+}
+
+/** Adds the reply's body to the file, and stops as soon as the size is too large. Resolves to the announced size. */
+async function append(reply: Reply, received: Received, job: Download): Promise<number | null> {
   // The length of a compressed reply says nothing of the bytes that `fetch` hands on.
   const length = reply.header('content-encoding') ? null : reply.header('content-length');
   const announced = length === null ? null : received.bytes + Number(length);
-  const wrongSize = (size: string | number) =>
-    mismatch(job, `has a size of ${size} bytes, not the pinned ${job.bytes}`);
   const limit = (size: number) => {
-    if (job.bytes !== null && size > job.bytes) throw wrongSize(announced ?? `at least ${size}`);
+    if (job.bytes !== null && size > job.bytes) throw wrongSize(job, announced ?? `at least ${size}`);
     if (job.bytes === null && size > job.maxBytes) {
       throw mismatch(job, `is larger than the cap of ${formatBytes(job.maxBytes)}`);
     }
@@ -73,7 +75,7 @@ async function append(reply: Reply, received: Received, job: Download): Promise<
   await pipeline(counted, createWriteStream(job.file, { flags: start > 0 ? 'r+' : 'w', start, highWaterMark: MiB }));
   if (broken) throw broken;
   if (received.bytes < (announced ?? 0)) throw new TransientError('the connection was cut');
-  if (job.bytes !== null && received.bytes !== job.bytes) throw wrongSize(received.bytes);
+  return announced;
 }
 
 /** Streams an archive into its file, going on from where any earlier try stopped. Resolves to its SHA-256. */
@@ -83,6 +85,18 @@ export async function download(job: Download, network: Network): Promise<string>
   let received = nothing();
   let mayResume = true;
   const digest = () => received.hash.copy().digest('hex');
+  let shortBytes: number | undefined;
+
+  /**
+   * A reply that ends short of the pin's size was most likely cut, by the server or by a proxy. The pin is blamed only if
+   * its digest matches, or if two tries end at the same place and the server says that the archive ends there.
+   */
+  function endedShort(announcedBytes: number | null): Error {
+    const isConfirmed = received.bytes === shortBytes && (announcedBytes !== null || !mayResume);
+    if (isConfirmed || digest() === sha256) return wrongSize(job, received.bytes);
+    shortBytes = received.bytes;
+    return new TransientError(`it ended after ${received.bytes} of the pinned ${job.bytes} bytes`);
+  }
 
   async function attempt(): Promise<string> {
     received = mayResume ? await onDisk(file, network.signal) : nothing();
@@ -94,7 +108,8 @@ export async function download(job: Download, network: Network): Promise<string>
       if (reply.status === 200) received = nothing();
       else if (offset === 0 || (reply.status !== 206 && reply.status !== 416)) throw refusal(url, reply);
       else if (!reply.header('content-range')?.startsWith(`bytes ${offset}-`)) return 'unusable';
-      await append(reply, received, job);
+      const announcedBytes = await append(reply, received, job);
+      if (received.bytes < (job.bytes ?? 0)) throw endedShort(announcedBytes);
       return reply.status === 200 ? 'whole' : 'resumed';
     });
     if (outcome !== 'unusable' && (sha256 === null || digest() === sha256)) return digest();

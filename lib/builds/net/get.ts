@@ -2,6 +2,7 @@ import { codeOf, messageOf, VramkitError } from '../../errors';
 import { printable } from '../../text/printable';
 import { formatDuration } from '../../text/quantities';
 import { abortable } from '../abortable';
+import { withMaskedUrls } from '../masked-urls';
 import type { Fetch } from '../types';
 import { isWithin, showUrl } from './hosts';
 import { LONGEST_DELAY_MS, TransientError } from './retry';
@@ -46,7 +47,7 @@ export async function get<T>(request: Request, network: Network, read: (reply: R
     try {
       return await abortable(answer, connection.signal);
     } catch (cause) {
-      throw cause instanceof VramkitError ? cause : new TransientError(describeBreak(cause), { cause });
+      throw cause instanceof VramkitError ? cause : new TransientError(describeBreak(cause), { code: codeOf(cause) });
     } finally {
       clearTimeout(timer);
     }
@@ -100,7 +101,7 @@ function describeBreak(error: unknown): string {
   if (codeOf(error) === 'ECONNRESET') return 'the other side closed the connection';
   const cause = (error as Error | null)?.cause;
   const parts = [error, ...(cause ? [cause] : [])].map((part) => messageOf(part) || codeOf(part));
-  return printable(parts.join(': '));
+  return printable(withMaskedUrls(parts.join(': ')));
 }
 
 /** The wait that `Retry-After` asks for, in seconds or as a date; 0 without one. */

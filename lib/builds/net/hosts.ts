@@ -1,6 +1,7 @@
 import { VramkitError } from '../../errors';
 import { type Check, invalid } from '../../options/check';
 import { printable, shorten } from '../../text/printable';
+import { maskedValue } from '../masked-urls';
 
 const GITHUB = 'https://github.com';
 const ASSET_HOSTS = ['https://release-assets.githubusercontent.com', 'https://objects.githubusercontent.com'];
@@ -9,7 +10,7 @@ const ASSET_HOSTS = ['https://release-assets.githubusercontent.com', 'https://ob
 export const checkMirror: Check<string> = (value, field) => {
   const text = typeof value === 'string' && (value.includes('://') ? value : `https://${value}`);
   if (!text || !/^https?:\/\/[^/*@?#]+\/?$/i.test(text) || !URL.canParse(text)) {
-    throw invalid(field, 'a host such as mirror.example.com or http://cache:8080', value);
+    throw invalid(field, 'a host such as mirror.example.com or http://cache:8080', maskedValue(value));
   }
   return new URL(text).origin;
 };

@@ -9,9 +9,12 @@ export const LONGEST_DELAY_MS = 30_000;
 export class TransientError extends Error {
   /** The wait that the server asked for. */
   readonly waitMs: number;
+  /** The system's code, such as `ECONNREFUSED`. Its error is not kept, as it may quote a signed URL. */
+  readonly code: string | undefined;
 
-  constructor(message: string, { cause, waitMs = 0 }: { cause?: unknown; waitMs?: number } = {}) {
-    super(message, { cause });
+  constructor(message: string, { code, waitMs = 0 }: { code?: string; waitMs?: number } = {}) {
+    super(message);
+    this.code = code;
     this.waitMs = waitMs;
   }
 }
@@ -31,8 +34,8 @@ export async function withRetries<T>(
       if (!(error instanceof TransientError)) throw error;
       if (progress() > furthest) [failures, furthest] = [0, progress()];
       if (failures >= retries) {
-        const message = `could not fetch ${what}: ${error.message}. Check the network and HTTPS_PROXY, then try again`;
-        throw new VramkitError('BUILD_UNAVAILABLE', message, { cause: error.cause ?? error });
+        const message = `could not fetch ${what}: ${error.message}. Check the network and any proxy (HTTPS_PROXY, HTTP_PROXY), then try again`;
+        throw new VramkitError('BUILD_UNAVAILABLE', message, { cause: error });
       }
       const backOffMs = Math.min(FIRST_DELAY_MS * 2 ** failures, LONGEST_DELAY_MS);
       await sleep(Math.max(backOffMs, error.waitMs), undefined, { signal }).catch(() => signal?.throwIfAborted());

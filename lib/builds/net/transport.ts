@@ -36,8 +36,8 @@ const throughUndici: Transport = async (url, headers, signal) => {
   const proxies = { httpProxy: proxyIn('http_proxy'), httpsProxy: proxyIn('https_proxy') };
   let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
   try {
-    // The caller notices stalls, by its own limit.
-    dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, ...proxies });
+    // The caller notices stalls, by its own limit. Like curl, we tunnel only https: proxies refuse tunnels to other ports.
+    dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, proxyTunnel: false, ...proxies });
   } catch {
     // The cause is left out, as it would show the proxy's password.
     throw new VramkitError('BUILD_UNAVAILABLE', 'HTTPS_PROXY or HTTP_PROXY is not a URL such as http://proxy:3128');

@@ -34,7 +34,7 @@ export interface Api extends Network {
   token?: string;
 }
 
-const failure = (message: string, cause?: unknown) => new VramkitError('BUILD_UNAVAILABLE', message, { cause });
+const failure = (message: string) => new VramkitError('BUILD_UNAVAILABLE', message);
 
 async function textOf({ body }: Reply): Promise<string> {
   const chunks: Uint8Array[] = [];
@@ -79,8 +79,8 @@ async function fetchRelease(tag: string | undefined, api: Api): Promise<Release>
   );
   try {
     return checkRelease(JSON.parse(text), '');
-  } catch (cause) {
-    throw failure(`the answer for the ${what} is not a release; a proxy may have replaced it`, cause);
+  } catch {
+    throw failure(`the answer for the ${what} is not a release; a proxy may have replaced it`);
   }
 }
 

@@ -1,10 +1,11 @@
-import { mkdtemp, rename, rm, writeFile } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { chmod, mkdtemp, realpath, rename, rm, stat, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { VramkitError } from '../../errors';
 import { platformOf } from '../keys';
 import { download } from '../net/download';
 import { requireTrusted } from '../net/hosts';
-import { PINS_VERSION } from '../pins';
+import { PINS_VERSION, readPinsDocument } from '../pins';
 import { onDiskAt } from '../store/disk-error';
 import type { ArchivePin, BuildPin, BuildProgress } from '../types';
 import { type Api, type Asset, findRelease } from './api';
@@ -26,6 +27,8 @@ export interface PinOptions extends Api {
 export interface Pinned {
   tag: string;
   keys: string[];
+  /** The entries that the file had, and that were not written. They may be of another release. */
+  kept: { key: string; tag: string | undefined }[];
   leftOut: { key: string; reason: string }[];
 }
 
@@ -45,7 +48,7 @@ async function pinAsset(key: string, found: Asset, work: string, options: PinOpt
   return { asset, url, sha256, bytes };
 }
 
-async function writePins(work: string, options: PinOptions): Promise<Pinned> {
+async function pinBuilds(work: string, options: PinOptions) {
   const release = await findRelease(options.tag, options);
   const tag = release.tag_name;
   const plan = planBuilds(release);
@@ -69,17 +72,34 @@ async function writePins(work: string, options: PinOptions): Promise<Pinned> {
     const cuda = requiresCuda === undefined ? {} : cudaFields(tag, requiresCuda);
     builds[key] = { tag, accelerator, ...cuda, ...(archives[1] ? { archives } : archives[0]) };
   }
-  const draft = join(work, 'pins.json');
-  await writeFile(draft, `${JSON.stringify({ format_version: PINS_VERSION, builds }, null, 2)}\n`);
-  await rename(draft, options.file);
-  return { tag, keys: Object.keys(builds), leftOut: plan.leftOut.filter(wanted) };
+  return { tag, builds, leftOut: plan.leftOut.filter(wanted) };
 }
 
-/** Writes a pins file for one release of llama.cpp. Every digest in it is GitHub's, or that of the bytes it served. */
+/** Puts these entries into the file, and keeps all else that it holds. Resolves to the other entries. */
+async function writePins(file: string, builds: Record<string, BuildPin>, work: string): Promise<Pinned['kept']> {
+  const earlier = await readPinsDocument(file);
+  const document = { format_version: PINS_VERSION, ...earlier, builds: { ...earlier.builds, ...builds } };
+  const draft = join(work, 'pins.json');
+  await writeFile(draft, `${JSON.stringify(document, null, 2)}\n`);
+  // A file with a mirror's token in it may have been made private.
+  if (existsSync(file)) await chmod(draft, (await stat(file)).mode);
+  await rename(draft, file);
+  const others = Object.entries(earlier.builds).filter(([key]) => !Object.hasOwn(builds, key));
+  return others.map(([key, pin]) => ({ key, tag: (pin as BuildPin | null)?.tag }));
+}
+
+/** Pins the builds of one release of llama.cpp. Every digest is GitHub's, or that of the bytes it served. */
 export function pinRelease(options: PinOptions): Promise<Pinned> {
   return onDiskAt(options.file, options.signal, async () => {
-    // Made first, so that a file that cannot be written costs no download.
-    const work = await mkdtemp(`${options.file}.`);
-    return writePins(work, options).finally(() => rm(work, { recursive: true, force: true }));
+    const file = existsSync(options.file) ? await realpath(options.file) : options.file;
+    // These two come first, so that a file that cannot be read or written costs no download.
+    await readPinsDocument(file);
+    const work = await mkdtemp(`${file}.`);
+    try {
+      const { tag, builds, leftOut } = await pinBuilds(work, options);
+      return { tag, keys: Object.keys(builds), kept: await writePins(file, builds, work), leftOut };
+    } finally {
+      await rm(work, { recursive: true, force: true });
+    }
   });
 }

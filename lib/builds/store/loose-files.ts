@@ -21,7 +21,7 @@ export async function gatherLooseFiles(key: string, { root, executable, platform
   const isDue = () => executableIn(runtime, executable) && !existsSync(folder);
   if (!isDue()) return;
   const isRecord = (name: string) => name.endsWith('.json') && platformOf(name.slice(0, -5), platform) !== undefined;
-  await withClaim(runtime, slot.key, { signal }, async (work) => {
+  await withClaim(runtime, cpuKey, { signal }, async (work) => {
     if (!isDue()) return;
     const names = (await readdir(runtime, { withFileTypes: true }))
       .filter((entry) => !entry.isDirectory() && !isRecord(entry.name))

@@ -1,10 +1,12 @@
 import { type Command, Option } from 'commander';
 import type { Listing } from '../../builds/listing';
 import { checkMirror } from '../../builds/net/hosts';
+import type { Warning } from '../../errors';
 import { integer, invalid } from '../../options/check';
 import { LONGEST_TIMER_MS, parseDuration } from '../../options/duration';
 import { printable } from '../../text/printable';
 import { plural } from '../../text/quantities';
+import { maskedUrl } from '../../text/url';
 import { numberFlag, sizeFlag } from '../flags';
 import { painter, print, printJson, remark } from '../terminal';
 
@@ -24,6 +26,7 @@ interface NetworkFlags {
 interface InstallFlags extends PlaceFlags, NetworkFlags {
   key?: string;
   retryFailed?: boolean;
+  reinstall?: boolean;
   maxUnpacked?: number;
 }
 
@@ -78,8 +81,9 @@ function printListing({ platform, simulated, builds }: Listing): void {
   const width = Math.max(...builds.map(({ key }) => key.length));
   print(paint('bold', `Builds for ${platform}, best first${simulated ? ' (simulated GPUs)' : ''}`));
   let place = 0;
-  for (const { key, tag, executable, reason } of builds) {
-    const state = [tag && printable(tag), executable ? 'installed' : 'not installed'].filter(Boolean).join(', ');
+  for (const { key, tag, executable, releaseUnknown, reason } of builds) {
+    const release = releaseUnknown ? 'unknown release' : tag && printable(tag);
+    const state = [release, executable ? 'installed' : 'not installed'].filter(Boolean).join(', ');
     const name = key.padEnd(width);
     print(reason ? paint('dim', `  -  ${name}  ${reason}`) : `  ${++place}  ${paint('green', name)}  ${state}`);
   }
@@ -95,17 +99,18 @@ async function list(flags: PlaceFlags & { json?: boolean }): Promise<void> {
 async function install(flags: InstallFlags): Promise<void> {
   const { ensureBestBuild, installBuild } = await import('../../builds');
   const { showingProgress } = await import('../builds/progress');
-  const { key, retryFailed, maxUnpacked: maxUnpackedBytes } = flags;
+  const { key, retryFailed, reinstall, maxUnpacked: maxUnpackedBytes } = flags;
   const build = await showingProgress(async (view, signal) => {
-    const options = { ...placeOf(flags), ...networkOf(flags), maxUnpackedBytes, signal, onProgress: view.update };
-    if (key !== undefined) return installBuild({ ...options, key });
     const said = new Set<string>();
     const sayOnce = (message: string) => said.has(message) || (said.add(message) && view.say(message));
-    const best = await ensureBestBuild({ ...options, retryFailed, onWarning: ({ message }) => sayOnce(message) });
+    const listeners = { onProgress: view.update, onWarning: ({ message }: Warning) => sayOnce(message) };
+    const options = { ...placeOf(flags), ...networkOf(flags), ...listeners, maxUnpackedBytes, reinstall, signal };
+    if (key !== undefined) return installBuild({ ...options, key });
+    const best = await ensureBestBuild({ ...options, retryFailed });
     for (const skipped of best.skipped) sayOnce(`skipping ${skipped.key}: ${skipped.reason}`);
     return best;
   });
-  remark(`${build.key} is ${key === undefined ? 'ready' : 'installed, and was not launched'}`);
+  remark(`${build.key} is ${key === undefined ? 'ready' : 'installed'}`);
   print(build.executable);
 }
 
@@ -118,13 +123,15 @@ async function pin(tag: string | undefined, flags: PinFlags): Promise<void> {
     pinRelease({ ...networkOf(flags), file, tag, platforms, download, apiUrl, token, signal, onProgress: view.update }),
   );
   for (const { key, reason } of pinned.leftOut) remark(`left out ${key}: ${reason}`);
+  const kept = pinned.kept.map((entry) => (entry.tag ? `${entry.key} (${entry.tag})` : entry.key));
+  if (kept.length > 0) remark(`kept the other entries as they were: ${printable(kept.join(', '))}`);
   print(`Pinned ${plural(pinned.keys.length, 'build')} of ${pinned.tag} in ${printable(file)}`);
   for (const key of pinned.keys) print(`  ${key}`);
 }
 
 function apiUrlFlag(value: string): string {
   if (/^https?:\/\//.test(value) && URL.canParse(value)) return value;
-  throw invalid('--api-url', 'an http or https URL', value);
+  throw invalid('--api-url', 'an http or https URL', maskedUrl(value));
 }
 
 export function define(command: Command): void {
@@ -138,12 +145,15 @@ export function define(command: Command): void {
 
   withNetworkFlags(withPlaceFlags(subcommand('install', 'install the best build that works, and print its path')))
     .option('--retry-failed', 'download again the builds that failed to start')
-    .addOption(new Option('--key <key>', 'install this build, and do not launch it').conflicts('platform'))
+    .option('--reinstall', 'download the pinned build even if one is installed')
+    .addOption(
+      new Option('--key <key>', 'install this build, whether or not it suits this machine').conflicts('platform'),
+    )
     .option('--max-unpacked <size>', 'the most a build may unpack to (default: 4G)', sizeFlag('--max-unpacked'))
     .action(install);
 
   const addPlatform = (value: string, earlier: string[] = []) => [...earlier, value];
-  withNetworkFlags(subcommand('pin', 'write a pins file from a release; reads GITHUB_TOKEN'))
+  withNetworkFlags(subcommand('pin', 'pin the builds of a release; reads GITHUB_TOKEN'))
     .argument('[tag]', 'such as b11669 (default: the latest release)')
     .option('--platform <key>', 'pin only this platform; may be repeated', addPlatform)
     .option('--no-download', 'refuse an asset with no digest, in place of hashing it')

@@ -99,13 +99,69 @@ describe.skipIf(process.platform === 'win32')('with a GPU build', () => {
     });
   });
 
-  test("a server's own flags are left out, and an adapter is noted", async () => {
+  test("a server's own flags are left out, and an adapter that is not there is noted", async () => {
     const program = fitParams();
     const args = '--port 8080 --api-key secret --jinja -np 2 -ngl 20 --fit on --lora a.gguf'.split(' ');
     expect((await estimate({ fitParams: program, args })).notes).toEqual([expect.stringContaining('--lora')]);
     expect(readFileSync(`${program}.calls`, 'utf8')).toMatch(/--fit off .* -np 2 -ngl 20 --lora a.gguf\n$/);
     await expect(estimate({ args: ['-hf', 'a/b'] })).rejects.toThrow('leave out -hf');
     await expect(estimate({ args: ['-np'] })).rejects.toThrow('--parallel: expected a whole number');
+  });
+
+  test.for([
+    ['LLAMA_ARG_MMPROJ', '--mmproj', 'cannot be estimated'],
+    ['LLAMA_ARG_MMPROJ_URL', '--mmproj-url', 'cannot be estimated'],
+    ['LLAMA_ARG_SPEC_DRAFT_MODEL', '-md', 'cannot be estimated'],
+    ['LLAMA_ARG_MODEL_DRAFT', '--model-draft', 'cannot be estimated'],
+    ['LLAMA_ARG_SPEC_TYPE', '--spec-type', 'cannot be estimated'],
+    ['LLAMA_ARG_HF_REPO', '--hf-repo', 'the model is named once'],
+  ])('%s is refused by name, as %s is', async ([variable, flag, words]) => {
+    const refusal = (args) => estimate({ fitParams: fitParams(), args }).catch(({ code, message }) => [code, message]);
+    const naming = (name) => ['INVALID_OPTION', expect.stringMatching(`(?=.*${name})(?=.*${words})(?!.*secret)^`)];
+    expect(await refusal([flag, 'secret'])).toEqual(naming(flag));
+    vi.stubEnv(variable, 'secret');
+    expect(await refusal([])).toEqual(naming(variable));
+  });
+
+  test("llama.cpp gets the variables that it plans by, and not the server's own; an unknown one is noted", async () => {
+    const given = {
+      CTX_SIZE: '99',
+      PORT: '1',
+      MODEL: 'b.gguf',
+      MMPROJ: '',
+      SPEC_TYPE: 'none',
+      NO_JINJA: '1',
+      NOVEL: '1',
+    };
+    for (const [name, value] of Object.entries(given)) vi.stubEnv(`LLAMA_ARG_${name}`, value);
+    vi.stubEnv('LLAMA_LOG_FILE', 'server.log');
+    const program = fitParams(`env | grep ^LLAMA_ | sort > "$0.env"; echo '${ONE_CARD}'`);
+    expect((await estimate({ fitParams: program })).notes).toEqual([expect.stringMatching(/^LLAMA_ARG_NOVEL is not/)]);
+    expect(readFileSync(`${program}.env`, 'utf8')).toBe('LLAMA_ARG_CTX_SIZE=99\nLLAMA_ARG_NOVEL=1\n');
+  });
+
+  test.for([
+    [{ N_PARALLEL: '3' }, [], '3'],
+    [{ N_PARALLEL: '3' }, ['-np', '2'], '2'],
+    [{ N_PARALLEL: '3', KV_UNIFIED: 'on' }, [], '1 3'],
+    [{ N_PARALLEL: '3', KV_UNIFIED: 'on', NO_KV_UNIFIED: '' }, [], '3'],
+  ])('the variables %j and the flags %j are planned with slots: %s', async ([variables, args, slots]) => {
+    for (const [name, value] of Object.entries(variables)) vi.stubEnv(`LLAMA_ARG_${name}`, value);
+    const program = fitParams();
+    await estimate({ fitParams: program, args });
+    expect(
+      readFileSync(`${program}.calls`, 'utf8')
+        .match(/(?<=-np )\d+/g)
+        .join(' '),
+    ).toBe(slots);
+  });
+
+  test('adapters count by the size of their files', async () => {
+    const adapter = join(scratch(), 'adapter.gguf');
+    writeFileSync(adapter, Buffer.alloc(MiB));
+    const args = ['--lora', `${adapter},${adapter}`, '--lora-scaled', `${adapter}:0.5`];
+    const expected = { modelBytes: 7208 * MiB, vramBytes: 8460 * MiB, notes: [] };
+    expect(await estimate({ fitParams: fitParams(), args })).toMatchObject(expected);
   });
 
   test('a run whose log was cut short is repeated, so that a shared compute buffer counts once', async () => {
@@ -129,6 +185,8 @@ describe.skipIf(process.platform === 'win32')('with a GPU build', () => {
       const program = fitParams(undefined, folder);
       expect(await found()).toBe(program);
     }
+    for (const suffix of ['.new', '.old-1']) fitParams(undefined, builds.at(-1) + suffix);
+    expect(await found()).toBe(join(builds.at(-1), 'llama-fit-params'));
   });
 
   test.for([
