@@ -3,20 +3,11 @@ import { messageOf, type Warning } from '../errors';
 import { printable } from '../text/printable';
 import { appendRecord } from './append';
 import { historyPath } from './location';
-import { RecentRuns } from './recent-runs';
 import type { JobRecord } from './record';
+import { recentRunsOf } from './shared-reader';
 import { type LearntSize, learnSize } from './sizing';
 
 const REMEDY = 'Set VRAMKIT_HISTORY to a file that you can write, or to "off".';
-
-let latest: { id: string; runs: RecentRuns } | undefined;
-
-/** The jobs of a sweep share one reader, so that a long history is searched once for all of them. */
-function recentRuns(path: string, key: string, simulated: boolean): RecentRuns {
-  const id = JSON.stringify([path, key, simulated]);
-  if (latest?.id !== id) latest = { id, runs: new RecentRuns(path, key, simulated) };
-  return latest.runs;
-}
 
 /** One key's part of the history. Trouble with the file is a warning, and never stops a job. */
 export class JobHistory {
@@ -24,7 +15,6 @@ export class JobHistory {
   readonly #simulated: boolean;
   readonly #warn: (warning: Warning) => void;
   #path: string | null | undefined;
-  #recent: RecentRuns | undefined;
   #learnt: { stamp: string; size: LearntSize | null } | undefined;
 
   /** Runs on simulated cards and on real ones teach each other nothing. */
@@ -37,10 +27,10 @@ export class JobHistory {
   /** The size as of now. While the file stays as it is, another call costs one stat. */
   learn(): LearntSize | null {
     const size = this.#withPath('read, so the job runs alone', (path) => {
-      this.#recent ??= recentRuns(path, this.#key, this.#simulated);
       const stats = statSync(path, { throwIfNoEntry: false });
       const stamp = `${stats?.ino} ${stats?.size} ${stats?.mtimeMs}`;
-      if (this.#learnt?.stamp !== stamp) this.#learnt = { stamp, size: learnSize(this.#recent.read()) };
+      if (this.#learnt?.stamp !== stamp)
+        this.#learnt = { stamp, size: learnSize(recentRunsOf(path, this.#key, this.#simulated)) };
       return this.#learnt.size;
     });
     if (this.#path === null) {

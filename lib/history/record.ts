@@ -75,8 +75,23 @@ const START = '{"version":';
 export const formatRecord = ({ version, key, ...rest }: JobRecord): string =>
   `${JSON.stringify({ version, key, ...rest })}\n`;
 
+/** How every record begins. Its key comes next. */
+export const RECORD_MARK = `${START}${VERSION},"key":`;
+
 /** How every record with this key begins. */
-export const markOf = (key: string): string => `${START}${VERSION},"key":${JSON.stringify(key)}`;
+export const markOf = (key: string): string => RECORD_MARK + JSON.stringify(key);
+
+const LEADING_STRING = /^"(?:[^"\\]|\\.)*"/s;
+
+/** The key of the record on a line that holds `RECORD_MARK`, without parsing the rest. Null if the key is damaged. */
+export function parseKey(line: string): string | null {
+  const quoted = LEADING_STRING.exec(line.slice(line.lastIndexOf(RECORD_MARK) + RECORD_MARK.length));
+  try {
+    return quoted && JSON.parse(quoted[0]);
+  } catch {
+    return null;
+  }
+}
 
 /** Null for a line that is damaged, or of another version. What a killed writer left ahead of a record is skipped. */
 export function parseRecord(line: string): JobRecord | null {

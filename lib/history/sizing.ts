@@ -31,14 +31,16 @@ function isComplete({ outcome, peakBytes, peakSource, vramBytes }: Run): boolean
   return outcome === 'succeeded' && peakBytes !== null && (peakSource !== 'estimate' || vramBytes === 0);
 }
 
-/** Takes runs, newest first, until older ones could not matter. */
-export function takeRecent<R extends Run>(newestFirst: Iterable<R>): { runs: R[]; enough: boolean } {
+/** Takes runs, newest first and from one list after another, until older ones could not matter. */
+export function takeRecent<R extends Run>(...newestFirst: Iterable<R>[]): { runs: R[]; enough: boolean } {
   const runs: R[] = [];
   let complete = 0;
-  for (const run of newestFirst) {
-    runs.push(run);
-    if (isComplete(run)) complete++;
-    if (complete === COMPLETE_RUNS || runs.length === MOST_RUNS) return { runs, enough: true };
+  for (const list of newestFirst) {
+    for (const run of list) {
+      runs.push(run);
+      if (isComplete(run)) complete++;
+      if (complete === COMPLETE_RUNS || runs.length === MOST_RUNS) return { runs, enough: true };
+    }
   }
   return { runs, enough: false };
 }

@@ -1,8 +1,9 @@
-import { appendFileSync, readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import { appendFileSync, readdirSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { afterEach, expect, test, vi } from 'vitest';
 import { appendRecord, FULL_BYTES } from '../../dist/history/append.js';
+import { IndexedRuns } from '../../dist/history/indexed-runs.js';
 import { historyPath } from '../../dist/history/location.js';
 import { readHistory } from '../../dist/history/read.js';
 import { RecentRuns } from '../../dist/history/recent-runs.js';
@@ -95,11 +96,12 @@ test('a record cut at any byte costs that record only, even if the next follows 
       add();
       expect(readHistory(path).records).toEqual([first, last]);
       expect(new RecentRuns(path, 'train', true).read()).toEqual([last, first]);
+      expect(new IndexedRuns(path).read('train', true)).toEqual([last, first]);
     }
   }
 });
 
-test('the quick search finds what reading every record does, as the file grows, is cut or goes', () => {
+test('the search and the index find what reading every record does, as the file grows, is cut, moves or goes', () => {
   const keys = ['a', 'a"', 'ü\n', '{"version":1,"key":"a"'];
   const entry = fc.record({
     key: fc.constantFrom(...keys),
@@ -113,19 +115,23 @@ test('the quick search finds what reading every record does, as the file grows, 
       weight: 9,
       arbitrary: fc.array(entry, { maxLength: 80, size: 'max' }).map((list) => linesOf(list.map(recordWith))),
     },
-    fc.constantFrom('\0'.repeat(200_000), 'damage\n', '{"version":1,"key":"a"}\n', 'CUT', 'REMOVE'),
+    fc.constantFrom('\0'.repeat(200_000), 'damage\n', '{"version":1,"key":"a"}\n', 'CUT', 'ROTATE', 'REMOVE'),
   );
   const property = fc.property(fc.array(step, { maxLength: 6 }), fc.constantFrom(...keys), (steps, key) => {
     const path = newPath();
     writeFileSync(`${path}.1`, linesOf([recordWith({ key })]));
     const recent = new RecentRuns(path, key, true);
+    const indexed = new IndexedRuns(path);
     for (const text of steps) {
       appendFileSync(path, '');
       if (text === 'CUT') truncateSync(path, statSync(path).size >> 1);
+      else if (text === 'ROTATE') renameSync(path, `${path}.1`);
       else if (text === 'REMOVE') rmSync(path);
       else appendFileSync(path, text);
       const all = readHistory(path).records.filter((record) => record.key === key && record.simulated);
-      expect(numbers(recent.read())).toEqual(numbers(takeRecent(all.reverse()).runs));
+      const expected = numbers(takeRecent(all.reverse()).runs);
+      expect(numbers(recent.read())).toEqual(expected);
+      expect(numbers(indexed.read(key, true))).toEqual(expected);
     }
   });
   fc.assert(property, { numRuns: 150, seed: 106181690 });
