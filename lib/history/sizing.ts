@@ -15,7 +15,7 @@ export interface LearntSize {
   seenBytes: number;
   /** How many runs had a peak. */
   runs: number;
-  /** `peak`: that and the headroom. `limit`: a limit that the job succeeded within, which is less. `retry`: the last try. */
+  /** `peak`: that and the headroom. `limit`: a limit that the job succeeded within, which is less. `retry`: the try before. */
   basis: 'peak' | 'limit' | 'retry';
 }
 
@@ -67,8 +67,15 @@ export function learnSize(newestFirst: Iterable<Run>): LearntSize | null {
   return { ...largest, seenBytes: Math.max(...measured.map(seenIn)), runs: measured.length };
 }
 
-/** The size for another try of a run that ran out of its reservation. */
+/**
+ * The size for another try of a run that ran out of its reservation. A job that grows in small steps is refused long
+ * before it shows what it needs, so it gets twice its peak, which is at least what it held when it was refused.
+ */
 export function retrySize(run: Run): LearntSize {
-  const vramBytes = Math.max(wholeMiB(run.vramBytes * 1.5), withHeadroom(seenIn(run)));
+  const vramBytes = Math.max(
+    wholeMiB(2 * (run.peakBytes ?? 0)),
+    wholeMiB(1.5 * run.vramBytes),
+    withHeadroom(seenIn(run)),
+  );
   return { vramBytes, seenBytes: Math.max(run.vramBytes, seenIn(run)), runs: 1, basis: 'retry' };
 }

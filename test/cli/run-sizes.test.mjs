@@ -55,7 +55,7 @@ describe('--retries', () => {
   };
   const sizes = (records) => records().map(({ vramBytes, outcome }) => `${vramBytes / MiB} ${outcome}`);
 
-  test('a job that --enforce ended is tried again with what was seen, and the report counts both', async () => {
+  test('a job that --enforce ended is tried again with twice what it held, and the report counts both', async () => {
     const { records } = await hostWithHistory();
     const report = join(scratch(), 'new', 'report.json');
     const job = run(`--vram 2G --enforce --retries 3 --quiet --report ${report}`, jobArgs('5G'));
@@ -63,26 +63,27 @@ describe('--retries', () => {
     await job.says('retry 1 of 3');
     job.stdin.end();
     expect(await job.ended).toMatchObject({ status: 0, stderr: expect.stringContaining('retry 1 of 3') });
-    expect(sizes(records)).toEqual(['2048 out-of-reservation', '5632 succeeded']);
+    expect(sizes(records)).toEqual(['2048 out-of-reservation', '10240 succeeded']);
     expect(readJson(report)).toEqual({ ...records()[1], attempts: 2, status: 0 });
   });
 
-  test('one that fails after outgrowing its size gets half as much again; its next failure is its own', async () => {
+  test('one that fails after outgrowing its size gets twice its peak; its next failure is its own', async () => {
     const { records } = await hostWithHistory();
     const job = await outgrowing('--vram 4G --retries 5', '4100M');
     job.stdin.write('1\n');
     await job.says(/allocated.*allocated/s);
     job.stdin.write('9\n');
     expect((await job.ended).status).toBe(9);
-    expect(sizes(records)).toEqual(['4096 out-of-reservation', '6144 failed']);
+    expect(sizes(records)).toEqual(['4096 out-of-reservation', '8200 failed']);
   });
 
   test('the tries run out', async () => {
-    const { records } = await hostWithHistory();
+    const { pool, records } = await hostWithHistory();
+    await pool.acquire({ vram: '4G', resident: true });
     const greedy = `require('vramkit').GpuPool.create().then((pool) => pool.status()).then(({ leases }) => {
-      require('vramkit/testing').allocate(leases[0].vramBytes + 2 ** 20); process.stdin.resume(); })`;
+      require('vramkit/testing').allocate(leases.find(({ resident }) => !resident).vramBytes + 2 ** 30); process.stdin.resume(); })`;
     expect((await run('--vram 4G --enforce --retries 2', ['-e', greedy]).ended).status).toBe(125);
-    expect(records().map(({ vramBytes }) => vramBytes / GiB)).toEqual([4, 6, 9]);
+    expect(records().map(({ vramBytes }) => vramBytes / GiB)).toEqual([4, 10, 20]);
   });
 
   test('a retry is held to the card, and there is none where the card has no more', async () => {
@@ -99,6 +100,44 @@ describe('--retries', () => {
       expect.stringContaining('it can never be granted more, so it is not retried'),
       3,
     ]);
+  });
+
+  test.for([
+    ['the largest card', { cards: '8G,24G,16G' }, 24],
+    ['the smaller of the two largest cards', { cards: '8G,24G,16G', flags: ' --gpus 2' }, 16],
+    [
+      'no MIG slice, if it needs two cards',
+      { cards: [{ memory: '24G' }, { memory: '16G' }, { memory: '80G', mig: ['40G'] }], flags: ' --gpus 2' },
+      16,
+    ],
+    ['the largest card that it may use', { cards: '8G,24G', flags: ' --devices 0' }, 8],
+    ['a card less the margin', { flags: ' --margin 1G' }, 23],
+    ['what an outsider leaves', { outsider: '3G' }, 21],
+    ['what a resident leaves', { held: { resident: true, vram: '6G' } }, 18],
+    ['a smaller card, if a resident leaves less', { cards: '24G,16G', held: { resident: true, vram: '12G' } }, 16],
+    ['a smaller card, if a resident has the larger to itself', { cards: '24G,16G', held: { resident: true } }, 16],
+    ['what is left by a cached model that outranks it', { held: { vram: '6G', priority: 1, onEvict() {} } }, 18],
+    ['the outer lease', { outer: '10G' }, 10],
+  ])('the last try gets %s', async ([, { cards, flags = '', outsider, held, outer }, expectedGiB]) => {
+    const { gpus, pool, records } = await hostWithHistory(cards);
+    if (outsider) gpus.allocate(outsider);
+    if (held) await pool.acquire({ ...held, devices: [0] });
+    const env = outer ? { VRAMKIT_LEASE: (await pool.acquire({ vram: outer })).id } : {};
+    const job = run(`--vram 1G --enforce --retries 1${flags}`, jobArgs('2G'), { env });
+    const giver = outer ? 'the outer lease' : 'the card';
+    await job.says(`reserving ${expectedGiB} GiB, all that ${giver} can give, since no retry is left`);
+    job.stdin.end();
+    expect([(await job.ended).status, records()[1].vramBytes]).toEqual([0, expectedGiB * GiB]);
+  });
+
+  test('the last try waits for a lease that will end, and does not settle for what is free', async () => {
+    const { pool, records } = await hostWithHistory();
+    const neighbour = await pool.acquire({ vram: '4G' });
+    const job = run('--vram 1G --enforce --retries 1', jobArgs('2G'));
+    await job.says('in the queue');
+    await neighbour.release();
+    job.stdin.end();
+    expect([(await job.ended).status, records()[1].vramBytes]).toEqual([0, 24 * GiB]);
   });
 
   test.runIf(process.platform === 'linux')('a job that asked for more than a card has is not retried', async () => {

@@ -40,9 +40,23 @@ describe.runIf(process.platform === 'linux')('with --limit', () => {
     expect(records().map(({ vramBytes, attempts }) => [vramBytes / MiB, attempts])).toEqual([
       [2048, 1],
       [5632, 2],
-      [8448, 3],
+      [24 * 1024, 3],
       [6759, 1],
     ]);
+  });
+
+  test('a job that grows in small steps gets twice what it held, then the card, and teaches only its peak', async () => {
+    const { records, remember } = await hostWithHistory();
+    remember({ key: 'k', peakBytes: 3 * GiB });
+    const start = () => run('--vram auto --key k --limit --retries 2', taking(...Array(10).fill('1G'))).ended;
+    const { status, stderr } = await start();
+    expect([status, ...stderr.match(/reserving.*/g).slice(1)]).toEqual([
+      0,
+      'reserving 6 GiB: the try before ran out of its reservation, needing at least 4 GiB',
+      'reserving 24 GiB, all that the card can give, since no retry is left: the try before ran out of its reservation, needing at least 7 GiB',
+    ]);
+    await start();
+    expect(records().at(-1)).toMatchObject({ vramBytes: 11 * GiB, attempts: 1, outcome: 'succeeded' });
   });
 
   test('a failure with no refusal is not retried', async () => {

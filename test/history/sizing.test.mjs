@@ -30,6 +30,11 @@ test.for([
   ['a refusal that the job did without', [limited(3900, 4000, { wantedBytes: 90 * GiB })], 4000],
   ['a refusal that ended the job', [limited(3000, 4000, refused), run(3000)], 6600],
   ['a first allocation that was refused', [limited(null, 4000, refused), run(3000)], 6600],
+  [
+    'a last try with a whole card',
+    [run(5000, { vramBytes: 80 * GiB, attempts: 3 }), limited(3000, 4000, { ...refused, wantedBytes: 4100 * MiB })],
+    5500,
+  ],
   ['a limit that did not hold', [limited(5000, 4000)], 5500],
 ])('%s', ([, newestFirst, expected]) => {
   expect(learnSize(newestFirst)?.vramBytes ?? null).toBe(expected && expected * MiB);
@@ -66,9 +71,15 @@ test('a size covers every recent peak, and an unfinished run never lowers it', (
 });
 
 test.for([
-  [limited(3900, 4000, { ...refused, wantedBytes: 4100 * MiB }), 6000],
+  [limited(3900, 4000, { ...refused, wantedBytes: 4100 * MiB }), 7800],
+  [limited(2500, 4000, { ...refused, wantedBytes: 4100 * MiB }), 6000],
+  [limited(null, 4000, refused), 6600],
+  [run(5000, { ...refused, vramBytes: 1000 * MiB }), 10_000],
   [limited(100, 4000, refused), 6600],
-  [run(9000, { vramBytes: 4000 * MiB, outcome: 'out-of-reservation' }), 9900],
-])('a retry is half as large again, or what was seen and the headroom (%#)', ([record, expected]) => {
-  expect(retrySize(record).vramBytes).toBe(expected * MiB);
-});
+  [run(9000, { vramBytes: 4000 * MiB, outcome: 'out-of-reservation' }), 18_000],
+])(
+  'a retry gets twice the peak, half as much again, or what was asked for and the headroom (%#)',
+  ([record, expected]) => {
+    expect(retrySize(record).vramBytes).toBe(expected * MiB);
+  },
+);

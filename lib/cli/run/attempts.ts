@@ -9,7 +9,9 @@ import { awaitOutcome } from './outcome';
 import type { SignalRelay } from './signals';
 
 export interface Attempts {
-  start(control: Pick<JobControl, 'earlierTry' | 'onRecord' | 'preemption' | 'place'>): Promise<LeasedProcess>;
+  start(
+    control: Pick<JobControl, 'earlierTry' | 'isLastTry' | 'onRecord' | 'preemption' | 'place'>,
+  ): Promise<LeasedProcess>;
   signals: SignalRelay;
   retries: number;
   /** Undefined: it cannot be preempted. */
@@ -26,6 +28,7 @@ export async function runAttempts({ start, signals, retries, graceMs, quiet, onR
     onRecord(record);
   };
   async function attempt(earlierTry?: JobRecord): Promise<number> {
+    const isLastTry = earlierTry?.attempts === retries;
     let place: JobControl['place'];
     for (;;) {
       let preempted = false;
@@ -34,7 +37,10 @@ export async function runAttempts({ start, signals, retries, graceMs, quiet, onR
         [preempted, place] = [true, oldPlace];
       };
       const preemption = graceMs === undefined ? undefined : { graceMs, onPreempt };
-      const status = await awaitOutcome(await start({ earlierTry, onRecord: note, preemption, place }), quiet);
+      const status = await awaitOutcome(
+        await start({ earlierTry, isLastTry, onRecord: note, preemption, place }),
+        quiet,
+      );
       // A job that saves its work and exits with 0 has not finished, and must not seem to have.
       if (preempted && signals.wasCancelled()) return status || statusOfSignal('SIGTERM');
       if (!preempted) return status;

@@ -5,16 +5,14 @@ import { JobHistory, type JobRecord, outcomeOf, VERSION } from '../../history/in
 import { statusOfSignal } from '../../process/index';
 import { printable } from '../../text/printable';
 import type { PoolSettings } from '../options';
-import { AutoSize, type SizeChoice } from '../queue/auto-size';
+import { AutoSize, type Retry, type SizeChoice } from '../queue/auto-size';
 import type { LeaseEnd } from '../types';
 import type { HeldLease } from './lease';
 
 /** What `vramkit run` exits with when it has ended a job itself. */
 const ENFORCED_STATUS = 125;
 
-export interface HistoryControl {
-  /** A try of the same job that ran out of its reservation. This one gets more, whatever the request's `vram`. */
-  earlierTry?: JobRecord;
+export interface HistoryControl extends Retry {
   /** Hears why a size that was not given is what it is, before the job starts. */
   onSize?(choice: SizeChoice): void;
   /** Hears the record before `lease.ended` resolves, also where the history is off. */
@@ -43,7 +41,7 @@ export class RecordedJob {
     this.#context = context;
     this.#history = new JobHistory(key, context.simulated, this.#warn);
     if (isAuto || control.earlierTry) {
-      this.autoSize = new AutoSize(isAuto ? this.#history : undefined, control.earlierTry, context.settings);
+      this.autoSize = new AutoSize(isAuto ? this.#history : undefined, control, context.settings);
     }
   }
 
