@@ -153,7 +153,9 @@ export class Installer {
     for (const { folder } of [this.slot, this.trial]) {
       for (const old of unclearedOldFolders(folder)) {
         if (!(await clearOldFolder(old, folder))) continue;
-        const message = `the old folder of ${this.#build.key} may hold files of yours, so it is kept as ${old}. Delete it when you no longer need it`;
+        const message =
+          `the old folder of ${this.#build.key} may hold files of yours, so it is kept as ${old}. ` +
+          'Delete it when you no longer need it';
         onWarning({ code: 'BUILD_KEPT_ASIDE', message: printable(message) });
       }
     }

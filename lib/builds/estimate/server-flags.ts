@@ -11,7 +11,8 @@ const PASSED_OVER = words(`
   --no-context-shift --cache-prompt --no-cache-prompt --no-mmproj --reuse-port -sp --special --log-disable -v --verbose
   --cache-idle-slots --no-cache-idle-slots --mmproj-auto --no-mmproj-auto --mmproj-offload --no-mmproj-offload
   --prefill-assistant --no-prefill-assistant --skip-chat-parsing --no-skip-chat-parsing --ui-mcp-proxy --no-ui-mcp-proxy
-  --webui-mcp-proxy --no-webui-mcp-proxy --models-autoload --no-models-autoload -cmoed --cpu-moe-draft --spec-draft-cpu-moe`);
+  --webui-mcp-proxy --no-webui-mcp-proxy --models-autoload --no-models-autoload -cmoed
+  --cpu-moe-draft --spec-draft-cpu-moe`);
 const PASSED_OVER_WITH_VALUE = words(`
   --host --port -a --alias --tags --api-key --api-key-file --api-prefix --path --ssl-key-file --ssl-cert-file -to
   --timeout --threads-http --chat-template --chat-template-file --chat-template-kwargs -rea --reasoning

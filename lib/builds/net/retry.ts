@@ -34,7 +34,8 @@ export async function withRetries<T>(
       if (!(error instanceof TransientError)) throw error;
       if (progress() > furthest) [failures, furthest] = [0, progress()];
       if (failures >= retries) {
-        const message = `could not fetch ${what}: ${error.message}. Check the network and any proxy (HTTPS_PROXY, HTTP_PROXY), then try again`;
+        const remedy = 'Check the network and any proxy (HTTPS_PROXY, HTTP_PROXY), then try again';
+        const message = `could not fetch ${what}: ${error.message}. ${remedy}`;
         throw new VramkitError('BUILD_UNAVAILABLE', message, { cause: error });
       }
       const backOffMs = Math.min(FIRST_DELAY_MS * 2 ** failures, LONGEST_DELAY_MS);

@@ -36,7 +36,8 @@ const throughUndici: Transport = async (url, headers, signal) => {
   const proxies = { httpProxy: proxyIn('http_proxy'), httpsProxy: proxyIn('https_proxy') };
   let dispatcher: InstanceType<typeof EnvHttpProxyAgent>;
   try {
-    // The caller notices stalls, by its own limit. Like curl, we tunnel only https: proxies refuse tunnels to other ports.
+    // The caller notices stalls, by its own limit. Like curl, we ask for a tunnel only to an https address, since many
+    // proxies refuse a tunnel to any port but 443.
     dispatcher = new EnvHttpProxyAgent({ headersTimeout: 0, bodyTimeout: 0, proxyTunnel: false, ...proxies });
   } catch {
     // The cause is left out, as it would show the proxy's password.
