@@ -121,7 +121,7 @@ test('a leak recording', async () => {
 });
 
 test('a fleet with a known worker and two queued jobs', async (context) => {
-  const { client, queue, worker, finished, warnings } = await fleet(context);
+  const { client, queue, worker, realCards, finished, warnings } = await fleet(context);
   const commands = readFileSync(join(STORED, 'fleet.jsonl'), 'utf8').trim().split('\n');
   for (const command of commands) await client.call(...JSON.parse(command));
   expect(await queue.workers()).toMatchObject([
@@ -130,7 +130,8 @@ test('a fleet with a known worker and two queued jobs', async (context) => {
   expect(await queue.getJobCounts('waiting')).toEqual({ waiting: 2 });
 
   const ran = [];
-  await worker('desk', '24G', ({ name, data }, { vramBytes }) => ran.push([name, data, vramBytes]), {
+  // The stored jobs carry no mark of a simulated queue, so they are for real workers.
+  await worker('desk', realCards('24G'), ({ name, data }, { vramBytes }) => ran.push([name, data, vramBytes]), {
     aliases: ['big'],
     concurrency: 1,
   });
