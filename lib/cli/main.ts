@@ -2,8 +2,9 @@
 import { Command, CommanderError } from 'commander';
 import { codeOf, messageOf, VramkitError } from '../errors';
 import { printableLines } from '../text/printable';
+import { withMaskedUrls } from '../text/url';
 import type { Subcommand } from './subcommand';
-import { remark, writeErr, writeOut } from './terminal';
+import { remark, setWriteFailureStatus, writeErr, writeOut } from './terminal';
 
 // Only the one that is asked for is loaded.
 const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
@@ -35,7 +36,11 @@ async function main(given: string[]): Promise<void> {
     .description('Measure GPU memory, and share it between jobs without collisions.')
     .version((require('../../package.json') as { version: string }).version)
     .addHelpText('after', EXAMPLES)
-    .configureOutput({ writeOut, writeErr, outputError: (message, write) => write(printableLines(message)) })
+    .configureOutput({
+      writeOut,
+      writeErr,
+      outputError: (message, write) => write(printableLines(withMaskedUrls(message))),
+    })
     .enablePositionalOptions()
     .exitOverride();
 
@@ -47,15 +52,24 @@ async function main(given: string[]): Promise<void> {
     if (name === args[0]) chosen = subcommand;
   }
 
+  setWriteFailureStatus(chosen?.failureStatus ?? 1);
+  let parsed = false;
+  program.hook('preAction', () => {
+    parsed = true;
+  });
+
   try {
     await program.parseAsync(args, { from: 'user' });
   } catch (error) {
     const usageStatus = chosen?.usageStatus ?? 2;
+    if (error instanceof CommanderError && error.exitCode === 0) return;
+    if (!parsed) chosen?.onUsageError?.(error, args);
     if (error instanceof CommanderError) {
-      process.exitCode = error.exitCode === 0 ? 0 : usageStatus;
+      process.exitCode = usageStatus;
       return;
     }
-    remark(error instanceof VramkitError ? error.message.replace(/$/m, ` [${error.code}]`) : messageOf(error));
+    const message = withMaskedUrls(messageOf(error));
+    remark(error instanceof VramkitError ? message.replace(/$/m, ` [${error.code}]`) : message);
     process.exitCode =
       codeOf(error) === 'INVALID_OPTION' ? usageStatus : (chosen?.statusFor?.(error) ?? chosen?.failureStatus ?? 1);
   }

@@ -10,4 +10,6 @@ export interface Subcommand {
   statusFor?(error: unknown): number | undefined;
   /** The exit status for a wrong flag or value. Default: 2. */
   usageStatus?: number;
+  /** Called when the command line `args` cannot be parsed, so that the action never runs. */
+  onUsageError?(error: unknown, args: string[]): void;
 }

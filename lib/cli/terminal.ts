@@ -1,4 +1,4 @@
-import { codeOf } from '../errors';
+import { codeOf, messageOf } from '../errors';
 import { printableLines } from '../text/printable';
 
 const CODES = { bold: 1, dim: 2, red: 31, green: 32, yellow: 33, cyan: 36 };
@@ -15,9 +15,19 @@ export function painter(stream: NodeJS.WriteStream): Paint {
   return isLive(stream) ? (style, text) => `\x1b[${CODES[style]}m${text}\x1b[0m` : (_style, text) => text;
 }
 
-// As under `| head`: the reader has all that it wants.
-function leaveIfUnread(error: Error): void {
-  if (codeOf(error) !== 'EPIPE') throw error;
+let writeFailureStatus = 1;
+
+/** Sets the status to exit with if standard output cannot be written, and the command has not failed otherwise. */
+export function setWriteFailureStatus(status: number): void {
+  writeFailureStatus = status;
+}
+
+function exitOnWriteError(error: unknown): void {
+  // A closed pipe is no failure. As under `| head`, the reader has all that it wants.
+  if (codeOf(error) !== 'EPIPE') {
+    remark(`cannot write to standard output: ${messageOf(error)}`);
+    process.exitCode ||= writeFailureStatus;
+  }
   process.exit();
 }
 
@@ -25,7 +35,7 @@ function leaveIfUnread(error: Error): void {
 export const print = (text: string) => writeOut(`${text}\n`);
 
 export function writeOut(text: string): void {
-  if (process.stdout.listenerCount('error') === 0) process.stdout.on('error', leaveIfUnread);
+  if (process.stdout.listenerCount('error') === 0) process.stdout.on('error', exitOnWriteError);
   process.stdout.write(text);
 }
 

@@ -50,6 +50,7 @@ export const CHECKS = {
     "a metric's name, without labels",
     (value) => typeof value === 'string' && /^[a-z_:][\w:]*$/i.test(value),
   ),
+  ram: check.boolean,
   preset: check.oneOf(['parakeet']),
   audioDir: check.name,
   audioDurationMs: milliseconds(1, 3_600_000),
@@ -93,6 +94,7 @@ const NEEDS: Partial<Record<Name, Name[]>> = {
   form: HTTP,
   files: HTTP,
   oomMetric: ['metricsUrl', 'preset'],
+  ram: ['metricsUrl', 'preset', 'from'],
   audioDir: ['preset'],
   audioDurationMs: ['preset'],
   wholeCard: ['pid', 'command'],
@@ -114,13 +116,13 @@ export function checkOptions(given: unknown, spell: Spell): LeakTestOptions {
     (value: unknown) => test(value, spell(name as Name)),
   ]);
   const options: LeakTestOptions = check.object(Object.fromEntries(shape))(given, 'options');
-  const has = (name: Name) => options[name] !== undefined;
+  const has = (name: Name) => options[name] !== undefined && options[name] !== false;
   const either = (names: Name[]) =>
     new Intl.ListFormat('en', { type: 'disjunction' }).format(names.map(spell).filter(Boolean));
   const refuse = (message: string) => new VramkitError('INVALID_OPTION', message);
 
   if (!TARGETS.some(has)) throw refuse(`nothing to test: give ${either(TARGETS)}`);
-  for (const name of Object.keys(options) as Name[]) {
+  for (const name of (Object.keys(options) as Name[]).filter(has)) {
     const [needed, clash] = [NEEDS[name], EXCLUDES[name]?.find(has)];
     if (needed && !needed.some(has)) throw refuse(`${spell(name)} needs ${either(needed)}`);
     if (clash) throw refuse(`${spell(name)} cannot be used with ${spell(clash)}`);

@@ -2,22 +2,19 @@
 import { formatDuration, plural } from '../text/quantities';
 import { restartsIn } from './absence';
 import { cacheOf, oomGate, peakGate, recoveryGate } from './gates';
-import { type Recording, traceOf } from './recording';
+import { type Recording, type Series, traceOf } from './recording';
 import { slopeGate } from './slope-gate';
 import { Trace } from './trace';
 import type { CardReport, Gate, LeakReport, RequestReport } from './types';
 
 const SEVERITY = { skipped: 0, pass: 1, inconclusive: 2, fail: 3 };
 
-interface Card {
-  label: string;
+interface Card extends Pick<Series, 'label' | 'peakBytes' | 'processes'> {
   trace: Trace;
-  /** The most that was seen between the trace's readings. */
-  peakBytes?: number;
 }
 
 export function judge(recording: Recording): LeakReport {
-  const cards = recording.series.map((one) => ({ label: one.label, trace: traceOf(one), peakBytes: one.peakBytes }));
+  const cards = recording.series.map((one) => ({ ...one, trace: traceOf(one) }));
   return judgeTraces(cards, recording);
 }
 
@@ -62,7 +59,7 @@ export function judgeTraces(traces: readonly Card[], recording: Recording): Leak
   };
 }
 
-function judgeCard({ label, trace, peakBytes: between }: Card, recording: Recording): CardReport {
+function judgeCard({ label, trace, peakBytes: between, processes }: Card, recording: Recording): CardReport {
   const { limits, loadEndMs, restartsMs, ooms } = recording;
   const { totalBytes } = trace;
   const peakBytes = between === undefined ? trace.peakBytes : Math.max(between, trace.peakBytes ?? 0);
@@ -81,6 +78,7 @@ function judgeCard({ label, trace, peakBytes: between }: Card, recording: Record
     label,
     gates: [peakGate(peakBytes, trace, limits.maxPeakPercent), slope, oomGate(ooms), recovery],
     sampleCount: trace.length,
+    processes: processes ? [...processes.values()] : null,
     totalBytes,
     baselineBytes: trace.at(0)?.usedBytes ?? null,
     cacheBytes,

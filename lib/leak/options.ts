@@ -41,6 +41,11 @@ export interface LeakTestOptions extends LeakLimits {
   metricsUrl?: string;
   /** The counter of out-of-memory errors on that page. A rise of 5 stops the run. */
   oomMetric?: string;
+  /**
+   * Where the server's GPU cannot be read from here, judge `process_resident_memory_bytes` on that page instead. Default:
+   * false, but the preset does so on a host where no GPU can be read.
+   */
+  ram?: boolean;
 
   /** Defaults for a Parakeet speech server, whose root is then `url`. Also reads the `LEAK_TEST_*` variables. */
   preset?: 'parakeet';
@@ -82,7 +87,7 @@ export interface LeakTestOptions extends LeakLimits {
   /** How long `command` may take to pass the health check. Default: 600000. */
   startTimeoutMs?: number;
 
-  /** A file that receives each reading as it is taken. */
+  /** A file that receives each reading as it is taken. One that exists must be empty or an earlier recording. */
   record?: string;
   /** A name for the run in the report. */
   label?: string;

@@ -1,8 +1,9 @@
 // From checked options to all that a live run needs. Whatever can be refused is refused here, before anything starts.
 import { formatDuration } from '../text/quantities';
+import { maskedUrl } from '../text/url';
 import type { Spell } from './check-options';
 import { type Limits, limitsOf } from './limits';
-import { type Endpoint, endpointOf, withoutPassword } from './load/endpoint';
+import { type Endpoint, endpointOf } from './load/endpoint';
 import { httpLoad } from './load/http-load';
 import type { LeakTestOptions } from './options';
 import { FEWEST_SAMPLES } from './slope-gate';
@@ -38,7 +39,7 @@ export async function planRun(options: LeakTestOptions, spell: Spell): Promise<P
     ...options,
     limits: limitsOf(options),
     // A command's arguments may hold secrets, and a report is passed around.
-    target: url ? withoutPassword(url) : (command?.[0] ?? (pid ? `process ${pid}` : null)),
+    target: url ? maskedUrl(url) : (command?.[0] ?? (pid ? `process ${pid}` : null)),
     service,
     health: beside(healthUrl, spell('healthUrl')),
     metrics: beside(metricsUrl, spell('metricsUrl')),

@@ -1,7 +1,7 @@
 import { VramkitError } from '../errors';
 import type { Limits } from './limits';
 import { type Column, Trace } from './trace';
-import type { RequestReport } from './types';
+import type { RequestReport, SeenProcess } from './types';
 
 /** What tells one card from another. A log may give none of it. */
 export interface CardId {
@@ -17,6 +17,8 @@ export interface Series extends CardId {
   totalBytes: number | null;
   /** The most that a live run saw between the readings. */
   peakBytes?: number;
+  /** The processes that a live run saw on the card, by pid. */
+  processes?: Map<number, SeenProcess>;
 }
 
 export const traceOf = ({ atMs, usedBytes, totalBytes }: Series) =>
@@ -47,7 +49,7 @@ export function emptyRecording(known: Partial<Recording> & Pick<Recording, 'limi
 }
 
 /** Whether `choice`, an index or the start of a UUID, names this card. */
-function isCard({ index, uuid }: CardId, choice: number | string): boolean {
+export function isCard({ index, uuid }: CardId, choice: number | string): boolean {
   const typed = String(choice).toLowerCase();
   return /^\d+$/.test(typed) ? Number(typed) === index : (uuid?.toLowerCase().startsWith(typed) ?? false);
 }

@@ -1,3 +1,4 @@
+import { withMaskedUrls } from '../text/url';
 import { checkOptions, type Spell } from './check-options';
 import { readRecording } from './files/read-recording';
 import { judge } from './judge';
@@ -6,7 +7,7 @@ import { soak } from './live/soak';
 import type { LeakTestOptions } from './options';
 import { withParakeet } from './parakeet/preset';
 import { DEFAULTS, idleOptions, planRun } from './plan';
-import { chooseCards, type Recording } from './recording';
+import type { Recording } from './recording';
 import type { LeakReport } from './types';
 
 /**
@@ -20,6 +21,7 @@ export async function runLeakTest(options: LeakTestOptions): Promise<LeakReport>
 /** Makes or reads the recording that the options describe. */
 export async function collect(given: LeakTestOptions, spell: Spell): Promise<Recording> {
   const options = checkOptions(given, spell);
+  options.label &&= withMaskedUrls(options.label);
   options.signal?.throwIfAborted();
   if (options.from !== undefined) return replay(options.from, options, spell);
   return soak(await planRun(options.preset ? await withParakeet(options, spell) : options, spell), spell);
@@ -32,7 +34,6 @@ async function replay(path: string, options: LeakTestOptions, spell: Spell): Pro
     ...recording,
     label: options.label ?? recording.label,
     limits: limitsOf(options, recording.limits),
-    series: chooseCards(recording.series, options.device),
     notes: [...recording.notes, ...idleOptions(options, Object.keys(DEFAULTS), 'a file is being judged', spell)],
   };
 }

@@ -46,11 +46,20 @@ export interface Trend {
   marginMiBPerMin: number;
 }
 
+/** A process that the driver listed on a card. */
+export interface SeenProcess {
+  pid: number;
+  /** The program's name, without its folder or arguments. */
+  name: string | null;
+}
+
 /** The findings for one card, or for what one process tree holds on it. */
 export interface CardReport {
   label: string;
   gates: Gate[];
   sampleCount: number;
+  /** The processes that were seen in any reading. Null when the readings do not say, as in a log. */
+  processes: SeenProcess[] | null;
   totalBytes: number | null;
   /** The first reading. */
   baselineBytes: number | null;

@@ -10,6 +10,16 @@ export function maskedUrl(address: string | URL): string {
   return place + maskedQuery + (fragment ? `#${MASK}` : '');
 }
 
+/** Masks each address in a message, as `maskedUrl` does. The quotes and punctuation around an address stay. */
+export function withMaskedUrls(text: string): string {
+  return text.replace(/\S+/g, (word) => {
+    const start = word.search(/[a-z]{1,16}:\/\/|\//i);
+    if (start < 0 || !(word.includes('://') || word.includes('?', start))) return word;
+    const end = word.search(/["').,:;]{0,3}$/);
+    return word.slice(0, start) + maskedUrl(word.slice(start, end)) + word.slice(end);
+  });
+}
+
 function withoutLogin(address: string): string {
   if (URL.canParse(address) && new URL(address).host) return address.replace(/^([^:]*:[/\\]*)[^/?#]*@/, '$1');
   if (address.startsWith('/')) return address.replace(/^\/\/[^/?#]*@/, '//');

@@ -40,7 +40,7 @@ test('too little evidence is status 3, and an error in the XML', async () => {
 });
 
 test('a label and a URL stay text', async () => {
-  const url = `${(await httpServer()).url}/?q=${MARKUP}`;
+  const url = `${(await httpServer()).url}/${MARKUP}`;
   const brief = ['--duration', '100ms', '--cooldown', '0'];
   const label = `${MARKUP}\x1b[2J\uffff`;
   const { stdout, page, xml, suite } = await reports(['--url', url, '--label', label, ...brief], cards('24G').env);

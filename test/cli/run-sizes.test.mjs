@@ -1,9 +1,9 @@
-import { existsSync, readFileSync, writeFileSync } from 'node:fs';
+import { copyFileSync, existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { hostWithHistory, jobArgs, run, sampled } from '../history/support/host.mjs';
 import { GiB, MiB } from '../history/support/records.mjs';
-import { vramkit } from '../support/children.mjs';
+import { ROOT, vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 
 const readJson = (path) => JSON.parse(readFileSync(path, 'utf8'));
@@ -173,7 +173,7 @@ test('--report tells of a job that never started, in the place of an older repor
   const { pool, records } = await hostWithHistory();
   await pool.acquire({});
   const report = join(scratch(), 'report.json');
-  writeFileSync(report, '{"status":0}');
+  copyFileSync(join(ROOT, 'test/release/stored/outputs/report.json'), report);
   expect((await run(`--vram 1G --wait 0 --report ${report}`, ['-v']).ended).status).toBe(124);
   expect(readJson(report)).toMatchObject({ status: 124, outcome: 'not-started', attempts: 0, peakBytes: null });
   expect(records()).toEqual([]);
@@ -183,7 +183,7 @@ test('a run that is killed does not leave an older report to pass for its own', 
   const { pool } = await hostWithHistory();
   await pool.acquire({});
   const report = join(scratch(), 'report.json');
-  writeFileSync(report, '{"status":0}');
+  copyFileSync(join(ROOT, 'test/release/stored/outputs/report.json'), report);
   const job = run(`--vram 1G --report ${report}`, ['-v']);
   await job.says('in the queue');
   job.kill('SIGKILL');

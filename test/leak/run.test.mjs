@@ -84,7 +84,7 @@ describe('a function as the load', () => {
 });
 
 describe('a URL as the load', () => {
-  test('carries the method, headers and body, and keeps the password out of the report', async () => {
+  test('carries the method, headers and body, and keeps the password and the query out of the report', async () => {
     const { port, url, seen } = await httpServer();
     const report = await fourRequests({
       url: `http://me:secret@127.0.0.1:${port}/embed?a=1`,
@@ -97,7 +97,7 @@ describe('a URL as the load', () => {
     const authorization = `Basic ${btoa('me:secret')}`;
     expect(seen[1].headers).toMatchObject({ 'x-key': 'k', 'content-type': 'application/json', authorization });
     expect(seen[1].body.toString()).toBe('{"text":"é"}');
-    expect(report.target).toBe(`${url}/embed?a=1`);
+    expect(report.target).toBe(`${url}/embed?a=***`);
   });
 
   test('carries a form with its files', async () => {

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { maskedUrl } from '../../dist/text/url.js';
+import { maskedUrl, withMaskedUrls } from '../../dist/text/url.js';
 
 test.each([
   ['http://127.0.0.1:8000/embed', 'http://127.0.0.1:8000/embed'],
@@ -23,4 +23,13 @@ test.each([
 
 test('a URL object is masked as its text is', () => {
   expect(maskedUrl(new URL('https://ann:secret@host/a.zip?sig=secret'))).toBe('https://host/a.zip?sig=***');
+});
+
+test.each([
+  ['cannot start "http://ann:secret@host/a?key=secret": not found', 'cannot start "http://host/a?key=***": not found'],
+  ['HTTP 307, a redirect to /login?next=secret.', 'HTTP 307, a redirect to /login?next=***.'],
+  ["unknown option '--ulr=http://host/?key=secret'", "unknown option '--ulr=http://host/?key=***'"],
+  ['Did you mean --json? See node_modules/@scope/a#b.', 'Did you mean --json? See node_modules/@scope/a#b.'],
+])('the message %s is shown as %s', (message, shown) => {
+  expect(withMaskedUrls(message)).toBe(shown);
 });

@@ -1,12 +1,11 @@
-import { writeFileSync } from 'node:fs';
 import type { Command } from 'commander';
 import { messageOf } from '../../errors';
 import { judge } from '../../leak/judge';
+import type { Recording } from '../../leak/recording';
 import { collect } from '../../leak/run';
-import { addFlags, type Flags, flagOf, optionsOf } from '../leak/flags';
-import { htmlPage } from '../leak/html';
-import { junitXml } from '../leak/junit';
-import { checkOutputs } from '../leak/outputs';
+import { withMaskedUrls } from '../../text/url';
+import { addFlags, type Flags, fileFlagsIn, flagOf, optionsOf } from '../leak/flags';
+import { ReportFiles } from '../leak/outputs';
 import { showingProgress } from '../leak/progress';
 import { textReport } from '../leak/text';
 import { painter, print, printJson, remark } from '../terminal';
@@ -33,7 +32,7 @@ Defaults that --preset parakeet reads from the environment:
   LEAK_TEST_HEADROOM_PCT  --max-peak
   LEAK_TEST_SLOPE_THRESH  --max-slope
 
-Exit status: 0 pass, 1 fail, 2 could not start, 3 inconclusive.`;
+Exit status: 0 pass, 1 fail, 2 could not start or report, 3 inconclusive.`;
 
 export function define(command: Command): void {
   addFlags(command)
@@ -45,24 +44,32 @@ export function define(command: Command): void {
     .action(leak);
 }
 
-async function leak(command: string[], flags: Flags): Promise<void> {
-  const options = await optionsOf(command, flags);
-  checkOutputs(flags);
-  const recording = await showingProgress((hooks) => collect({ ...options, ...hooks }, flagOf));
-  const report = judge(recording);
-
-  if (flags.json) printJson(report);
-  else print(textReport(report, recording, painter(process.stdout), process.stdout.columns || 80));
-  process.exitCode = STATUS[report.verdict];
-  if (flags.junit) save(flags.junit, junitXml(report));
-  if (flags.html) save(flags.html, htmlPage(report, recording));
+export function onUsageError(error: unknown, args: string[]): void {
+  new ReportFiles(fileFlagsIn(args), []).notStarted(error);
 }
 
-function save(path: string, text: string): void {
-  try {
-    writeFileSync(path, text);
-  } catch (error) {
-    remark(`cannot write ${path}: ${messageOf(error)}`);
-    process.exitCode ||= failureStatus;
-  }
+async function leak(command: string[], flags: Flags): Promise<void> {
+  // Node would exit with 1, which says that a gate failed.
+  process.once('uncaughtException', (error) => {
+    remark(withMaskedUrls(error?.stack ?? messageOf(error)));
+    process.exit(failureStatus);
+  });
+  const files = new ReportFiles(flags, command);
+  const recording = await measure(command, flags, files).catch((error) => {
+    files.notStarted(error);
+    throw error;
+  });
+  const report = judge(recording);
+
+  process.exitCode = STATUS[report.verdict];
+  if (flags.json) printJson(report);
+  else print(textReport(report, recording, painter(process.stdout), process.stdout.columns || 80));
+  if (!files.finish(report, recording)) process.exitCode ||= failureStatus;
+}
+
+async function measure(command: string[], flags: Flags, files: ReportFiles): Promise<Recording> {
+  if (files.refusal) throw files.refusal;
+  files.begin();
+  const options = await optionsOf(command, flags);
+  return showingProgress((hooks) => collect({ ...options, ...hooks }, flagOf));
 }

@@ -1,5 +1,7 @@
 import { readFile } from 'node:fs/promises';
+import { parseArgs } from 'node:util';
 import { type Command, Option } from 'commander';
+import { VramkitError } from '../../errors';
 import { DEFAULT_LIMITS } from '../../leak/limits';
 import { checkUpload } from '../../leak/load/http-load';
 import type { LeakTestOptions } from '../../leak/options';
@@ -36,6 +38,7 @@ const FLAGS: Record<string, [flag: string, option: Name | null, help: string, re
     ['--unit <unit>', 'unit', 'of its figures that name none: B, KiB, MiB or GiB'],
     ['--device <id>', 'device', 'judge only the card with this index or UUID'],
     ['--whole-card', 'wholeCard', 'with --pid or a command, judge whole cards'],
+    ['--ram', 'ram', "if its GPU cannot be read, judge the server's RAM"],
   ],
   'The request:': [
     ['-X, --method <method>', 'method', 'default: POST with a body or form, else GET'],
@@ -112,9 +115,22 @@ export async function optionsOf(command: string[], flags: Flags): Promise<LeakTe
   };
 }
 
+/** The flags that name files, from a command line that could not be parsed as a whole. */
+export function fileFlagsIn(args: string[]): Flags {
+  const one = { type: 'string' } as const;
+  const many = { ...one, multiple: true } as const;
+  const options = { from: one, junit: one, html: one, body: { ...one, short: 'd' }, form: { ...many, short: 'F' } };
+  const { values } = parseArgs({ args, options, strict: false });
+  // A flag that lacks its value is parsed as `true`.
+  return Object.fromEntries(Object.entries(values).filter(([, value]) => ![value].flat().includes(true)));
+}
+
 function headerOf(text: string): [string, string] {
   const [, name, value = ''] = /^([^:]+):(.*)$/s.exec(text) ?? [];
-  if (name === undefined) throw invalid('--header', '"Name: value"', text);
+  if (name === undefined) {
+    // The text is not repeated, because a header often holds a key.
+    throw new VramkitError('INVALID_OPTION', '--header: expected "Name: value", with a colon after the name');
+  }
   return [name.trim(), value.trim()];
 }
 

@@ -1,9 +1,16 @@
+import type { OutputKind } from '../../leak/files/output-file';
 import { type Recording, type Series, traceOf } from '../../leak/recording';
 import type { Gate, LeakReport } from '../../leak/types';
 import { STYLE } from './html-style';
 import { type Markup, markup } from './markup';
 import { svgChart } from './svg-chart';
-import { cardFacts, type Fact, figureOf, limitOf, reasonOf, requestFacts, subjectOf } from './wording';
+import { cardFacts, type Fact, figureOf, limitOf, processFacts, reasonOf, requestFacts, subjectOf } from './wording';
+
+export const HTML_OUTPUT: OutputKind = {
+  name: 'an HTML report',
+  matches: (head) =>
+    head.startsWith('<!doctype html>\n') && head.includes('</head>\n<body>\n<h1>VRAM leak test: <span'),
+};
 
 const factList = (facts: Fact[]) =>
   markup`<dl>${facts.map(([name, value]) => markup`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>`;
@@ -28,7 +35,7 @@ export function htmlPage(report: LeakReport, { series }: Recording): string {
 <h2>${card.label}</h2>
 <figure>${svgChart(traceOf(series[index] as Series), card, report)}
 <figcaption><i></i>memory in use${card.trend && markup`<i class="trend"></i>the trend that was judged`}</figcaption></figure>
-${factList(cardFacts(card))}
+${factList([...cardFacts(card), ...processFacts(card)])}
 ${gateTable(card.gates)}`,
   );
   return markup`<!doctype html>

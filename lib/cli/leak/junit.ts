@@ -1,9 +1,15 @@
+import type { OutputKind } from '../../leak/files/output-file';
 import type { Gate, LeakReport } from '../../leak/types';
 import { type Markup, markup } from './markup';
-import { breachOf, requestFacts, subjectOf } from './wording';
+import { breachOf, processFacts, requestFacts, subjectOf } from './wording';
 
 /** JUnit has no "inconclusive". As an error it turns the build red without claiming a leak. */
 const ELEMENTS = { fail: 'failure', inconclusive: 'error', skipped: 'skipped' };
+
+export const JUNIT_OUTPUT: OutputKind = {
+  name: 'a JUnit report',
+  matches: (head) => /^<\?xml .*\n<testsuites name="vramkit leak" /.test(head),
+};
 
 interface Case {
   group: string;
@@ -37,6 +43,7 @@ export function junitXml(report: LeakReport): string {
   const totals = markup`tests="${cases.length}" failures="${count('fail')}" errors="${count('inconclusive')}" time="${report.durationMs / 1000}"`;
   const output = [
     subjectOf(report),
+    ...cards.flatMap((card) => processFacts(card).map(([name, value]) => `${name} (${card.label}): ${value}`)),
     ...(requests ? requestFacts(requests) : []).map((fact) => fact.join(': ')),
     ...notes,
   ];

@@ -3,7 +3,7 @@ import type { Gate, LeakReport } from '../../leak/types';
 import { printable } from '../../text/printable';
 import type { Paint } from '../terminal';
 import { textChart } from './text-chart';
-import { cardFacts, figureOf, limitOf, reasonOf, requestFacts, subjectOf } from './wording';
+import { cardFacts, figureOf, limitOf, processFacts, reasonOf, requestFacts, subjectOf } from './wording';
 
 const COLOURS = { pass: 'green', fail: 'red', inconclusive: 'yellow', skipped: 'dim' } as const;
 
@@ -15,6 +15,7 @@ export function textReport(report: LeakReport, { series }: Recording, paint: Pai
     `  ${cardFacts(card)
       .map((fact) => fact.join(' '))
       .join(' · ')}`,
+    ...processFacts(card).map((fact) => `  ${printable(fact.join(' '))}`),
     '',
     ...gateTable(card.gates, paint),
   ]);

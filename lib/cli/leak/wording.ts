@@ -4,6 +4,8 @@ import { formatBytes, formatDuration, plural } from '../../text/quantities';
 
 export type Fact = [name: string, value: string];
 
+const MOST_NAMES = 12;
+
 function quantity(value: number, unit: Gate['unit']): string {
   if (unit === 'errors') return plural(value, 'error');
   // Adding 0 turns -0 into 0.
@@ -39,6 +41,14 @@ export function cardFacts(card: CardReport): Fact[] {
   if (card.rSquared !== null) facts.push(['plain line R²', card.rSquared.toFixed(2)]);
   if (card.timeToFullMs !== null) facts.push(['full in', formatDuration(card.timeToFullMs)]);
   return facts;
+}
+
+/** The processes on a card, by which a reader can tell whether the server under test was there. */
+export function processFacts({ processes }: CardReport): Fact[] {
+  if (!processes) return [];
+  const names = processes.slice(0, MOST_NAMES).map(({ pid, name }) => `${name ?? 'unknown'} (pid ${pid})`);
+  const more = processes.length > MOST_NAMES ? `, and ${processes.length - MOST_NAMES} more` : '';
+  return [['processes', names.join(', ') + more || 'none listed']];
 }
 
 export function requestFacts({ sent, passed, failed, dropped, latency, failures }: RequestReport): Fact[] {

@@ -1,14 +1,40 @@
 // `run --report`: the job's record in a file.
-import { lstatSync, truncateSync, writeFileSync } from 'node:fs';
+import { truncateSync, writeFileSync } from 'node:fs';
 import { messageOf } from '../../errors';
 import { type JobRecord, VERSION } from '../../history/index';
-import { prepareOutput } from '../../leak/files/output-file';
+import {
+  checkReplaceable,
+  inputsOf,
+  isRegularFile,
+  type OutputKind,
+  prepareOutput,
+} from '../../leak/files/output-file';
 import { remark } from '../terminal';
 
-/** Empties an earlier run's report, which would pass for this one's if we were killed. */
-export function prepareReport(path: string): void {
-  prepareOutput(path, '--report');
-  if (lstatSync(path, { throwIfNoEntry: false })?.isFile()) truncateSync(path);
+/** A JSON file with all of these is taken for a report. */
+const REPORT_FIELDS: (keyof JobRecord)[] = [
+  'version',
+  'key',
+  'vramBytes',
+  'peakSource',
+  'waitedMs',
+  'outcome',
+  'attempts',
+];
+
+const REPORT_OUTPUT: OutputKind = {
+  name: "a job's report",
+  // The history holds the same records, but each on one line, and must not be taken for a report.
+  matches: (head) => head.startsWith('{\n') && REPORT_FIELDS.every((field) => head.includes(`\n  "${field}": `)),
+};
+
+/**
+ * Refuses a file that is no report, or that the job's `command` line names. Empties an earlier run's report, which
+ * would pass for this one's if we were killed.
+ */
+export function prepareReport(path: string, command: readonly string[] = []): void {
+  prepareOutput(['--report', path], REPORT_OUTPUT, inputsOf(command));
+  if (isRegularFile(path)) truncateSync(path);
 }
 
 /** Stands in for the record of a job that never started. */
@@ -31,6 +57,8 @@ export function notStarted(known: Pick<JobRecord, 'key' | 'label' | 'simulated' 
 /** False if it could not be written. `status` is the one that `run` exits with. */
 export function writeReport(path: string, record: object, status: number): boolean {
   try {
+    // The job may have written a file of its own there meanwhile.
+    checkReplaceable(path, REPORT_OUTPUT);
     writeFileSync(path, `${JSON.stringify({ ...record, status }, null, 2)}\n`);
     return true;
   } catch (error) {

@@ -2,21 +2,29 @@
 // own recording from the same entries, so the file gives the verdict that the run gave.
 import { messageOf } from '../../errors';
 import * as check from '../../options/check';
+import { maskedUrl, withMaskedUrls } from '../../text/url';
 import { DEFAULT_LIMITS } from '../limits';
-import { emptyRecording, type Recording, type Series } from '../recording';
+import { chooseCards, emptyRecording, type Recording, type Series } from '../recording';
 import { Column } from '../trace';
+import type { SeenProcess } from '../types';
 import { badLine } from './bad-line';
 import type { FileReader } from './lines';
+import type { OutputKind } from './output-file';
 
 const { arrayOf, oneOf, orElse, orNull, stored, text } = check;
 const amount = check.number(0);
 const limit = check.satisfying<number>('a number above 0', (value) => Number.isFinite(value) && (value as number) > 0);
 
+// Earlier versions recorded a URL's query, so text is masked as it is read.
+const maskedText: check.Check<string> = (value, field) => withMaskedUrls(text(value, field));
+const maskedTarget: check.Check<string> = (value, field) =>
+  /^\s*https?:/i.test(text(value, field)) ? maskedUrl(value as string) : maskedText(value, field);
+
 const common = {
   format: oneOf(['vramkit-leak']),
   startedAt: text,
-  label: orNull(text),
-  target: orNull(text),
+  label: orNull(maskedText),
+  target: orNull(maskedTarget),
   simulated: check.boolean,
 };
 const limits = { maxPeakPercent: limit, maxSlopeMiBPerMin: limit, maxRecoveryPercent: limit, warmupMs: amount };
@@ -46,6 +54,7 @@ const checkReading = stored({
   uuid: orNull(text),
   usedBytes: amount,
   totalBytes: orNull(amount),
+  processes: orElse(arrayOf(stored({ pid: amount, name: orNull(text) })), undefined),
 });
 
 const checkRequests = stored({
@@ -54,14 +63,14 @@ const checkRequests = stored({
   failed: amount,
   dropped: amount,
   latency: orNull(stored({ meanMs: amount, p50Ms: amount, p95Ms: amount, maxMs: amount })),
-  failures: arrayOf(stored({ cause: text, count: amount })),
+  failures: arrayOf(stored({ cause: maskedText, count: amount })),
 });
 
 const MOMENTS = ['load-end', 'rest-end', 'restart', 'end'] as const;
 const REMARKS = ['doubt', 'note'] as const;
 const checkType = stored({ type: oneOf(['sample', 'peak', ...MOMENTS, ...REMARKS]) });
 const checkMoment = stored({ atMs: amount });
-const checkRemark = stored({ message: text });
+const checkRemark = stored({ message: maskedText });
 const checkReadings = stored({ atMs: amount, cards: arrayOf(checkReading) });
 const checkCounts = stored({ ooms: orElse(orNull(amount), undefined), requests: orElse(checkRequests, undefined) });
 
@@ -75,13 +84,19 @@ function checkEntry(value: unknown, field: string): Entry {
 }
 
 export type Header = ReturnType<typeof checkHeaderV2>;
-export type Reading = ReturnType<typeof checkReading>;
+export type Reading = Omit<ReturnType<typeof checkReading>, 'processes'> & { processes?: SeenProcess[] };
 export type Entry =
   | ({ type: 'sample'; atMs: number; cards: Reading[] } & Partial<ReturnType<typeof checkCounts>>)
   /** Readings from between the samples, each higher than any before it on its card. */
   | { type: 'peak'; atMs: number; cards: Reading[] }
   | { type: (typeof MOMENTS)[number]; atMs: number }
   | { type: (typeof REMARKS)[number]; message: string };
+
+/** What `record` may replace. Every version's header begins with the format's name. */
+export const RECORDING_OUTPUT: OutputKind = {
+  name: 'a recording',
+  matches: (head) => head.startsWith('{"format":"vramkit-leak",'),
+};
 
 export function beginRecording({ label, target, simulated, limits }: Header): Recording {
   return emptyRecording({ label, target, simulated, limits });
@@ -103,6 +118,8 @@ export function applyEntry(recording: Recording, entry: Entry): void {
     const series = seriesFor(recording, card);
     series.atMs.push(entry.atMs);
     series.usedBytes.push(card.usedBytes);
+    if (card.processes) series.processes ??= new Map();
+    for (const process of card.processes ?? []) series.processes?.set(process.pid, process);
   }
 }
 
@@ -116,7 +133,11 @@ function seriesFor(recording: Recording, { label, index, uuid, totalBytes }: Rea
   return series;
 }
 
-export function journalReader(): FileReader {
+const CUT_OFF =
+  'The recording stops short: the run was killed, or is still going. Judge the recording of a run that has finished.';
+
+/** `device` is the card to judge. Default: all. */
+export function journalReader(device?: number | string): FileReader {
   let recording: Recording | undefined;
   let [lastMs, ended] = [0, false];
   return {
@@ -125,9 +146,10 @@ export function journalReader(): FileReader {
       let json: unknown;
       try {
         json = JSON.parse(source);
-      } catch (error) {
+      } catch {
         if (recording && unfinished) return;
-        throw badLine(line, `not one JSON object, as --record writes on each line (${messageOf(error)})`);
+        // The parser's own message is left out, because it quotes the line, which may hold a URL's query.
+        throw badLine(line, 'not one JSON object, as --record writes on each line');
       }
       if (!recording) {
         recording = beginRecording(parsed(checkHeader, json, line));
@@ -143,8 +165,8 @@ export function journalReader(): FileReader {
     },
     finish() {
       if (!recording) throw badLine(1, 'the file is empty');
-      if (!ended) recording.notes.push('The recording stops short: the run was killed, or is still going.');
-      return recording;
+      if (!ended) recording.doubts.push(CUT_OFF);
+      return recording.series.length > 0 ? { ...recording, series: chooseCards(recording.series, device) } : recording;
     },
   };
 }

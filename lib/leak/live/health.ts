@@ -2,7 +2,8 @@ import { once } from 'node:events';
 import { connect } from 'node:net';
 import { VramkitError } from '../../errors';
 import { formatDuration } from '../../text/quantities';
-import { type Endpoint, send, withoutPassword } from '../load/endpoint';
+import { maskedUrl } from '../../text/url';
+import { type Endpoint, send } from '../load/endpoint';
 import { causeOf } from '../load/failure';
 import { pauseUntil, withDeadline } from '../waiting';
 
@@ -25,7 +26,7 @@ export async function checkHealth(
       signal.throwIfAborted();
       if (performance.now() >= untilMs) {
         const waited = patienceMs > 0 ? ` for ${formatDuration(patienceMs)}` : '';
-        const problem = `the health check of ${withoutPassword(endpoint.url.href)} failed${waited}: ${causeOf(cause)}`;
+        const problem = `the health check of ${maskedUrl(endpoint.url)} failed${waited}: ${causeOf(cause)}`;
         throw new VramkitError('TARGET_UNAVAILABLE', `${problem}. Start the server, or check the address`, { cause });
       }
     }

@@ -1,7 +1,7 @@
 // Readings at a fixed pace can keep step with the requests, and then always fall between them. So the peak is looked
 // for apart, at random times.
 import { pauseUntil } from '../waiting';
-import type { Gauge } from './gauge';
+import type { Gauge, Look } from './gauge';
 import type { Recorder } from './recorder';
 
 /** Where a look is slow, the pause after it is this many times as long, so that it does not slow what it watches. */
@@ -15,7 +15,7 @@ export async function watchPeak(gauge: Gauge, recorder: Recorder, signal: AbortS
   while (!signal.aborted) {
     const startMs = performance.now();
     // A driver that fails is reported with the regular readings.
-    const cards = await gauge.read(signal).catch(() => []);
+    const { cards } = await gauge.read(signal).catch((): Look => ({ cards: [] }));
     const higher = cards.filter(({ label, usedBytes }) => usedBytes > (highs.get(label) ?? -1));
     for (const { label, usedBytes } of higher) highs.set(label, usedBytes);
     if (higher.length > 0) {

@@ -1,5 +1,6 @@
 import { messageOf } from '../../errors';
 import { formatDuration } from '../../text/quantities';
+import { withMaskedUrls } from '../../text/url';
 import { applyEntry, beginRecording, type Entry, type Header } from '../files/journal';
 import { JsonLinesFile } from '../files/output-file';
 import type { Plan } from '../plan';
@@ -44,9 +45,10 @@ export class Recorder {
   }
 
   /** A doubt keeps the run from passing; a note does not. Each `topic` is spoken of once. */
-  say(type: 'note' | 'doubt', message: string, topic = message): void {
+  say(type: 'note' | 'doubt', text: string, topic = text): void {
     if (this.#said.has(topic)) return;
     this.#said.add(topic);
+    const message = withMaskedUrls(text);
     this.add({ type, message });
     this.#onNote?.(message);
   }

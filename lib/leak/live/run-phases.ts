@@ -1,11 +1,10 @@
 // The course of a live run: baseline, load, the last answers, the cool-down, and one more reading.
-import { messageOf } from '../../errors';
-import { formatDuration } from '../../text/quantities';
+import { formatDuration, MiB } from '../../text/quantities';
 import { OpenLoop } from '../load/open-loop';
 import type { LeakProgress } from '../options';
 import type { Plan } from '../plan';
 import { pauseUntil, repeat } from '../waiting';
-import { type Card, departure } from './cards';
+import { type Card, departure, readingOf } from './cards';
 import type { Gauge } from './gauge';
 import { type Metrics, readMetrics } from './metrics-page';
 import { watchPeak } from './peak';
@@ -14,6 +13,8 @@ import { ServerWatch } from './server-watch';
 import type { Subject } from './subject';
 
 const MOST_OOMS = 5;
+/** An idle card shows a few MiB in use, and any process on it takes more than this for its context alone. */
+const IDLE_BYTES = 32 * MiB;
 
 interface Setting {
   plan: Plan;
@@ -83,11 +84,11 @@ export class Run {
 
   async #sample(signal: AbortSignal): Promise<void> {
     const { gauge, recorder, subject } = this.setting;
-    const cards = await gauge.read(signal).catch((error) => {
-      if (!signal.aborted) recorder.say('note', `A reading failed: ${messageOf(error)}`, 'reading');
-    });
+    const look = await gauge.read(signal).catch(() => null);
     // What a process gives back by ending is no evidence.
-    if (!cards || subject?.ending()) return;
+    if (!look || subject?.ending()) return;
+    const { cards, doubt } = look;
+    if (doubt) recorder.say('doubt', doubt, 'reading');
     const evidence = departure(this.#holders, cards);
     if (evidence) {
       this.#holders = [];
@@ -106,7 +107,7 @@ export class Run {
 
   #record(atMs: number, measured: Card[]): void {
     const { plan, recorder } = this.setting;
-    const [cards, requests] = [measured.map(({ processes, ...reading }) => reading), this.#load?.tally.report()];
+    const [cards, requests] = [measured.map(readingOf), this.#load?.tally.report()];
     recorder.add({ type: 'sample', atMs, cards, requests, ooms: plan.oomMetric ? this.#server.ooms : undefined });
     if (cards.length > 0) this.#last = { atMs, cards: measured };
     plan.onProgress?.({
@@ -123,7 +124,8 @@ export class Run {
     const [ending, ooms] = [subject?.ending(), this.#server.ooms ?? 0];
     const stopped = `The run stopped after ${formatDuration(recorder.nowMs)}`;
     if (ooms >= MOST_OOMS) recorder.say('note', `${stopped}: the server had run out of memory ${ooms} times.`);
-    else if (!ending || plan.stopSignal?.aborted) recorder.say('doubt', `${stopped}: it was interrupted.`);
+    else if (!ending || plan.stopSignal?.aborted)
+      recorder.say('doubt', `${stopped}: it was interrupted. Let it run to its end.`);
     else recorder.say(ending.clean && !this.#load ? 'note' : 'doubt', `${stopped}: ${ending.how}.`);
   }
 
@@ -134,9 +136,11 @@ export class Run {
       new Set(usedBytes.values).add(peakBytes ?? usedBytes.values[0] ?? 0),
     );
     if (series.every(({ usedBytes }) => usedBytes.values.length < 2) || levels.some(({ size }) => size > 1)) return;
-    // A server that uses a GPU always holds something there. A function may have freed all between two readings.
-    if (plan.service && levels.every((level) => level.has(0))) {
-      recorder.say('doubt', 'No memory was in use at any reading: the server does not run on what was watched.');
+    // A program that uses a GPU always holds something there. A function may have freed all between two readings.
+    const isProgram = plan.service || !plan.load;
+    if (isProgram && series.every(({ usedBytes }) => (usedBytes.values[0] ?? 0) < IDLE_BYTES)) {
+      const remedy = 'Check that it uses the GPU, and that the test runs on its machine';
+      recorder.say('doubt', `No memory was in use at any reading: the program is not on what was watched. ${remedy}.`);
     } else {
       recorder.say('note', 'The readings never changed: make sure that the load reaches what was watched.');
     }

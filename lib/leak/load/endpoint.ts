@@ -2,6 +2,7 @@ import http from 'node:http';
 import https from 'node:https';
 import { messageOf, VramkitError } from '../../errors';
 import { invalid } from '../../options/check';
+import { maskedUrl } from '../../text/url';
 
 /** An address, with the headers that every request to it carries. Their names are in lower case. */
 export interface Endpoint {
@@ -24,7 +25,7 @@ export function endpointOf(
 ): Endpoint {
   const url = URL.canParse(address, base?.url.href) ? new URL(address, base?.url) : null;
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
-    throw invalid(field, 'a URL that starts with http:// or https://', withoutPassword(address));
+    throw invalid(field, 'a URL that starts with http:// or https://', maskedUrl(address));
   }
   const inherited = Object.entries(base?.url.origin === url.origin ? base.headers : {});
   const own = Object.entries(headers).map(([name, value]) => checkHeader(name, value));
@@ -41,8 +42,6 @@ function checkHeader(name: string, value: string): [string, string] {
   }
 }
 
-export const withoutPassword = (address: string) => address.replace(/(?<=\/\/)[^/?#]*@/, '');
-
 /**
  * Resolves to an answer from 200 to 299, which the caller must read. Not `fetch`, which gives up on a slow answer after
  * five minutes and refuses some ports.
@@ -58,7 +57,8 @@ export function send(endpoint: Endpoint, { method, headers, body, signal }: Exch
       } = response;
       if (statusCode < 300) return resolve(response);
       response.resume();
-      reject(new Error(`HTTP ${statusCode}${statusCode < 400 && location ? `, a redirect to ${location}` : ''}`));
+      const redirect = statusCode < 400 && location ? `, a redirect to ${maskedUrl(location)}` : '';
+      reject(new Error(`HTTP ${statusCode}${redirect}`));
     });
     request.on('error', reject).end(body);
   });

@@ -1,5 +1,6 @@
 import { codeOf, messageOf } from '../../errors';
 import { shorten } from '../../text/printable';
+import { withMaskedUrls } from '../../text/url';
 
 /** The cause of a failure when nothing listens at the address. */
 export const REFUSED = 'ECONNREFUSED';
@@ -9,5 +10,5 @@ export function causeOf(error: unknown): string {
   // `fetch` and an aborted request both keep what happened in `cause`.
   const inner = (error as Error | null)?.cause ?? error;
   if ((inner as Error | null)?.name === 'TimeoutError') return 'no answer in time';
-  return shorten(codeOf(inner) ?? messageOf(error), 120);
+  return shorten(codeOf(inner) ?? withMaskedUrls(messageOf(error)), 120);
 }

@@ -191,7 +191,7 @@ test("nvidia-smi's own table gives its cards, and neither slices nor processes",
 `;
   const report = await judge(log([], table));
   expect(slopes(report)).toEqual({ 'GPU 2 (NVIDIA A30)': 0, 'GPU 5 (GeForce RTX 3090)': 180 });
-  expect(report.notes).toEqual([expect.stringContaining('GPU 6 (NVIDIA GB10) has no memory figures')]);
+  expect(report.doubts).toEqual([expect.stringMatching(/no memory figure in \d+ rows of GPU 6 \(NVIDIA GB10\)/)]);
 });
 
 describe('a jump of an hour', () => {

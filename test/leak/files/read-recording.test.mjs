@@ -70,6 +70,21 @@ describe('an nvidia-smi log', () => {
   });
 
   test.each([
+    ['has no figures', (text) => text.replace(/, 1, \d+ MiB/g, ', 1, [N/A]'), '121 rows of GPU 1'],
+    ['has none at the end', (text) => text.replace(/, 1, 3\d{3} MiB/g, ', 1, [N/A]'), '16 rows of GPU 1'],
+    ['is lost', (text) => text.replace(/^.*, 1, .*$/gm, 'Unable to determine the device handle for GPU1'), 'line 3'],
+  ])('in which a card %s passes only for the other card', async (_, change, words) => {
+    const doubts = [expect.stringContaining(words)];
+    expect(await judge(change(LOG), { maxSlopeMiBPerMin: 130 })).toMatchObject({ verdict: 'inconclusive', doubts });
+    expect((await judge(change(LOG), { device: 0 })).verdict).toBe('pass');
+  });
+
+  test('that ends with a failing driver does not pass', async () => {
+    const report = await judge(`${LOG}Failed to initialize NVML: Driver/library version mismatch\n`, { device: 0 });
+    expect(report).toMatchObject({ verdict: 'inconclusive', doubts: [expect.stringContaining('line 244')] });
+  });
+
+  test.each([
     ['line 1: no header', ''],
     ['line 1: no header', rows.join('\n')],
     ['line 1: no readings', `${header}\n`],
@@ -108,16 +123,36 @@ describe('a recording', () => {
     cards: [{ label: 'GPU 0', index: 0, uuid: null, usedBytes: (5000 + 100 * minute) * MiB, totalBytes: null }],
   }));
   const lines = (...values) => values.map((value) => `${JSON.stringify(value)}\n`).join('');
-  const FILE = lines(header, ...entries);
+  const CUT = lines(header, ...entries);
+  const FILE = CUT + lines({ type: 'end', atMs: 1_140_000 });
 
   test('keeps its own limits unless others are given', async () => {
     expect((await judge(FILE)).verdict).toBe('pass');
     expect((await judge(FILE, { maxSlopeMiBPerMin: 50 })).verdict).toBe('fail');
   });
 
+  test('that was cut off cannot pass, but can fail', async () => {
+    expect(await judge(CUT)).toMatchObject({
+      verdict: 'inconclusive',
+      doubts: [expect.stringContaining('stops short')],
+    });
+    expect((await judge(CUT, { maxSlopeMiBPerMin: 50 })).verdict).toBe('fail');
+  });
+
+  test.each([
+    ['the memory of GPU 1 cannot be read: it is lost', { device: 0 }],
+    ["The cards are this machine's: make sure that gpu7 runs on them.", { device: 0 }],
+    ["No GPU's memory can be read, so the server's RAM stands in. This says nothing about its VRAM.", { ram: true }],
+    ['A reading failed: the driver did not answer', null],
+  ])('with the note "%s" of an earlier version passes only with %j', async (message, options) => {
+    const file = FILE + lines({ type: 'note', message });
+    expect(await judge(file)).toMatchObject({ verdict: 'inconclusive', doubts: [expect.stringContaining(message)] });
+    if (options) expect((await judge(file, options)).verdict).toBe('pass');
+  });
+
   test.each([
     ['with a card whose name changes', FILE.replaceAll('"uuid":null', '"uuid":"GPU-a"').replace('GPU 0', 'GPU 0 (L4)')],
-    ['cut in mid-line', `${FILE}{"type":"sam`],
+    ['cut in mid-line', `${CUT}{"type":"sam`],
     ['as UTF-16 with CRLF', Buffer.from(`\ufeff${FILE.replaceAll('\n', '\r\n')}`, 'utf16le')],
   ])('%s', async (_, content) => {
     expect((await judge(content)).cards).toMatchObject([{ sampleCount: 20, slopeMiBPerMin: expect.closeTo(100) }]);

@@ -67,11 +67,12 @@ test('five out-of-memory errors stop the run early, and it fails', async () => {
 test('a failed health check is status 2, sends no load and keeps an earlier recording', async () => {
   const { env } = cards('24G');
   const record = join(scratch(), 'run.jsonl');
-  writeFileSync(record, 'earlier');
+  const earlier = '{"format":"vramkit-leak","version":2}\n';
+  writeFileSync(record, earlier);
   const server = await speechServer(env, { sick: true });
   const { status, stdout, stderr } = await preset(server, env, '--record', record).ended;
   expect(stderr).toContain(`the health check of ${server.url}/health failed: HTTP 503`);
-  expect([status, stdout, server.uploads(), readFileSync(record, 'utf8')]).toEqual([2, '', [], 'earlier']);
+  expect([status, stdout, server.uploads(), readFileSync(record, 'utf8')]).toEqual([2, '', [], earlier]);
 });
 
 test("with no GPU the server's RAM stands in, under that name", async () => {
@@ -82,7 +83,7 @@ test("with no GPU the server's RAM stands in, under that name", async () => {
   expect(report.cards[0]).toMatchObject({ label: 'server RAM (process_resident_memory_bytes)', baselineBytes: GiB });
   expect(statuses(report)).toMatchObject({ peak: 'skipped', slope: 'fail' });
   const blind = await leak(['--url', `${server.url}/health`], env).ended;
-  expect(blind).toMatchObject({ status: 2, stderr: expect.stringContaining("no GPU's memory can be read") });
+  expect(blind).toMatchObject({ status: 3, stderr: expect.stringContaining("No GPU's memory can be read") });
 });
 
 test('the preset reads its variables, a flag wins over them, and a folder of audio is sent in turn', async () => {
@@ -146,5 +147,5 @@ test('a killed run keeps its recording, which still shows the leak', async () =>
   await run.ended;
   const { report } = await leak(['--from', record]).ended;
   expect(statuses(report)).toMatchObject({ slope: 'fail', recovery: 'skipped' });
-  expect(report.notes).toContainEqual(expect.stringContaining('stops short'));
+  expect(report.doubts).toContainEqual(expect.stringContaining('stops short'));
 });

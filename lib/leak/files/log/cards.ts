@@ -16,6 +16,8 @@ export interface LoggedSeries extends Series {
   isProcess: boolean;
   /** The time of its last row, with a figure or without. */
   endMs: number;
+  /** How many of its rows have no figure. */
+  unreadCount: number;
   notes: string[];
 }
 
@@ -139,5 +141,6 @@ function seriesOf(card: Group & { place?: number }, startMs: number): Omit<Logge
     usedBytes[length++] = bytes;
   });
   const columns = { atMs: new Column(atMs.subarray(0, length)), usedBytes: new Column(usedBytes.subarray(0, length)) };
-  return { label, index, uuid, ...columns, totalBytes: card.totalBytes || null, isProcess: pid !== null, endMs };
+  const rows = { endMs, unreadCount: usedBytes.length - length };
+  return { label, index, uuid, ...columns, totalBytes: card.totalBytes || null, isProcess: pid !== null, ...rows };
 }

@@ -23,6 +23,8 @@ export interface LogOptions {
   names?: string[];
   unit?: string;
   warmupMs?: number;
+  /** The card to judge. Default: all. */
+  device?: number | string;
   spell: Spell;
 }
 
