@@ -38,10 +38,12 @@ if(CMAKE_SYSTEM_NAME STREQUAL "Linux")
   file(GLOB count_sources native/limit/*.cc)
   target_sources(vramkit_simulator PRIVATE ${count_sources})
 
-  # Preloaded into every process of a limited job, so it uses nothing of the C++ runtime.
+  # Preloaded into every process of a job, so it uses nothing of the C++ runtime.
   file(GLOB preload_sources native/limit/preload/*.cc)
   add_library(vramkit_limit SHARED ${count_sources} ${preload_sources})
   target_compile_options(vramkit_limit PRIVATE -fno-exceptions -fno-rtti -fvisibility-inlines-hidden)
+  # These two make glibc's headers call symbols that musl lacks, and a musl program could then not start.
+  target_compile_options(vramkit_limit PRIVATE -U_FILE_OFFSET_BITS -U_FORTIFY_SOURCE)
   target_link_options(vramkit_limit PRIVATE -Wl,--as-needed)
   target_link_libraries(vramkit_limit PRIVATE ${CMAKE_DL_LIBS} Threads::Threads)
 endif()

@@ -50,7 +50,11 @@
         "native/simulator/selection.cc",
         "native/simulator/system.cc"
       ],
-      "conditions": [["target_os=='linux'", { "sources": ["native/limit/card_limit.cc", "native/limit/share.cc"] }]],
+      "conditions": [
+        ["target_os=='linux'", {
+          "sources": ["native/limit/card_limit.cc", "native/limit/holder.cc", "native/limit/share.cc"]
+        }]
+      ],
       "defines": ["VRAMKIT_SIMULATOR"],
       "target_conditions": [["'<(target_os)'=='win'", { "product_extension": "dll" }, { "product_extension": "so" }]]
     }
@@ -59,18 +63,22 @@
     ["target_os=='linux'", {
       "targets": [
         {
-          # Preloaded into every process of a limited job, so it uses nothing of the C++ runtime.
+          # Preloaded into every process of a job, so it uses nothing of the C++ runtime.
           "target_name": "vramkit_limit",
           "target_conditions": [["1==1", { "product_extension": "so" }]],  # later than node-gyp's "node"
           "sources": [
             "native/limit/card_limit.cc",
+            "native/limit/holder.cc",
             "native/limit/share.cc",
             "native/limit/preload/driver_calls.cc",
             "native/limit/preload/holdings.cc",
             "native/limit/preload/ioctl.cc",
-            "native/limit/preload/objects.cc"
+            "native/limit/preload/objects.cc",
+            "native/limit/preload/sanitizer.cc"
           ],
-          "cflags_cc": ["-fno-exceptions", "-fvisibility-inlines-hidden"],
+          # These two make glibc's headers call symbols that musl lacks, and a musl program could then not start.
+          "defines!": ["_FILE_OFFSET_BITS=64"],
+          "cflags_cc": ["-U_FORTIFY_SOURCE", "-fno-exceptions", "-fvisibility-inlines-hidden"],
           "ldflags": ["-Wl,--as-needed"]
         }
       ]

@@ -10,6 +10,7 @@ export type RawReading = [numbers: Float64Array, texts: string];
 
 /** lib/limit/count.ts says what these mean. */
 export interface RawCount extends Record<'limitBytes' | 'refusals' | 'refusedBytes' | 'usedAtRefusalBytes', number> {
+  guarded: boolean;
   cards: Record<'instance' | 'usedBytes' | 'chargedBytes' | 'peakBytes' | 'peakChargedBytes', number>[];
 }
 
@@ -29,6 +30,8 @@ export interface Addon {
   unlock(fd: number): void;
   /** Linux only. -1 is no limit. An empty file becomes a job's count. */
   setCountLimit?(fd: number, bytes: number): void;
+  /** Linux only. Past `allowedBytes`, the count's job will ask the socket that has the number `holder`. */
+  setCountGuard?(fd: number, holder: number, allowedBytes: number): void;
   /** Linux only. Null if the file is no count of this format. */
   readCount?(fd: number): RawCount | null;
   /** Linux only. CUDA's code for an allocation on the first visible device, which is never freed. */

@@ -16,19 +16,40 @@ namespace vramkit {
 
 using namespace limit;
 
-// setCountLimit(fd, bytes): -1 is no limit. An empty file becomes a count.
-void SetCountLimit(const Napi::CallbackInfo& info) {
+namespace {
+
+// Changes the count whose descriptor is the call's first argument. An empty file becomes a count.
+template <typename Change>
+void ChangeCount(const Napi::CallbackInfo& info, Change change) {
   const int fd = info[0].As<Napi::Number>();
-  const int64_t bytes = info[1].As<Napi::Number>().Int64Value();
   // With all its blocks: in a full file system, the job's first write to a hole would kill it.
   if (const int error = posix_fallocate(fd, 0, sizeof(CountFile))) throw Napi::Error::New(info.Env(), std::strerror(error));
   void* memory = mmap(nullptr, sizeof(CountFile), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
   if (memory == MAP_FAILED) throw Napi::Error::New(info.Env(), std::strerror(errno));
   auto* file = static_cast<CountFile*>(memory);
-  file->limit_bytes = bytes < 0 ? kNoLimit : bytes;
+  change(*file);
   file->version = kFormatVersion;
   file->magic = kMagic;
   munmap(memory, sizeof(CountFile));
+}
+
+}  // namespace
+
+// setCountLimit(fd, bytes): -1 is no limit.
+void SetCountLimit(const Napi::CallbackInfo& info) {
+  const int64_t bytes = info[1].As<Napi::Number>().Int64Value();
+  ChangeCount(info, [&](CountFile& file) { file.limit_bytes = bytes < 0 ? kNoLimit : bytes; });
+}
+
+// setCountGuard(fd, holder, allowedBytes)
+void SetCountGuard(const Napi::CallbackInfo& info) {
+  const int64_t holder = info[1].As<Napi::Number>().Int64Value();
+  const int64_t bytes = info[2].As<Napi::Number>().Int64Value();
+  ChangeCount(info, [&](CountFile& file) {
+    file.allowed_bytes = bytes;
+    file.holder = holder;
+    file.holder_silent = 0;
+  });
 }
 
 // readCount(fd): null if the file is no count of this format.
@@ -63,6 +84,7 @@ Napi::Value ReadCount(const Napi::CallbackInfo& info) {
   }
   auto count = Napi::Object::New(env);
   count["limitBytes"] = file->limit_bytes == kNoLimit ? -1.0 : static_cast<double>(file->limit_bytes);
+  count["guarded"] = file->holder != 0;
   count["refusals"] = static_cast<double>(file->refusals);
   count["refusedBytes"] = static_cast<double>(file->refused_bytes);
   count["usedAtRefusalBytes"] = static_cast<double>(file->held_at_refusal);

@@ -6,6 +6,7 @@
 namespace vramkit {
 
 void SetCountLimit(const Napi::CallbackInfo& info);
+void SetCountGuard(const Napi::CallbackInfo& info);
 Napi::Value ReadCount(const Napi::CallbackInfo& info);
 
 }  // namespace vramkit

@@ -171,6 +171,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["unlock"] = Napi::Function::New<Unlock>(env);
 #ifdef __linux__
   exports["setCountLimit"] = Napi::Function::New<SetCountLimit>(env);
+  exports["setCountGuard"] = Napi::Function::New<SetCountGuard>(env);
   exports["readCount"] = Napi::Function::New<ReadCount>(env);
   exports["allocateWithCuda"] = Napi::Function::New<AllocateWithCuda>(env);
   exports["adoptOrphans"] = Napi::Function::New<AdoptOrphans>(env);

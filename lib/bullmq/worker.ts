@@ -3,7 +3,7 @@ import { EventEmitter } from 'node:events';
 import { hostname } from 'node:os';
 import type { WorkerOptions } from 'bullmq';
 import { VramkitError, type Warning } from '../errors';
-import { LONGEST_LABEL } from '../leases/index';
+import { LONGEST_LABEL, thisProcess } from '../leases/index';
 import type { HostState } from '../match/describe-host';
 import { type Allowance, readMargins } from '../match/input';
 import { callback } from '../options/check';
@@ -72,7 +72,9 @@ export class GpuWorker<Data = unknown, Result = unknown> extends EventEmitter<Gp
     const report = errorReporter(this as EventEmitter, this.#warn);
     this.#report = (error) => this.#closed || report(error);
 
-    const poolOrOptions = isPool(pool) ? pool : { margin: this.#margins.vramBytes, onWarning, ...pool };
+    // Under Windows' driver the pool's own default margin is the larger one.
+    const margin = margins?.vram === undefined && thisProcess().hasWindowsDriver ? undefined : this.#margins.vramBytes;
+    const poolOrOptions = isPool(pool) ? pool : { margin, onWarning, ...pool };
     this.#host = new Host({ host, aliases, tags, mountRoots }, poolOrOptions, this.#margins.vramBytes, this.#warn);
     this.#slots = new Slots({
       processor: processor as GpuProcessor,

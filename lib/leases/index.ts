@@ -1,6 +1,7 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
+export { thisProcess } from './host-state';
 export { limitLease } from './job/lease';
-export { limitsByDefault } from './job/limit';
+export { hostLimitDefault } from './job/limit';
 export type { Cancellation, JobControl } from './job/spawn';
 export type { Terms } from './job/terms';
 export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';

@@ -234,7 +234,15 @@ export class OpenPool {
         refuse,
         grant: (entry, devices, state) => {
           const held = new HeldLease(
-            { entry, devices, waiter, askedAt: made.since, enforce, driver: this.#firstSnapshot },
+            {
+              entry,
+              devices,
+              waiter,
+              askedAt: made.since,
+              enforce,
+              isAuto: request.vram === 'auto',
+              driver: this.#firstSnapshot,
+            },
             this.#context,
           );
           this.#held.add(held);

@@ -76,8 +76,9 @@ export interface LeaseRequest {
   /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
   enforce?: boolean;
   /**
-   * Refuse every allocation past `vram`, in the processes that are started with `lease.env`. `'count'` only counts
-   * them, where that can be done. Default: true for a job with a size if `VRAMKIT_LIMIT` is 1, else false.
+   * What the processes that are started with `lease.env` may take past `vram`. By default they are guarded: they get
+   * what no other lease has reserved. `true` refuses them all of it. `'count'` only counts their memory, and `false`
+   * loads no library into them. `VRAMKIT_LIMIT` set to 1 or 0 makes `true` or `false` the default.
    */
   limit?: boolean | 'count';
   /** Shown to every user of the host. At most 200 characters. */
@@ -104,9 +105,9 @@ export interface Lease extends AsyncDisposable {
   readonly device: Device;
   /** As measured for the grant. */
   readonly devices: Device[];
-  /** Reserved on each device. */
+  /** Its size on each device. The guard may reserve more for a while, which `status` shows. */
   readonly vramBytes: number;
-  /** Add this to the job's environment. */
+  /** Add this to the job's environment. Reading it sets up the guard. */
   readonly env: { CUDA_VISIBLE_DEVICES: string; VRAMKIT_LEASE: string; [name: string]: string };
   /** From now on the lease's memory is that of this process and its descendants. The newest 1,000 calls count. */
   attach(pid: number): Promise<void>;
@@ -138,7 +139,7 @@ export interface Lease extends AsyncDisposable {
 export type LeasedProcess = ChildProcess & { readonly lease: Lease };
 
 /**
- * `exact`: a limited job's own count. `process`: the driver lists it for the job's processes. `estimate`: it is a share
+ * `exact`: a guarded or limited job's own count. `process`: the driver lists it for the job's processes. `estimate`: it is a share
  * of the card's growth.
  */
 export type UsageSource = 'exact' | 'process' | 'estimate';
@@ -167,7 +168,7 @@ export interface LeaseEnd {
   enforced: boolean;
   /** What `limit` held it to. Null if it had no limit, or was only counted. */
   limitBytes: number | null;
-  /** How often its limit refused it, what it last asked for, and what it held on that device then. */
+  /** How often its limit or the guard refused it, what it last asked for, and what it held on that device then. */
   refused: { times: number; askedBytes: number; usedBytes: number } | null;
 }
 

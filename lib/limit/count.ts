@@ -18,6 +18,8 @@ export interface CardCount {
 export interface Count {
   /** On each card. Null: the job is counted and not capped. */
   limitBytes: number | null;
+  /** It asks its holder before it takes more than its lease has. */
+  guarded: boolean;
   /** The cards that the job has had memory on. */
   cards: CardCount[];
   /** How many allocations were refused, what the last asked for, and what the job held on that card then. */
@@ -26,16 +28,18 @@ export interface Count {
 
 function addonWithCounts() {
   const { addon } = native();
-  if (!addon?.readCount || !addon.setCountLimit) throw new Error(`limits need Linux and the addon. ${ADDON_REMEDY}`);
-  return { read: addon.readCount, setLimit: addon.setCountLimit };
+  if (!addon?.readCount || !addon.setCountLimit || !addon.setCountGuard)
+    throw new Error(`limits need Linux and the addon. ${ADDON_REMEDY}`);
+  return { read: addon.readCount, setLimit: addon.setCountLimit, setGuard: addon.setCountGuard };
 }
 
 function readFrom(fd: number): Count | null {
   const raw = addonWithCounts().read(fd);
   if (!raw) return null;
-  const { limitBytes, cards, refusals, refusedBytes, usedAtRefusalBytes } = raw;
+  const { limitBytes, guarded, cards, refusals, refusedBytes, usedAtRefusalBytes } = raw;
   return {
     limitBytes: limitBytes < 0 ? null : limitBytes,
+    guarded,
     cards,
     refused: refusals > 0 ? { times: refusals, askedBytes: refusedBytes, usedBytes: usedAtRefusalBytes } : null,
   };
@@ -64,7 +68,7 @@ export class JobCount {
   /** Makes the file, which must not exist. With `limitBytes` null the job is counted and not capped. */
   constructor(path: string, limitBytes: number | null) {
     this.path = path;
-    this.#last = { limitBytes, cards: [], refused: null };
+    this.#last = { limitBytes, guarded: false, cards: [], refused: null };
     try {
       this.#fd = openSync(path, 'wx+');
       // Others may read it to credit the job with its memory. One who could write could crash the job.
@@ -91,6 +95,11 @@ export class JobCount {
   resize(limitBytes: number | null): Count {
     if (this.#fd !== undefined) addonWithCounts().setLimit(this.#fd, limitBytes ?? -1);
     return this.read();
+  }
+
+  /** Makes the job ask the socket that has the number `holder` before it takes more than `allowedBytes` on a card. */
+  guard(holder: number, allowedBytes: number): void {
+    if (this.#fd !== undefined) addonWithCounts().setGuard(this.#fd, holder, allowedBytes);
   }
 
   /** Processes that outlive this are still held, though new ones each by themselves. A second call does nothing. */

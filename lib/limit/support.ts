@@ -1,4 +1,4 @@
-// Where a limit works.
+// Where a limit and the guard work.
 import { release } from 'node:os';
 import { ADDON_REMEDY, native } from '../native';
 import type { Device, Snapshot } from '../probe/types';
@@ -9,6 +9,8 @@ const OLDEST_DRIVER = 535;
 /** The newest whose headers native/limit/preload/nvidia_abi.h has been held against. */
 export const NEWEST_CHECKED_DRIVER = 595;
 
+export type Driver = Pick<Snapshot, 'simulated' | 'driverVersion'>;
+
 export interface Host {
   platform: string;
   arch: string;
@@ -17,7 +19,7 @@ export interface Host {
 
 /** Why a job on these devices cannot be limited, with the remedy if there is one; null if it can. */
 export function limitObstacle(
-  { simulated, driverVersion }: Pick<Snapshot, 'simulated' | 'driverVersion'>,
+  { simulated, driverVersion }: Driver,
   devices: Device[],
   { platform, arch, kernel }: Host = { platform: process.platform, arch: process.arch, kernel: release() },
 ): string | null {
@@ -42,4 +44,11 @@ export function limitObstacle(
     return 'a limit is kept for each card, and so cannot tell two MIG slices of one card apart. Take a lease for each.';
   }
   return null;
+}
+
+/** Why a job on these devices runs unguarded; null if it is guarded. Nobody asked for the guard, so it takes no risk. */
+export function guardObstacle(driver: Driver, devices: Device[]): string | null {
+  const isUnchecked = !driver.simulated && Number.parseInt(driver.driverVersion ?? '', 10) > NEWEST_CHECKED_DRIVER;
+  const unchecked = `this driver is newer than those that vramkit has been checked against (up to ${NEWEST_CHECKED_DRIVER}). Update vramkit, or use --limit if \`vramkit doctor\` finds that it works.`;
+  return limitObstacle(driver, devices) ?? (isUnchecked ? unchecked : null);
 }

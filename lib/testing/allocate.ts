@@ -60,7 +60,7 @@ export function allocateOn(machine: string, visible: string | undefined, size: S
   if (WHY_NOT[outcome]) throw new VramkitError('NO_DEVICES', `simulated device ${device} ${WHY_NOT[outcome]}`);
   if (outcome === NO_ROOM || outcome === OVER_LIMIT) {
     const card = target && target.parent >= 0 ? `${target.parent}'s slice` : target?.index;
-    const where = outcome === OVER_LIMIT ? " within this job's limit" : '';
+    const where = outcome === OVER_LIMIT ? " within what this job's lease allows" : '';
     throw new VramkitError('OUT_OF_MEMORY', `simulated GPU ${card} has no room for ${formatBytes(bytes)}${where}`);
   }
   return {

@@ -27,6 +27,13 @@ void Settings::ReadEnvironment(bool simulated_only) {
   }
 }
 
+bool Settings::HasLimit() const {
+  for (int job = 0; job < count; job++) {
+    if (jobs[job].limit_bytes != kNoLimit) return true;
+  }
+  return false;
+}
+
 bool CardLimit::Join(const Settings& settings, unsigned card, int64_t overhead_bytes) {
   for (; count_ < settings.count; count_++) {
     const Settings::Job& job = settings.jobs[count_];
@@ -39,11 +46,20 @@ void CardLimit::Forget() {
   while (count_ > 0) shares_[--count_].Forget();
 }
 
-// Innermost first, so that a job which both would refuse hears of it itself.
+// Limits go first, from the innermost, so that a job which two would refuse hears of it itself. Guards follow from the
+// outermost, because a nested lease can only grow into what the lease around it already has.
 bool CardLimit::Claim(int64_t bytes) {
+  Share* order[Settings::kMostJobs];
+  int count = 0;
   for (int job = count_ - 1; job >= 0; job--) {
-    if (shares_[job].Claim(bytes)) continue;
-    while (++job < count_) shares_[job].Settle(bytes, 0);
+    if (!shares_[job].IsGuarded()) order[count++] = &shares_[job];
+  }
+  for (int job = 0; job < count_ && count < count_; job++) {
+    if (shares_[job].IsGuarded()) order[count++] = &shares_[job];
+  }
+  for (int at = 0; at < count; at++) {
+    if (order[at]->Claim(bytes)) continue;
+    while (at-- > 0) order[at]->Settle(bytes, 0);
     return false;
   }
   return true;

@@ -17,6 +17,8 @@ struct Settings {
   };
 
   void ReadEnvironment(bool simulated_only);
+  // Whether any of the jobs has a fixed limit. The others are guarded, or only counted.
+  bool HasLimit() const;
 
   int count;
   Job jobs[kMostJobs];

@@ -11,7 +11,7 @@ namespace vramkit::limit {
 using Word = std::atomic<int64_t>;
 
 constexpr int64_t kMagic = 0x74696d696c6b76;  // "vklimit"
-constexpr int64_t kFormatVersion = 1;
+constexpr int64_t kFormatVersion = 2;
 constexpr int64_t kNoLimit = INT64_MAX;
 constexpr unsigned kMostCards = 128;
 constexpr int kMostSlots = 1024;
@@ -34,6 +34,9 @@ struct CountFile {
   Word magic;
   Word version;
   Word limit_bytes;   // on each card. The lease's holder may change it at any time
+  Word holder;         // for a guarded job, the number in the name of its holder's socket; otherwise 0
+  Word allowed_bytes;  // what a guarded job may have on each card without asking its holder
+  Word holder_silent;  // set by a process whose question got no answer, and cleared by the holder
   Word slots_in_use;  // no slot from here on has ever had an owner
   Word last_ticket;
   Word refusals;
@@ -50,7 +53,7 @@ struct CountFile {
   }
 };
 
-static_assert(sizeof(CountFile) == 43072 && Word::is_always_lock_free);
+static_assert(sizeof(CountFile) == 43096 && Word::is_always_lock_free);
 
 inline struct flock LockOfSlot(int number) {
   struct flock range {};

@@ -7,6 +7,8 @@
 
 #include <cerrno>
 
+#include "holder.h"
+
 namespace vramkit::limit {
 
 namespace {
@@ -14,12 +16,8 @@ namespace {
 // How long a claim waits to learn whether the claims that are in its way succeed.
 constexpr int64_t kLongestWaitNs = 200'000'000;
 constexpr int64_t kLongestPauseNs = 1'000'000;
-
-int64_t NowNs() {
-  timespec now;
-  clock_gettime(CLOCK_MONOTONIC, &now);
-  return now.tv_sec * 1'000'000'000LL + now.tv_nsec;
-}
+// How long a guarded job waits for its holder's answer.
+constexpr int64_t kLongestSilenceNs = 1'000'000'000;
 
 void RaiseTo(Word& word, int64_t value) {
   for (int64_t seen = word; seen < value && !word.compare_exchange_weak(seen, value);) continue;
@@ -52,8 +50,8 @@ bool Share::Join(const char* path, int64_t limit_bytes, unsigned card, int64_t o
   Joined joined = Map();
   if (joined == Joined::kYes) joined = TakeSlot();
   if (joined != Joined::kYes) Forget();
-  if (joined == Joined::kNotNow) return false;
-  if (joined == Joined::kNever) {
+  if (joined == Joined::kNotNow && limit_bytes != kNoLimit) return false;
+  if (joined != Joined::kYes) {
     void* memory = mmap(nullptr, sizeof(CountFile), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED) return false;
     file_ = static_cast<CountFile*>(memory);
@@ -121,6 +119,7 @@ Share::Totals Share::Sum() const {
     if (claimed + held <= 0) continue;
     const int64_t overhead = slot->overhead_bytes;
     totals.held += held;
+    totals.pending += claimed;
     totals.charged += held > 0 ? held + overhead : 0;
     totals.claimed += claimed + held + overhead;
     totals.others |= slot != slot_;
@@ -143,29 +142,59 @@ Share::Totals Share::SumOfLiving() {
 }
 
 bool Share::Claim(int64_t bytes) {
+  if (IsGuarded() ? ClaimUnderGuard(bytes) : ClaimUnderLimit(bytes)) return true;
+  file_->refused_bytes = bytes;
+  file_->held_at_refusal = Sum().held;
+  file_->refusals++;
+  return false;
+}
+
+// Take, then look again: of two that race for the last of the room, at least one sees the other.
+bool Share::ClaimWithin(const Word& most_bytes, int64_t bytes) {
+  slot_->claimed_bytes += bytes;
+  const int64_t claimed = Sum().claimed;
+  if (claimed <= most_bytes) return true;
+  slot_->claimed_bytes -= bytes;
+  return false;
+}
+
+bool Share::ClaimUnderGuard(int64_t bytes) {
+  const auto wanted = [&](const Totals& totals) { return totals.claimed + OverheadToCome() + bytes; };
+  for (int64_t deadline = 0;;) {
+    Totals totals = Sum();
+    if (wanted(totals) > file_->allowed_bytes) totals = SumOfLiving();
+    if (wanted(totals) <= file_->allowed_bytes) {
+      if (ClaimWithin(file_->allowed_bytes, bytes)) return true;
+      continue;
+    }
+    if (file_->holder_silent) break;
+
+    if (deadline == 0) deadline = NowNs() + kLongestSilenceNs;
+    const Answer answer = AskHolder(file_->holder, {wanted(totals), totals.pending + bytes}, deadline);
+    if (answer == Answer::kRefused) return false;
+    if (answer == Answer::kSilence) file_->holder_silent = 1;
+    if (answer != Answer::kGrown) break;
+  }
+  slot_->claimed_bytes += bytes;
+  return true;
+}
+
+bool Share::ClaimUnderLimit(int64_t bytes) {
   Totals totals = Sum();
   for (int64_t deadline = 0;;) {
     if (totals.charged + OverheadToCome() + bytes > LimitBytes()) totals = SumOfLiving();
-    if (totals.charged + OverheadToCome() + bytes > LimitBytes()) break;
-
-    // Take, then look again: of two that race for the last of the room, at least one sees the other.
-    slot_->claimed_bytes += bytes;
-    if (Sum().claimed <= LimitBytes()) return true;
-    slot_->claimed_bytes -= bytes;
+    if (totals.charged + OverheadToCome() + bytes > LimitBytes()) return false;
+    if (ClaimWithin(file_->limit_bytes, bytes)) return true;
 
     // Only claims are in the way, and they may come to nothing. The clock's low digits keep two that meet from
     // meeting again.
     const int64_t now = NowNs();
     if (deadline == 0) deadline = now + kLongestWaitNs;
-    if (now > deadline) break;
+    if (now > deadline) return false;
     const timespec pause{0, static_cast<long>(now % 1009 * (kLongestPauseNs / 1009))};
     nanosleep(&pause, nullptr);
     totals = SumOfLiving();
   }
-  file_->refused_bytes = bytes;
-  file_->held_at_refusal = totals.held;
-  file_->refusals++;
-  return false;
 }
 
 void Share::Settle(int64_t claimed_bytes, int64_t given_bytes) {

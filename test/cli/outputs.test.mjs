@@ -49,6 +49,12 @@ describe('an output flag', () => {
     ]);
   });
 
+  test('of `run` refuses an earlier report that the job reads', async () => {
+    const path = earlier('report.json');
+    const { status, stderr } = await cli(['run', '--report', path, ...NODE, path]).ended;
+    expect([status, stderr]).toEqual([125, expect.stringContaining('the command and --report name the same file')]);
+  });
+
   test('is held to the same rule in the library', async () => {
     const { url } = await httpServer();
     const [mine, upload] = [saved('mine'), earlier('leak.jsonl')];

@@ -82,7 +82,7 @@ describe('--retries', () => {
     await pool.acquire({ vram: '4G', resident: true });
     const greedy = `require('vramkit').GpuPool.create().then((pool) => pool.status()).then(({ leases }) => {
       require('vramkit/testing').allocate(leases.find(({ resident }) => !resident).vramBytes + 2 ** 30); process.stdin.resume(); })`;
-    expect((await run('--vram 4G --enforce --retries 2', ['-e', greedy]).ended).status).toBe(125);
+    expect((await run('--vram 4G --no-limit --enforce --retries 2', ['-e', greedy]).ended).status).toBe(125);
     expect(records().map(({ vramBytes }) => vramBytes / GiB)).toEqual([4, 10, 20]);
   });
 

@@ -96,7 +96,7 @@ describe('against its reservation', () => {
     wrapper.stdin.end();
     const { status, stderr } = await wrapper.ended;
     expect([status, stderr.match(/outgrew/g).length]).toEqual([0, 1]);
-    expect(stderr).toMatch(/peak 6 GiB of 4 GiB reserved\n$/);
+    expect(stderr).toMatch(/peak 6 GiB of 4 GiB reserved \(exact\)\n$/);
   });
 
   test('--enforce ends its whole tree, even a part that ignores SIGTERM', async () => {
@@ -113,7 +113,7 @@ describe('against its reservation', () => {
 
   test('an estimate is called one, and ends no job', async () => {
     await host('24G', { hideProcesses: true });
-    const wrapper = run(['--vram', '8G', '--enforce'], job('6G'));
+    const wrapper = run(['--vram', '8G', '--no-limit', '--enforce'], job('6G'));
     await wrapper.says('--enforce cannot act');
     wrapper.stdin.end();
     expect(await wrapper.ended).toMatchObject({

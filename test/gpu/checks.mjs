@@ -5,6 +5,7 @@ import { runLeakTest } from '../../dist/leak/index.js';
 import { isHostNamespace, pidNamespace } from '../../dist/process/index.js';
 import { GiB, MiB } from '../probe/support/machines.mjs';
 import { vramkit } from '../support/children.mjs';
+import { checkGuard } from './guard-checks.mjs';
 import { checkLimit } from './limit-checks.mjs';
 import { checkSnapshotCost } from './snapshot-cost.mjs';
 import { cudaJob, cudaJobPath, OUT_OF_MEMORY } from './support/cuda-job.mjs';
@@ -44,6 +45,7 @@ export function checkCard({ soakMs, withFrameworks = false }) {
   });
 
   checkSnapshotCost();
+  checkGuard({ card: () => card, withFrameworks });
   checkLimit({ card: () => card, usedBy, withFrameworks });
 
   test('NVML and nvidia-smi agree while a job holds memory', async (context) => {

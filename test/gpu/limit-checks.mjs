@@ -1,5 +1,4 @@
 // What only a real driver can show of a limit. It is run as checks.mjs is.
-import { spawnSync } from 'node:child_process';
 import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { GpuPool } from '../../dist/index.js';
@@ -7,30 +6,9 @@ import { GiB, MiB } from '../probe/support/machines.mjs';
 import { vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { cudaJobPath, OUT_OF_MEMORY, performer } from './support/cuda-job.mjs';
+import { FRAMEWORKS, isInstalled, PYTHON } from './support/frameworks.mjs';
 
 const LIMIT = 3 * GiB;
-const PYTHON = process.env.VRAMKIT_TEST_PYTHON ?? 'python3';
-
-// Each takes blocks until it is refused, shows that it still works, and prints the card's size as it was told.
-const FRAMEWORKS = {
-  torch: `import torch
-blocks = []
-try:
-    while len(blocks) < 16: blocks.append(torch.empty(256 << 20, dtype=torch.uint8, device='cuda'))
-except torch.cuda.OutOfMemoryError:
-    blocks.clear()
-    print(torch.cuda.mem_get_info()[1] if torch.ones(3, device='cuda').sum().item() == 3 else 0)`,
-  jax: `import jax, jax.numpy as jnp
-device, blocks = jax.devices('gpu')[0], []
-try:
-    while len(blocks) < 16: blocks.append(jnp.zeros(256 << 20, jnp.uint8).block_until_ready())
-except Exception as error:
-    assert 'RESOURCE_EXHAUSTED' in str(error), error
-    blocks.clear()
-    print(device.memory_stats()['bytes_limit'] if int(jnp.ones(3).sum()) == 3 else 0)`,
-};
-
-const isInstalled = (name) => spawnSync(PYTHON, ['-c', `import ${name}`]).status === 0;
 
 /** Defines the tests. `card()` is the device, and `usedBy(process)` the driver's figure for a process on it. */
 export function checkLimit({ card, usedBy, withFrameworks }) {
@@ -46,10 +24,13 @@ export function checkLimit({ card, usedBy, withFrameworks }) {
     ...command,
   ];
 
-  test('doctor finds that limits work', async (context) => {
+  test('doctor finds that the guard and limits work', async (context) => {
     skipOnHostRam(context);
     const { stdout } = await vramkit(['doctor', '--json'], { env: { CUDA_VISIBLE_DEVICES: card().uuid } }).ended;
-    expect(JSON.parse(stdout).findings.at(-1)).toMatchObject({ part: 'limit', status: 'ok' });
+    expect(JSON.parse(stdout).findings.slice(-2)).toMatchObject([
+      { part: 'guard', status: 'ok' },
+      { part: 'limit', status: 'ok' },
+    ]);
   });
 
   test("a limited job's count is the driver's figure, and it is refused at its limit", async (context) => {

@@ -37,7 +37,7 @@ test('a job leaves a record, with neither its arguments nor its environment', as
       vramBytes: 4 * GiB,
       limited: false,
       peakBytes: 3 * GiB,
-      peakSource: 'process',
+      peakSource: 'exact',
       wantedBytes: null,
       waitedMs: expect.any(Number),
       ranMs: expect.toSatisfy((ms) => ms > 0),

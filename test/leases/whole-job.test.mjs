@@ -1,7 +1,7 @@
 // A job is all its processes, whichever of them is killed and however the others were started.
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
-import { describe, expect, test } from 'vitest';
+import { describe, expect, test, vi } from 'vitest';
 import { CLI, node } from '../support/children.mjs';
 import { admits, GiB, waiting } from './support/cards.mjs';
 import { host } from './support/host.mjs';
@@ -150,7 +150,7 @@ describe('pool.spawn', () => {
       await job.load();
       expect(await child.lease.usage()).toMatchObject({ usedBytes: 6 * GiB, source: 'process' });
       job.end();
-      expect(await child.lease.ended).toMatchObject({ peakBytes: 6 * GiB, peakSource: 'process', outgrown: false });
+      expect(await child.lease.ended).toMatchObject({ peakBytes: 6 * GiB, peakSource: 'exact', outgrown: false });
       expect(job.isRunning()).toBe(false);
     },
   );
@@ -190,6 +190,7 @@ test.for([
   ['growth', { hideProcesses: true }, 'estimate'],
 ])('a nested lease has its own usage, by %s', async ([, faults, source]) => {
   const { pool } = await host('24G', faults);
+  vi.stubEnv('VRAMKIT_LIMIT', '0'); // or the guard's count would stand in for an estimate
   const job = worker('3G');
   const wrapper = run(
     ['--quiet', '--vram', '16G'],

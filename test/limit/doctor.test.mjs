@@ -17,7 +17,7 @@ function hostWith({ nvml = [], cuda = [] } = {}) {
   return { ...paths, VRAMKIT_SIMULATE: '', VRAMKIT_SOURCE: 'nvml', VRAMKIT_STATE_DIR: scratch() };
 }
 
-describe.runIf(process.platform === 'linux')('what `doctor` says of limits', () => {
+describe.runIf(process.platform === 'linux')('what `doctor` says of limits and the guard', () => {
   const busy = () => {
     const gpus = machine('4G');
     gpus.allocate('3500M');
@@ -47,5 +47,18 @@ describe.runIf(process.platform === 'linux')('what `doctor` says of limits', () 
     expect(ended).toMatchObject({ status: 0, stderr: '' });
     const finding = JSON.parse(stdout).findings.find(({ part }) => part === 'limit');
     expect([finding.status, `${finding.answer} ${finding.remedy}`]).toEqual([status, expect.stringMatching(words)]);
+  });
+
+  test.for([
+    ['through CUDA', hostWith, 'ok', /got what was allowed, and was refused the rest/],
+    ['on simulated cards', () => machine('24G').env, 'ok', /got what was allowed/],
+    ['where memory is taken unseen', () => hostWith({ cuda: ['-DUNSEEN'] }), 'warning', /does not work here/],
+    ['on an old driver', () => hostWith({ nvml: ['VERSION="525.85"'] }), 'warning', /unguarded.*535 or later/],
+    ['on a new driver', () => hostWith({ nvml: ['VERSION="700.1"'] }), 'warning', /unguarded.*driver is newer/],
+    ['when it is off', () => ({ ...hostWith(), VRAMKIT_LIMIT: '0' }), 'warning', /unguarded.*VRAMKIT_LIMIT is 0/],
+  ])('the guard %s', async ([, env, status, words]) => {
+    const { stdout } = await vramkit(['doctor', '--json'], { env: env() }).ended;
+    const finding = JSON.parse(stdout).findings.find(({ part }) => part === 'guard');
+    expect(finding).toMatchObject({ status, answer: expect.stringMatching(words) });
   });
 });

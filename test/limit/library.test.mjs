@@ -43,6 +43,7 @@ onLinux('one process', () => {
     expect(await a.take(1)).toBeNull();
     expect(job.count.read()).toEqual({
       limitBytes: GiB,
+      guarded: false,
       cards: [
         { instance: 0, usedBytes: GiB - OVERHEAD, chargedBytes: GiB, peakBytes: GiB - OVERHEAD, peakChargedBytes: GiB },
       ],
@@ -145,7 +146,7 @@ onLinux('one process', () => {
     const large = await a.take(60 * GiB);
     expect(await a.sizes()).toEqual({ totalBytes: 100 * GiB, freeBytes: 100 * GiB });
     expect(job.count.resize(GiB)).toMatchObject({ limitBytes: GiB, cards: [{ usedBytes: 60 * GiB }] });
-    expect([await a.take(MiB), await a.sizes()]).toEqual([null, { totalBytes: GiB, freeBytes: 0 }]);
+    expect(await a.take(MiB)).toBeNull();
     await a.free(large);
     expect(await a.take(2 * GiB)).toBeNull();
     job.count.resize(3 * GiB);
@@ -281,7 +282,7 @@ onLinux('the processes of a job', () => {
   test.for([
     ['is gone', (path) => rmSync(path)],
     ['is cut short', (path) => writeFileSync(path, 'x')],
-    ['has another version', (path) => writeFileSync(path, readFileSync(path).fill(2, 8, 9))],
+    ['has another version', (path) => writeFileSync(path, readFileSync(path).fill(1, 8, 9))],
   ])('where the count %s, a process is still held to the limit by itself', async ([, spoil]) => {
     const job = limitedJob(GiB);
     spoil(job.count.path);

@@ -44,13 +44,14 @@ async function expectSame(command, args, says) {
 }
 
 describe.runIf(process.platform === 'linux')('the library', () => {
-  test('needs only the C library, and exports only ioctl', (context) => {
+  test("needs only the C library, and exports only ioctl and the sanitizer's defaults", (context) => {
     const readelf = needProgram(context, 'readelf', 'binutils');
     const said = execFileSync(readelf, ['-dW', '--dyn-syms', libraryPath()], { encoding: 'utf8' });
     expect(said.match(/Shared library: .*/g).filter((line) => !/\[(lib(c|dl|pthread)\.|ld-linux)/.test(line))).toEqual(
       [],
     );
-    expect([...said.matchAll(/(?:GLOBAL|WEAK) +DEFAULT +\d+ (\S+)/g)].map(([, name]) => name)).toEqual(['ioctl']);
+    const exported = [...said.matchAll(/(?:GLOBAL|WEAK) +DEFAULT +\d+ (\S+)/g)].map(([, name]) => name);
+    expect(exported.sort()).toEqual(['__asan_default_options', 'ioctl']);
   });
 
   test('changes nothing for bash', () =>

@@ -1,12 +1,14 @@
 // What programs did on a real card, replayed through the library.
 import { readdirSync, readFileSync } from 'node:fs';
 import { describe, expect, test } from 'vitest';
+import { host } from '../leases/support/host.mjs';
 import {
   ALLOCATE,
   bytes,
   CONTROL,
   caller,
   FREE,
+  GiB,
   HEAP,
   limitedJob,
   MiB,
@@ -45,9 +47,10 @@ class Replay {
   #held = new Map();
   #cudaStarts = 0;
 
-  constructor(limitBytes) {
+  /** With a `job` of the caller's and a limit of Infinity, sizes must come back as the driver gave them. */
+  constructor(limitBytes, job = limitedJob(limitBytes)) {
     this.limitBytes = limitBytes;
-    this.job = limitedJob(limitBytes);
+    this.job = job;
     this.latest = caller(this.job.env);
   }
 
@@ -109,6 +112,14 @@ class Replay {
     expect(this.job.count.read().refused).toEqual(refused);
   }
 
+  /** Asks for what the recorded limit refused, and frees it again, so that the rest of the trace still holds. */
+  async tryRefused({ text }) {
+    const call = { ...this.lastAllocation, recorded: {} };
+    const status = (await this.#allocate(call, text.bytes, 0xfeed)).argument.readUInt32LE(40);
+    if (status === 0) await this.#processOf(call).call(FREE, words(call.hex('client'), 0, 0xfeed, 0));
+    return status;
+  }
+
   async heap(call) {
     if (!call.recorded.arg) return; // the prototype's note on a call that took no video memory
     const argument = Buffer.from(call.recorded.arg);
@@ -149,7 +160,7 @@ class Replay {
     ]);
     expect(hex('cmd') === INLINE ? answer.parameters.subarray(4) : answer.entries).toEqual(words(...cut.flat()));
     this.#same(answer.argument, recorded.arg);
-    if (hex('cmd') !== INLINE) return;
+    if (hex('cmd') !== INLINE || this.limitBytes === Infinity) return;
     const freeAt = 8 + 8 * own.findIndex(([index]) => index === FREE_INDEX);
     if (freeAt > 0) answer.parameters.writeUInt32LE(answer.parameters.readUInt32LE(freeAt) + OVERHEAD / 1024, freeAt);
     this.#same(answer.parameters, recorded.params);
@@ -193,6 +204,44 @@ describe.runIf(process.platform === 'linux')('a trace from an H200', () => {
       expect([cards[0]?.peakBytes ?? 0, refused?.times ?? 0]).toEqual([replay.peak, refusals]);
       expect(Math.floor(replay.peak / MiB)).toBe(peakMiB);
       expect(replay.comparedBytes > 0).toBe(withBytes);
+    },
+  );
+});
+
+describe.runIf(process.platform === 'linux')('a trace from an H200, under the guard', () => {
+  /** Plays a trace under a lease, and returns the driver's status for each allocation that the recorded limit refused. */
+  async function play(name, lease) {
+    const replay = new Replay(Infinity, { env: lease.env });
+    const statuses = [];
+    const calls = callsIn(name);
+    for (const [at, call] of calls.entries()) {
+      if (call.kind === 'refuse') statuses.push(await replay.tryRefused(call));
+      else await replay[call.kind](call, calls[at + 1]);
+    }
+    await lease.release();
+    return statuses;
+  }
+
+  test.for(TRACES)(
+    '$name is refused nothing when alone, with a size of 256 MiB',
+    async ({ name, refusals, peakMiB }) => {
+      const { pool } = await host('140G');
+      const lease = await pool.acquire({ vram: '256M' });
+      expect(await play(name, lease)).toEqual(Array(refusals).fill(0));
+      const { refused, peakBytes } = await lease.ended;
+      expect(refused).toBeNull();
+      expect(peakBytes ?? 0).toBeGreaterThanOrEqual(peakMiB * MiB);
+    },
+  );
+
+  test.for(TRACES.filter(({ refusals }) => refusals > 0))(
+    '$name is refused only what a neighbour has reserved',
+    async ({ name, refusals }) => {
+      const { pool } = await host('140G', undefined, { onWarning() {} });
+      await pool.acquire({ vram: 140 * GiB - /-(\d+)\./.exec(name)[1] * MiB });
+      const lease = await pool.acquire({ vram: '256M' });
+      expect(await play(name, lease)).toEqual(Array(refusals).fill(NO_MEMORY));
+      expect((await lease.ended).refused.times).toBe(refusals);
     },
   );
 });

@@ -49,20 +49,21 @@ onLinux('a count', () => {
     ]);
   });
 
-  test('of version 1 is read from its bytes', () => {
-    const words = new BigInt64Array(43072 / 8);
-    words.set([0x74696d696c6b76n, 1n, 1000n, 0n, 0n, 2n, 300n, 900n, 0n, 0n, 900n, 908n]);
+  test('of version 2 is read from its bytes', () => {
+    const words = new BigInt64Array(43096 / 8);
+    words.set([0x74696d696c6b76n, 2n, 1000n, 0n, 0n, 0n, 0n, 0n, 2n, 300n, 900n, 0n, 0n, 900n, 908n]);
     const path = join(scratch(), 'count');
     writeFileSync(path, words);
     expect(readCount(path)).toEqual({
       limitBytes: 1000,
+      guarded: false,
       cards: [{ instance: 1, usedBytes: 0, chargedBytes: 0, peakBytes: 900, peakChargedBytes: 908 }],
       refused: { times: 2, askedBytes: 300, usedBytes: 900 },
     });
   });
 
   test.for([
-    ['a later version', (path, good) => writeFileSync(path, readFileSync(good).fill(2, 8, 9))],
+    ['a later version', (path, good) => writeFileSync(path, readFileSync(good).fill(3, 8, 9))],
     ['a short file', (path, good) => writeFileSync(path, readFileSync(good).subarray(0, 100))],
     ['a link', (path, good) => symlinkSync(good, path)],
     ['a pipe', (path) => execFileSync('mkfifo', [path])],
@@ -116,5 +117,17 @@ describe("a sized job's variables", () => {
   ])('where the user has set %s, leave %s alone', ([theirs, ours]) => {
     const env = frameworkEnvironment(GiB, [8 * GiB], { [theirs]: 'x' });
     expect([ours in env, Object.keys(env).length]).toEqual([false, 3]);
+  });
+
+  const LIMITED = { VRAMKIT_COUNT_1: `${GiB}:real:/count` };
+  test.for([
+    ['a learnt limit', LIMITED, true, ['1', '256']],
+    ['a limit that the user chose', LIMITED, false, [undefined, undefined]],
+    ['the guard', { VRAMKIT_COUNT_1: '-1:real:/count' }, true, [undefined, undefined]],
+    ["JAX's newer variable", { ...LIMITED, XLA_CLIENT_MEM_FRACTION: '.5' }, true, [undefined, '256']],
+    ["TensorFlow's own variable", { ...LIMITED, TF_DEVICE_MIN_SYS_MEMORY_IN_MB: '9' }, true, ['1', undefined]],
+  ])('under %s, what lets JAX and TensorFlow use the whole lease', ([, inherited, isLearnt, expected]) => {
+    const env = frameworkEnvironment(GiB, [8 * GiB], inherited, isLearnt);
+    expect([env.XLA_PYTHON_CLIENT_MEM_FRACTION, env.TF_DEVICE_MIN_SYS_MEMORY_IN_MB]).toEqual(expected);
   });
 });

@@ -31,11 +31,11 @@ async function showGreedy(): Promise<void> {
   const paint = painter(process.stdout);
   const [reserves, takes, honest] = [GREEDY.reservesBytes, GREEDY.takesBytes, HONEST_BYTES].map(formatBytes);
   print(`\nA greedy job reserves ${reserves} and takes ${takes}, beside an honest job of ${honest}.\n`);
-  for (const limit of [false, true]) {
-    const got = await greedyBesideHonest(limit);
+  for (const guarded of [false, true]) {
+    const got = await greedyBesideHonest(guarded);
     const neighbour = got.honest ? paint('green', '✓ its neighbour lives') : paint('red', '✗ its neighbour dies');
     print(
-      `  ${(limit ? 'with --limit' : 'a lease alone').padEnd(22)}${(got.greedy ? 'it gets it all' : 'it is refused').padEnd(18)}${neighbour}`,
+      `  ${(guarded ? 'vramkit' : 'with --no-limit').padEnd(22)}${(got.greedy ? 'it gets it all' : 'it is refused').padEnd(18)}${neighbour}`,
     );
   }
 }

@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import { printable } from '../../text/printable';
 import { wrap } from '../../text/wrap';
 import { type Examination, examine, type Finding } from '../doctor/examine';
-import { examineLimit } from '../doctor/limit';
+import { examineGuardAndLimit } from '../doctor/limit';
 import { verify } from '../doctor/verify';
 import { renderVerification } from '../doctor/verify-report';
 import { type Paint, painter, print, printJson } from '../terminal';
@@ -24,7 +24,7 @@ export function define(command: Command): void {
 
 async function printExamination(json: boolean): Promise<boolean> {
   const examination = examine();
-  if (examination.usable) examination.findings.push(await examineLimit());
+  if (examination.usable) examination.findings.push(...(await examineGuardAndLimit()));
   if (json) printJson(examination);
   else print(render(examination, painter(process.stdout)));
   return examination.usable;
@@ -49,7 +49,7 @@ function verdict({ usable, simulated, source, findings }: Examination): string {
   const next = works('addon') ? 'To try vramkit without one, run `vramkit demo`' : 'Start with the addon, above';
   if (!usable) return `No GPU can be used here. ${next}.`;
   const reads = simulated ? 'the GPUs are simulated (VRAMKIT_SIMULATE)' : `the GPUs are read through ${source}`;
-  return `Usable: ${reads}${works('ledger') ? '.' : ',\nbut leases hold only within one process.'}`;
+  return `Usable: ${reads}${works('ledger') ? '.' : ',\nbut pools and `run` need the scope `process`, under which leases hold only within one process.'}`;
 }
 
 function render(examination: Examination, paint: Paint): string {

@@ -60,7 +60,7 @@ const REPEAT_REASON_MS = 60_000;
 const DEFAULT_GRACE_MS = 30_000;
 
 /** These warnings are the news of the run itself. */
-const ABOUT_THE_JOB = ['LEASE_OUTGROWN', 'CANNOT_ENFORCE', 'USAGE_UNREADABLE'];
+const ABOUT_THE_JOB = ['ALLOCATION_REFUSED', 'LEASE_OUTGROWN', 'CANNOT_ENFORCE', 'USAGE_UNREADABLE'];
 
 const EXAMPLES = `
 Examples:
@@ -138,8 +138,8 @@ export function define(command: Command): void {
       (scope) => checkScope(scope, '--scope'),
       'host',
     )
-    .option('--limit', 'refuse the job any memory past --vram (default: VRAMKIT_LIMIT)')
-    .option('--no-limit', 'do not, though VRAMKIT_LIMIT is set')
+    .option('--limit', "refuse the job any memory past --vram, not only other jobs' memory")
+    .option('--no-limit', 'refuse it nothing, and load no library into it')
     .option('--enforce', 'end the job if it outgrows --vram')
     .option('--report <file>', "write the job's record there as JSON when it ends", (path) => name(path, '--report'))
     .option('--quiet', 'print warnings and errors only')
@@ -163,7 +163,7 @@ function waitReporter(command: string, mark: string): (standing: Standing) => vo
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
   const { report, vram, key = keyOf(command, args) } = flags;
   let { label } = flags;
-  if (report) prepareReport(report);
+  if (report) prepareReport(report, [command, ...args]);
   const startedAt = performance.now();
   let record: JobRecord | undefined;
   const finish = (status: number) => {

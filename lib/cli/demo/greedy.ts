@@ -20,7 +20,8 @@ async function startJob({ env }: Lease, bytes: number) {
 }
 
 /** Runs both on the first simulated card, and says which of them got its memory. */
-export async function greedyBesideHonest(limit: boolean): Promise<{ greedy: boolean; honest: boolean }> {
+export async function greedyBesideHonest(guarded: boolean): Promise<{ greedy: boolean; honest: boolean }> {
+  const limit = guarded ? undefined : false;
   const pool = await GpuPool.create({ scope: 'host', devices: [0], onWarning() {} });
   try {
     const honestLease = await pool.acquire({ vram: HONEST_BYTES, limit });

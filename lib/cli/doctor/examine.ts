@@ -12,7 +12,7 @@ import { platformLimit, platformName } from './platform';
 const TIMEOUT_MS = 10_000;
 
 export interface Finding {
-  part: 'addon' | 'nvml' | 'nvidia-smi' | 'devices' | 'ledger' | 'limit';
+  part: 'addon' | 'nvml' | 'nvidia-smi' | 'devices' | 'ledger' | 'guard' | 'limit';
   status: 'ok' | 'warning' | 'failed';
   /** The file or folder that was tried. */
   path: string | null;
@@ -42,7 +42,7 @@ function examineAddon(): Finding {
   const loaded = native();
   if (loaded.addon) return finding('addon', 'ok', loaded.file, 'loaded');
   const lost =
-    'Without it, memory is read through nvidia-smi, which is slower; leases hold only within one process (`run` needs --scope process); and there are no simulated cards.';
+    'Without it, memory is read through nvidia-smi, which is slower; pools and `run` need the scope `process`, under which leases hold only within one process; and there are no simulated cards.';
   return finding(
     'addon',
     'failed',

@@ -1,5 +1,5 @@
-// The job that `doctor` tries a limit on. For each line it allocates that many bytes, and answers with a line:
-// "taken", "out of memory", or what else went wrong.
+// The job that `doctor` tries a limit and the guard on. For each line it allocates that many bytes, and answers with a
+// line: "taken", "out of memory", or what else went wrong.
 import { createInterface } from 'node:readline';
 import { codeOf, messageOf } from '../../errors';
 import { native } from '../../native';

@@ -32,7 +32,7 @@ const REPORT_OUTPUT: OutputKind = {
  * Refuses a file that is no report, or that the job's `command` line names. Empties an earlier run's report, which
  * would pass for this one's if we were killed.
  */
-export function prepareReport(path: string, command: readonly string[] = []): void {
+export function prepareReport(path: string, command: readonly string[]): void {
   prepareOutput(['--report', path], REPORT_OUTPUT, inputsOf(command));
   if (isRegularFile(path)) truncateSync(path);
 }

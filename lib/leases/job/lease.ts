@@ -1,9 +1,9 @@
 // A granted lease, from the holder's side.
 import { messageOf, VramkitError, type Warning } from '../../errors';
-import { frameworkEnvironment } from '../../limit/index';
+import { type Driver, frameworkEnvironment } from '../../limit/index';
 import { boolean, integer } from '../../options/check';
 import { parseSize } from '../../options/size';
-import type { Device, Snapshot } from '../../probe/types';
+import type { Device } from '../../probe/types';
 import { identify, type ProcessId } from '../../process/index';
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
@@ -48,7 +48,9 @@ export interface Grant {
   waiter: Waiter;
   askedAt: Moment;
   enforce: boolean;
-  driver: Pick<Snapshot, 'simulated' | 'driverVersion'>;
+  /** Its size comes from the job's earlier runs, or this run is to measure it. */
+  isAuto: boolean;
+  driver: Driver;
 }
 
 const holders = new WeakMap<object, HeldLease>();
@@ -58,13 +60,15 @@ export function limitLease(lease: object): void {
   const held = holders.get(lease);
   if (!held)
     throw new VramkitError('LIMIT_UNAVAILABLE', 'the job cannot be limited: its pool is from another copy of vramkit.');
-  if (!held.limit) held.startLimit({ capped: true, required: true });
+  if (!held.limit) held.startLimit({ kind: 'limit', required: true });
 }
 
 export class HeldLease {
   /** What the user gets. */
   readonly lease: Lease;
   readonly grant: Grant;
+  /** The size that was asked for. The ledger's entry is larger while the guard lets the job have more. */
+  sizeBytes: number;
   /** From the first `attach` on. */
   processes: JobProcesses | undefined;
   limit: JobLimit | undefined;
@@ -78,6 +82,10 @@ export class HeldLease {
   readonly #record: UsageRecord;
   readonly #ended: Promise<LeaseEnd>;
   #settle!: (end: LeaseEnd) => void;
+  /** Made when it is first read. */
+  #env: Lease['env'] | undefined;
+  /** The guard is set up only when a job's environment is asked for. */
+  #awaitsGuard = false;
   #enforced = false;
   #sampled = false;
   #resizes: Resizes | undefined;
@@ -91,14 +99,14 @@ export class HeldLease {
     });
 
     const { id, reservation } = grant.entry;
+    this.sizeBytes = reservedBytes(reservation);
     const devices = grant.devices.map(({ device }) => structuredClone(device));
     const release = async () => this.release();
     const lease = {
       id,
       device: devices[0] as Device,
       devices,
-      vramBytes: reservedBytes(reservation),
-      env: this.environment(process.env),
+      vramBytes: this.sizeBytes,
       attach: async (pid: number) => this.attach(integer(1)(pid, 'pid')),
       markAllocated: async () => this.#markAllocated(),
       resize: async (size: unknown, options: unknown) =>
@@ -109,25 +117,33 @@ export class HeldLease {
       // Node gained the symbol in 20.4.
       [Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')]: release,
     };
-    // Not enumerable, since reading it starts the sampling.
-    this.lease = Object.defineProperty(lease, 'ended', { get: () => this.follow() }) as unknown as Lease;
+    this.lease = Object.defineProperties(lease, {
+      env: { get: () => (this.#env ??= this.environment(process.env)), enumerable: true },
+      // Not enumerable, since reading it starts the sampling.
+      ended: { get: () => this.follow() },
+    }) as unknown as Lease;
     holders.set(this.lease, this);
   }
 
   /** What a job gains that would otherwise have the environment `inherited`. */
   environment(inherited: NodeJS.ProcessEnv): Lease['env'] {
-    const { entry, devices } = this.grant;
-    const { reservation } = this.entry ?? entry;
+    const { entry, devices, isAuto } = this.grant;
+    const hasSize = (this.entry ?? entry).reservation.kind === 'sized' && this.sizeBytes > 0;
+    if (this.#awaitsGuard && this.entry && (hasSize || isAuto)) {
+      this.#awaitsGuard = false;
+      this.limit = JobLimit.start({ kind: 'guard', required: false }, this, this.#context);
+    }
     const own = { ...environment(entry, devices, this.#context.settings), ...this.limit?.environment(inherited) };
-    if (reservation.kind !== 'sized' || reservation.bytes === 0) return own;
+    if (!hasSize) return own;
     const totals = devices.map(({ device }) => device.memory?.totalBytes ?? 0);
-    return { ...own, ...frameworkEnvironment(reservation.bytes, totals, { ...inherited, ...own }) };
+    return { ...own, ...frameworkEnvironment(this.sizeBytes, totals, { ...inherited, ...own }, isAuto) };
   }
 
   startLimit(wish: LimitWish): void {
-    const entry = this.entryTo('limit its job');
-    this.limit = JobLimit.start(wish, { ...this.grant, entry, shared: this.lockFd !== undefined }, this.#context.warn);
-    Object.assign(this.lease.env, this.environment(process.env));
+    this.#awaitsGuard = wish.kind === 'guard';
+    if (this.#awaitsGuard) return;
+    this.limit = JobLimit.start(wish, this, this.#context);
+    this.#updateEnv();
     // Only the driver can show memory that gets past the limit.
     if (this.limit) void this.follow();
   }
@@ -187,6 +203,9 @@ export class HeldLease {
     context.onRelease(this);
     if (entry.takenBy === 'spawn' && running.length > 0) void noteDaemons(context, entry, processes?.family, now);
     this.#settle(end);
+    // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
+    const refusal = this.limit?.guard?.refusal();
+    if (refusal) queueMicrotask(() => context.warn(refusal));
   }
 
   /** Takes in a reading of the host. */
@@ -199,7 +218,11 @@ export class HeldLease {
       ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
     const amended = withLowerFloors(processes ? withStrays(entry, state, isOurs) : entry, state);
     if (amended !== entry) this.#context.ledger.putLease(amended);
-    const warnings = this.#record.note(state, entry, isOurs, this.limit?.read());
+    const warnings = this.#record.note(state, entry, this.sizeBytes, isOurs, this.limit?.read());
+    const guard = this.limit?.guard;
+    guard?.onState(state, amended);
+    const refusal = guard?.refusal();
+    if (refusal && this.#record.isFirst(refusal.code)) warnings.push(refusal);
     if (this.#record.outgrown && this.grant.enforce && processes && !processes.ending) {
       this.#enforced = true;
       void processes.end('SIGTERM', ENFORCE_GRACE_MS);
@@ -247,9 +270,12 @@ export class HeldLease {
   async #resize(bytes: number, options: ResizeOptions): Promise<void> {
     this.#resizes ??= new Resizes(this, this.#context);
     await this.#resizes.add(bytes, options);
-    const { entry } = this;
-    if (entry) Object.assign(this.lease, { vramBytes: reservedBytes(entry.reservation) });
-    Object.assign(this.lease.env, this.environment(process.env));
+    Object.assign(this.lease, { vramBytes: this.sizeBytes });
+    this.#updateEnv();
+  }
+
+  #updateEnv(): void {
+    if (this.#env) Object.assign(this.#env, this.environment(process.env));
   }
 
   async #usage(): Promise<LeaseUsage> {

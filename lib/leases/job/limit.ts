@@ -1,34 +1,35 @@
-// A lease's limit, from the holder's side.
+// A lease's limit or guard, from the holder's side. Both count the job's allocations through the same library.
 import { messageOf, VramkitError, type Warning } from '../../errors';
-import { type Count, JobCount, limitEnvironment, limitObstacle } from '../../limit/index';
+import { type Count, type Driver, guardObstacle, JobCount, limitEnvironment, limitObstacle } from '../../limit/index';
 import { oneOf } from '../../options/check';
-import type { Snapshot } from '../../probe/types';
 import { newCountPath } from '../ledger/counts';
 import type { LeasableDevice } from '../model/devices';
-import type { LeaseEntry } from '../model/entries';
 import type { CheckedRequest } from '../options';
 import type { LeaseEnd } from '../types';
+import { Guard } from './guard';
+import type { HeldLease, LeaseContext } from './lease';
 
 export interface LimitWish {
-  /** False: the job is only counted. */
-  capped: boolean;
+  /** `limit` refuses all memory past the size, `guard` only that of other leases, and `count` none. */
+  kind: 'limit' | 'guard' | 'count';
   /** It was asked for, so going without is an error. The host's default only warns. */
   required: boolean;
 }
 
-type Driver = Pick<Snapshot, 'simulated' | 'driverVersion'>;
 type Warn = (warning: Warning) => void;
 
 const checkDefault = oneOf(['1', 'true', '0', 'false']);
 
-/** Whether this host limits every job that has a size. */
-export const limitsByDefault = () =>
-  ['1', 'true'].includes(checkDefault(process.env.VRAMKIT_LIMIT || '0', 'VRAMKIT_LIMIT'));
+/** What `VRAMKIT_LIMIT` says for a request that does not: true to limit, false to load no library, or neither. */
+export function hostLimitDefault(): boolean | undefined {
+  const { VRAMKIT_LIMIT } = process.env;
+  return VRAMKIT_LIMIT ? ['1', 'true'].includes(checkDefault(VRAMKIT_LIMIT, 'VRAMKIT_LIMIT')) : undefined;
+}
 
-/** Throws, or warns and returns undefined. */
-function goWithout({ capped, required }: LimitWish, why: string, warn: Warn): undefined {
+/** Throws, or returns undefined. Only a limit is missed with a warning; `doctor` says why jobs are unguarded. */
+function goWithout({ kind, required }: LimitWish, why: string, warn: Warn): undefined {
   if (required) throw new VramkitError('LIMIT_UNAVAILABLE', `the job cannot be limited: ${why}`);
-  if (capped)
+  if (kind === 'limit')
     warn({ code: 'LIMIT_UNAVAILABLE', message: `VRAMKIT_LIMIT is set, but the job runs with no limit: ${why}` });
   return undefined;
 }
@@ -42,47 +43,43 @@ export function limitWish(
 ): LimitWish | undefined {
   if (limit === true && !vram)
     throw new VramkitError('INVALID_OPTION', 'request.limit needs a size to hold the job to. Add vram.');
-  if (!(limit ?? (limitsByDefault() && vram))) return undefined;
-  const wish = { capped: limit !== 'count', required: limit === true };
+  const choice = limit ?? hostLimitDefault();
+  if (choice === false) return undefined;
+  // A lease with no size is guarded once it has been resized to one.
+  if (choice === undefined || (choice === true && !vram)) return { kind: 'guard', required: false };
+  const wish: LimitWish = { kind: choice === 'count' ? 'count' : 'limit', required: limit === true };
   const obstacles = wanted.map(({ device }) => limitObstacle(driver, [device]));
   return obstacles[0] && !obstacles.includes(null) ? goWithout(wish, obstacles[0], warn) : wish;
 }
 
-export interface LimitedLease {
-  entry: LeaseEntry;
-  devices: LeasableDevice[];
-  driver: Driver;
-  /** It is in the host's ledger, where others can see it. */
-  shared: boolean;
-}
-
 export class JobLimit {
+  readonly guard: Guard | undefined;
   readonly #count: JobCount;
   readonly #simulated: boolean;
 
-  private constructor(count: JobCount, simulated: boolean) {
+  private constructor(count: JobCount, simulated: boolean, guard: Guard | undefined) {
     this.#count = count;
     this.#simulated = simulated;
+    this.guard = guard;
   }
 
-  static start(wish: LimitWish, { entry, devices, driver, shared }: LimitedLease, warn: Warn): JobLimit | undefined {
-    const obstacle = limitObstacle(
-      driver,
-      devices.map(({ device }) => device),
-    );
-    if (obstacle) return goWithout(wish, obstacle, warn);
-    const { id, reservation } = entry;
+  /** A job that has no size is only counted, whatever the wish. */
+  static start(wish: LimitWish, held: HeldLease, context: LeaseContext): JobLimit | undefined {
+    const { id, reservation } = held.entryTo('limit its job');
+    const { driver } = held.grant;
+    const devices = held.grant.devices.map(({ device }) => device);
+    const obstacle = wish.kind === 'guard' ? guardObstacle(driver, devices) : limitObstacle(driver, devices);
+    if (obstacle) return goWithout(wish, obstacle, context.warn);
+    const kind = reservation.kind === 'sized' ? wish.kind : 'count';
     let count: JobCount | undefined;
     try {
-      count = new JobCount(
-        newCountPath(id, driver.simulated, shared),
-        wish.capped && reservation.kind === 'sized' ? reservation.bytes : null,
-      );
+      const path = newCountPath(id, driver.simulated, held.lockFd !== undefined);
+      count = new JobCount(path, kind === 'limit' ? held.sizeBytes : null);
       limitEnvironment(count, driver.simulated, process.env); // it can fail, too
-      return new JobLimit(count, driver.simulated);
+      return new JobLimit(count, driver.simulated, kind === 'guard' ? new Guard(held, count, context) : undefined);
     } catch (error) {
       count?.remove();
-      return goWithout(wish, messageOf(error), warn);
+      return goWithout(wish, messageOf(error), context.warn);
     }
   }
 
@@ -97,11 +94,13 @@ export class JobLimit {
 
   /** Follows a change of the reservation. A job that is only counted stays so. */
   setBytes(bytes: number): Count {
+    this.guard?.allow(bytes);
     return this.read().limitBytes === null ? this.read() : this.#count.resize(bytes);
   }
 
   /** Returns the count as it was at the end. */
   end(): Count {
+    this.guard?.close();
     this.#count.remove();
     return this.#count.read();
   }

@@ -1,6 +1,6 @@
 // Changes the size of a lease that is held.
 import { VramkitError } from '../../errors';
-import { shareOf } from '../decide/state';
+import { type HostState, shareOf } from '../decide/state';
 import { readHost } from '../host-state';
 import { ceilingOf } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
@@ -61,11 +61,18 @@ async function resize(held: HeldLease, bytes: number, options: ResizeOptions, co
   const entry = held.entryTo(ACTION);
   const { reservation } = entry;
   const isSame = reservation.kind === 'sized' && bytes === reservation.bytes;
+  // Memory that the guard has added to the lease is the lease's own from now on, and must not be given up meanwhile.
+  if (bytes > held.sizeBytes && bytes <= reservedBytes(reservation)) held.sizeBytes = bytes;
   // After `markAllocated` the rest of its size may have gone to others, so it has to be asked for again.
   if (isSame ? reservation.state === 'allocated' : bytes > reservedBytes(reservation))
     await grow(held, bytes, options, context);
   // One that had no size may be using more than the size that it has just got.
-  if (bytes < ceilingOf(entry)) await shrink(held, bytes, ceilingOf(entry), options, context);
+  if (bytes >= ceilingOf(entry)) return;
+  const state = await readHost(context, { waiters: false, signal: options.signal });
+  if (!held.limit?.guard) held.sizeBytes = shrinkOn(state, held, bytes, context, ceilingOf(entry));
+  // The guard may have changed the lease while the driver was read, and what it added is not part of the size.
+  else
+    held.sizeBytes = Math.min(held.sizeBytes, shrinkOn(state, held, bytes, context, ceilingOf(held.entryTo(ACTION))));
 }
 
 function grow(
@@ -80,6 +87,7 @@ function grow(
   held.onRelease = () => scheduler.refuse(waiter.id, released);
   return new Promise((resolve, refuse) => {
     const grant = () => {
+      held.sizeBytes = bytes;
       held.limit?.setBytes(bytes);
       resolve();
     };
@@ -87,26 +95,27 @@ function grow(
   });
 }
 
-async function shrink(
+/** Makes the lease `bytes` large, or as much larger as its job is known to need, up to `mostBytes`. Returns its new size. */
+export function shrinkOn(
+  state: HostState,
   held: HeldLease,
   bytes: number,
+  { ledger, settings }: LeaseContext,
   mostBytes: number,
-  { signal }: ResizeOptions,
-  context: LeaseContext,
-) {
-  const { ledger, settings } = context;
-  const state = await readHost(context, { waiters: false, signal });
+): number {
   const entry = held.entryTo(ACTION);
-  // The limit first, so that nothing more can be allocated after the count has been read.
-  const count = held.limit?.setBytes(bytes);
+  const { reservation } = entry;
   const needed = entry.holdings.map(({ memoryId }) => {
     const [share, account] = [shareOf(state, entry.id, memoryId), state.accounts.get(memoryId)];
     return share && account ? leastNeeded(share, account.usage, state.nesting) : 0;
   });
-  const charged = count?.cards.map(({ chargedBytes }) => chargedBytes) ?? [];
-  const inUse = Math.max(...needed, ...charged);
-  const size = Math.min(mostBytes, Math.max(bytes, inUse));
+  const leastBytes = Math.min(mostBytes, Math.max(bytes, ...needed));
+  // The limit first, so that nothing more can be allocated after the count has been read.
+  const charged = held.limit?.setBytes(leastBytes).cards.map(({ chargedBytes }) => chargedBytes) ?? [];
+  const size = Math.min(mostBytes, Math.max(leastBytes, ...charged));
   held.limit?.setBytes(size);
+  if (reservation.kind === 'sized' && size === reservation.bytes) return size;
   ledger.putLease(resizedLease(entry, size, sizeFields(size, settings).workersPerDevice));
   ledger.announce();
+  return size;
 }

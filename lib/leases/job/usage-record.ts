@@ -42,6 +42,14 @@ export function usageIn(
   return { ...devices.reduce(higher, UNKNOWN), devices };
 }
 
+/** The most that any of the lease's devices has gained since its grant that is in no process's figure and no lease's. */
+function unlistedGrowth({ holdings }: LeaseEntry, { accounts }: HostState): number {
+  const gains = holdings.map(
+    ({ memoryId, unexplainedBytes }) => (accounts.get(memoryId)?.baseline.unexplainedBytes ?? 0) - unexplainedBytes,
+  );
+  return Math.max(0, ...gains);
+}
+
 export class UsageRecord {
   peak = UNKNOWN;
   outgrown = false;
@@ -55,12 +63,18 @@ export class UsageRecord {
   }
 
   /** Takes in a reading. Returns the warnings that it calls for, each once in a lease's life. */
-  note(state: HostState, lease: LeaseEntry, isOurs: (listed: ListedProcess) => boolean, count?: Count): Warning[] {
+  note(
+    state: HostState,
+    lease: LeaseEntry,
+    sizeBytes: number,
+    isOurs: (listed: ListedProcess) => boolean,
+    count?: Count,
+  ): Warning[] {
     const usage = usageIn(state, lease, count);
     this.peak = higher(this.peak, usage);
     const warnings = [
-      count && this.#checkCount(usageIn(state, lease), count, state),
-      this.#checkSize(usage, lease, state),
+      count && this.#checkCount(lease, count, state),
+      this.#checkSize(usage, lease, sizeBytes, count, state),
       strayWarning(state, lease, isOurs),
     ];
     return warnings.flatMap((warning) => (warning && this.isFirst(warning.code) ? warning : []));
@@ -77,26 +91,33 @@ export class UsageRecord {
     return !this.#said.has(code) && Boolean(this.#said.add(code));
   }
 
-  #checkCount({ usedBytes, source }: DeviceUsage, count: Count, { now }: HostState): Warning | undefined {
-    const isAbove = count.limitBytes !== null && exceedsCount(usedBytes, count);
-    this.#aboveCountSinceMs = isAbove ? (this.#aboveCountSinceMs ?? now.clockMs) : undefined;
-    if (this.#aboveCountSinceMs === undefined) return undefined;
+  #checkCount(lease: LeaseEntry, count: Count, state: HostState): Warning | undefined {
+    if (count.limitBytes === null) return undefined;
+    const { usedBytes, source } = usageIn(state, lease);
     const counted = `more than was counted (${formatBytes(Math.max(0, ...count.cards.map((card) => card.usedBytes)))})`;
-    const causes =
-      "Managed memory, a static or setuid program, a process without the lease's environment or a new driver can do that";
-    if (source === 'process') {
+    if (source === 'process' && exceedsCount(usedBytes, count)) {
+      const causes =
+        "A static or setuid program, a process without the lease's environment or a new driver can do that";
       const sequel = this.#enforce ? '' : '. Add --enforce to end the job if it then outgrows its size';
       const message = `the driver shows the job holding ${formatBytes(usedBytes)}, ${counted}, so its limit does not hold all of it. ${causes}${sequel}.`;
       return { code: 'LIMIT_BYPASSED', message };
     }
-    if (now.clockMs - this.#aboveCountSinceMs < LISTING_LAG_MS) return undefined;
-    const message = `the card has grown by ${formatBytes(usedBytes)} or more since the job began, ${counted}. Unless that is someone else's, the job is getting past its limit. ${causes}.`;
+
+    const grownBytes = (usedBytes ?? 0) + unlistedGrowth(lease, state);
+    const { clockMs } = state.now;
+    this.#aboveCountSinceMs = exceedsCount(grownBytes, count) ? (this.#aboveCountSinceMs ?? clockMs) : undefined;
+    if (clockMs - (this.#aboveCountSinceMs ?? clockMs) < LISTING_LAG_MS) return undefined;
+    const message =
+      `the card has grown by ${formatBytes(grownBytes)} or more since the job began, ${counted}, and the driver lists no ` +
+      "process with the rest. Unless that is someone else's, the job is getting past its limit, as CUDA's managed memory does.";
     return { code: 'LIMIT_UNCERTAIN', message };
   }
 
   #checkSize(
     { usedBytes, source }: DeviceUsage,
     { reservation, attached }: LeaseEntry,
+    sizeBytes: number,
+    count: Count | undefined,
     { now }: HostState,
   ): Warning | undefined {
     const enforces = this.#enforce && attached.length > 0;
@@ -105,11 +126,12 @@ export class UsageRecord {
       if (!enforces || now.clockMs - this.#estimatedSinceMs < LISTING_LAG_MS) return undefined;
       return { code: 'CANNOT_ENFORCE', message: 'the driver does not tie memory to this job, so --enforce cannot act' };
     }
-    if (reservation.kind !== 'sized' || reservation.bytes === 0 || (usedBytes ?? 0) <= reservation.bytes)
-      return undefined;
+    if (reservation.kind !== 'sized' || sizeBytes === 0 || (usedBytes ?? 0) <= sizeBytes) return undefined;
     this.outgrown = true;
-    const excess = `the job outgrew its reservation: it uses ${formatBytes(usedBytes ?? 0)}, and reserved ${formatBytes(reservation.bytes)}`;
-    const sequel = enforces ? 'Ending it (--enforce).' : 'Other jobs may run out; raise --vram.';
+    const excess = `the job outgrew its reservation: it uses ${formatBytes(usedBytes ?? 0)}, and reserved ${formatBytes(sizeBytes)}`;
+    const isGuarded = count?.guarded && !exceedsCount(usedBytes, count);
+    const risk = isGuarded ? 'It gets more only while no other job has reserved it' : 'Other jobs may run out';
+    const sequel = enforces ? 'Ending it (--enforce).' : `${risk}; raise --vram.`;
     return { code: 'LEASE_OUTGROWN', message: `${excess}. ${sequel}` };
   }
 }

@@ -33,12 +33,16 @@ export function exceedsCount(usedBytes: number | null, { cards }: Count): boolea
   return (usedBytes ?? 0) > mostBytes + NOISE_BYTES;
 }
 
-/** For each device, the count; but the driver's figure where that is certainly higher, or nothing has been counted. */
+/**
+ * For each device, the count; but the driver's figure where that is certainly higher, or nothing has been counted. A
+ * guarded lease may also cover work in its holder, which is not counted, so there the driver's figure always comes first.
+ */
 export function usageByCount(shown: Shown[], count: Count): DeviceUsage[] {
   const cards = cardsFor(shown, count);
   return shown.map(({ usedBytes, source }, position) => {
     const card = cards[position];
-    if (!card || (source === 'process' && exceedsCount(usedBytes, count))) return { usedBytes, source };
+    if (!card || (source === 'process' && (count.guarded || exceedsCount(usedBytes, count))))
+      return { usedBytes, source };
     return { usedBytes: card.usedBytes, source: 'exact' };
   });
 }

@@ -191,8 +191,10 @@ class Handler {
 }  // namespace
 
 int PerformWithinLimit(const DriverCall& call) {
-  if (!call.argument || !holdings::IsLimited()) return call.next(call.fd, call.request, call.argument);
-  return Handler(call).Perform();
+  const bool counted = call.argument && holdings::IsCounted();
+  // Only a fixed limit changes what a job is told of the card.
+  const bool handled = counted && (static_cast<uint32_t>(call.request) != kControlRequest || holdings::IsLimited());
+  return handled ? Handler(call).Perform() : call.next(call.fd, call.request, call.argument);
 }
 
 }  // namespace vramkit::limit

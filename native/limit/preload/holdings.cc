@@ -2,6 +2,10 @@
 
 #include <pthread.h>
 
+// What glibc's pthread_atfork calls. musl has no such symbol, and would refuse to start a program whose preloaded
+// library needs one. A weak reference is null there, which is enough, since NVIDIA's libraries need glibc.
+extern "C" __attribute__((weak, visibility("default"))) int __register_atfork(void (*)(), void (*)(), void (*)(), void*);
+
 namespace vramkit::limit::holdings {
 
 namespace {
@@ -41,7 +45,7 @@ __attribute__((constructor)) void ReadSettings() {
   if (settings_read) return;
   settings.ReadEnvironment(false);
   // Not left for later: a fork that began before the handlers were known would not wait for the mutex.
-  if (settings.count > 0) pthread_atfork(LockMutex, UnlockMutex, StartAsChild);
+  if (settings.count > 0 && __register_atfork) __register_atfork(LockMutex, UnlockMutex, StartAsChild, nullptr);
   settings_read = true;
 }
 
@@ -81,10 +85,12 @@ Object FindOrAssume(nvidia::Handle client, nvidia::Handle handle) {
 
 }  // namespace
 
-bool IsLimited() {
+bool IsCounted() {
   ReadSettings();
   return settings.count > 0;
 }
+
+bool IsLimited() { return settings.HasLimit(); }
 
 Parent FindParent(nvidia::Handle client, nvidia::Handle handle) {
   const Lock lock;

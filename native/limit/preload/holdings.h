@@ -6,7 +6,9 @@
 
 namespace vramkit::limit::holdings {
 
-// Whether this process belongs to a limited job.
+// Whether this process belongs to a job that is limited, guarded or only counted.
+bool IsCounted();
+// Whether it has a fixed limit. Call IsCounted first.
 bool IsLimited();
 
 // A parent as it was before a call to the driver.

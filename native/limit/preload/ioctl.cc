@@ -1,5 +1,5 @@
-// The library that holds a job to its size. It is preloaded into every process of the job, and this is all that it
-// exports: NVIDIA's libraries all ask the kernel for video memory through ioctl.
+// The library that holds a job to its size. It is preloaded into every process of the job, and this is the only call
+// that it wraps: NVIDIA's libraries all ask the kernel for video memory through ioctl.
 #include <dlfcn.h>
 
 #include <atomic>
