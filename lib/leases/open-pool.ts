@@ -240,7 +240,7 @@ export class OpenPool {
               waiter,
               askedAt: made.since,
               enforce,
-              isAuto: request.vram === 'auto',
+              isAuto: request.vram === 'auto' || terms.learnsSize === true,
               driver: this.#firstSnapshot,
             },
             this.#context,

@@ -185,6 +185,8 @@ interface ClaimStatus {
 }
 
 export interface LeaseStatus extends ClaimStatus {
+  /** What it reserves on each device while the guard lets its job have more than `vramBytes`. Otherwise null. */
+  grownToBytes: number | null;
   /** The lease whose reservation it draws on. */
   parentId: string | null;
   /** The command of `spawn`, or the processes given to `attach`. Empty if they are in another PID namespace. */

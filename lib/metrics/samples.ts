@@ -28,11 +28,11 @@ function* deviceSamples({ memory, telemetry }: Device, labels: Labels): Iterable
 
 function* unitSamples(key: string, labels: Labels, leases: LeaseStatus[], waiting: WaiterStatus[]): Iterable<Sample> {
   for (const name of ['gpu_leases', 'gpu_reservation_bytes', 'gpu_held_back_bytes'] as const) yield [name, 0, labels];
-  for (const { label, user, vramBytes, devices, idle, askedToLeaveFor } of leases) {
+  for (const { label, user, vramBytes, grownToBytes, devices, idle, askedToLeaveFor } of leases) {
     const share = devices.find(({ id }) => id === key);
     if (!share) continue;
     yield ['gpu_leases', 1, labels];
-    yield ['gpu_reservation_bytes', vramBytes, labels];
+    yield ['gpu_reservation_bytes', grownToBytes ?? vramBytes, labels];
     yield ['gpu_held_back_bytes', share.heldBackBytes, labels];
     // By label and user, not by id: a series for every short job would swamp the database.
     yield ['lease_reservation_bytes', vramBytes, { ...labels, label, user }];

@@ -29,11 +29,11 @@ export function checkGuard({ card, withFrameworks }) {
   test("a guarded job's lease grows with it, and goes back to its size", async (context) => {
     const { pool, start } = await poolFor(context);
     const job = await start(CONTEXT_MIB);
-    const reserved = async () => (await pool.status()).leases.find(({ id }) => id === job.lease.id).vramBytes;
+    const grownTo = async () => (await pool.status()).leases.find(({ id }) => id === job.lease.id).grownToBytes;
     await job.perform('take 2048');
-    expect(await reserved()).toBeGreaterThanOrEqual(2 * GiB);
+    expect(await grownTo()).toBeGreaterThanOrEqual(2 * GiB);
     await job.perform('drop');
-    await expect.poll(reserved).toBe(CONTEXT_MIB * MiB);
+    await expect.poll(grownTo).toBeNull();
   });
 
   test('a guarded job is refused what its neighbour has reserved, and the neighbour gets it', async (context) => {

@@ -9,7 +9,7 @@ import { ModelCache } from '../../dist/models/index.js';
 import { host } from '../leases/support/host.mjs';
 import { run } from '../leases/support/jobs.mjs';
 import { driver } from '../native/support/driver.mjs';
-import { CLI, node, ROOT, start } from '../support/children.mjs';
+import { CLI, node, ROOT, start, vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { GiB, gpuProcess, MiB } from './support/job.mjs';
 
@@ -49,7 +49,10 @@ async function guardedHost(cards, faults, options) {
     warnings,
     job: async (request) => obeying(await pool.spawn(request, NODE, ['-e', OBEYING], { cwd: ROOT })),
     /** The size of each lease in the ledger, in GiB, smallest first. */
-    reserved: async () => (await pool.status()).leases.map(({ vramBytes }) => vramBytes / GiB).sort((a, b) => a - b),
+    reserved: async () =>
+      (await pool.status()).leases
+        .map(({ vramBytes, grownToBytes }) => (grownToBytes ?? vramBytes) / GiB)
+        .sort((a, b) => a - b),
   };
 }
 
@@ -127,6 +130,16 @@ onLinux('a guarded job', () => {
     const greedy = await job({ vram: '4G', enforce: true });
     await greedy.step('6G');
     expect(await greedy.lease.ended).toMatchObject({ outgrown: true, enforced: true, refused: null });
+  });
+
+  test('shows in `status` and the metrics with its own size, and with what it has grown to', async () => {
+    const { pool, job } = await guardedHost();
+    await (await job({ vram: '4G' })).step('10G');
+    expect((await pool.status()).leases).toMatchObject([{ vramBytes: 4 * GiB, grownToBytes: 10 * GiB }]);
+    expect((await vramkit(['status']).ended).stdout).toMatch(/4 GiB +10 GiB\s+is past its size, and reserves 10 GiB/);
+    const page = (await vramkit(['metrics']).ended).stdout;
+    const gibOf = (name) => new RegExp(`^vramkit_${name}_bytes{.*} (\\d+)$`, 'm').exec(page)[1] / GiB;
+    expect(['lease_reservation', 'lease_used', 'gpu_reservation'].map(gibOf)).toEqual([4, 10, 10]);
   });
 
   test('can be resized while it is past its size', async () => {
@@ -328,6 +341,20 @@ onLinux('the guard', () => {
     onTestFinished(() => cache.close());
     cache.define('greedy', { vram: '4G', command: NODE, args: () => taking('5G').slice(1) });
     await expect(cache.use('greedy', () => {})).rejects.toThrow(/within what this job's lease allows/);
+  });
+
+  test('holds a model server whose size is learnt, from its first call on', async () => {
+    const { pool } = await guardedHost();
+    const cache = new ModelCache({ pool });
+    onTestFinished(() => cache.close());
+    const server = `const { allocate } = require('vramkit/testing'); allocate('2G');
+      require('node:http').createServer(({ url }, response) => {
+        try { if (url === '/more') allocate('9G'); response.end('ok') } catch ({ code }) { response.end(code) }
+      }).listen(process.argv[1], '127.0.0.1')`;
+    cache.define('learnt', { vram: 'auto', command: NODE, args: ({ port }) => ['-e', server, port] });
+    await cache.use('learnt', () => {});
+    await pool.acquire({ vram: '20G' });
+    expect(await cache.use('learnt', async ({ url }) => (await fetch(`${url}/more`)).text())).toBe(OUT);
   });
 
   test('has `run --retries` start a refused job again, once its neighbour has gone', async () => {

@@ -100,10 +100,14 @@ function claimCells(
   return `${cell(label ?? '-', width)} ${cell(user ?? '-', 9)} ${String(pid ?? '-').padStart(7)} ${formatDuration(Math.max(0, nowMs - sinceMs)).padStart(8)} ${reserved}`;
 }
 
-function leaseNotes({ askedToLeaveFor, pid, attachedPids }: LeaseStatus, waiting: WaiterStatus[]): string[] {
+function leaseNotes(
+  { askedToLeaveFor, grownToBytes, pid, attachedPids }: LeaseStatus,
+  waiting: WaiterStatus[],
+): string[] {
   const notes = waiting
     .filter(({ id }) => id === askedToLeaveFor)
     .map(({ position, label }) => `asked to leave for ${label ? `"${label}", ` : ''}number ${position} in the queue`);
+  if (grownToBytes !== null) notes.push(`is past its size, and reserves ${formatBytes(grownToBytes)} for now`);
   if (pid === null || trySignal(pid, 0)) return notes;
   const running = attachedPids.filter((each) => trySignal(each, 0));
   const job = running.length > 0 ? `as pid ${running.join(', ')}` : 'in processes that it started';

@@ -1,6 +1,6 @@
 // Whether a guarded job may have memory past its size. The queue plays no part, since the job cannot wait. Pure.
 import type { Answer, Question } from '../../limit/index';
-import type { LeaseEntry, Margin } from '../model/entries';
+import { askedSize, type LeaseEntry, type Margin } from '../model/entries';
 import { availabilityWithin, without } from './availability';
 import { marginOn } from './margin';
 import { type HostState, shareOf } from './state';
@@ -8,8 +8,6 @@ import { type HostState, shareOf } from './state';
 export interface GuardedJob extends Margin {
   /** As it is in the state's entries. */
   lease: LeaseEntry;
-  /** The size that the job asked for, which its lease may have grown past. */
-  sizeBytes: number;
 }
 
 export type Ruling =
@@ -50,6 +48,6 @@ export function ruleOn(question: Question, job: GuardedJob, state: HostState): R
   if (rivals.size === 0) return { answer: leaseBytes === neededBytes ? 'grown' : 'allowed', leaseBytes };
 
   // The count could be too high, so the driver has the last word on whether the job passes its size.
-  const keepsToItsSize = listed.length > 0 && Math.max(...listed) + question.pendingBytes <= job.sizeBytes;
+  const keepsToItsSize = listed.length > 0 && Math.max(...listed) + question.pendingBytes <= askedSize(lease);
   return keepsToItsSize ? { answer: 'allowed', leaseBytes: 0 } : { answer: 'refused', rivals: [...rivals] };
 }

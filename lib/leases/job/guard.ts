@@ -8,7 +8,7 @@ import { type Ruling, ruleOn } from '../decide/guard';
 import { who } from '../decide/reasons';
 import type { HostState } from '../decide/state';
 import { hostState } from '../host-state';
-import type { LeaseEntry } from '../model/entries';
+import { askedSize, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { resizedLease } from '../queue/claims';
 import { commitLeases } from '../queue/commit';
@@ -16,6 +16,7 @@ import { freshReadings } from '../queue/fresh-reading';
 import type { HeldLease, LeaseContext } from './lease';
 import { shrinkOn } from './resize';
 
+const ACTION = 'guard its job';
 const MOST_RIVALS_NAMED = 3;
 
 const sizeOf = ({ reservation }: LeaseEntry) => reservedBytes(reservation);
@@ -43,7 +44,6 @@ export class Guard {
     this.#context = context;
     // If the driver or the ledger fails, the job gets what it would have got with no guard.
     this.#socket = listenForQuestions((question) => this.#answer(question).catch(() => 'allowed'));
-    this.allow(held.sizeBytes);
   }
 
   /** Sets what the job may have without asking. This also tells a job that met with silence that it may ask again. */
@@ -53,9 +53,8 @@ export class Guard {
 
   /** Takes in a reading of the host, and gives up what the lease has grown by and no longer needs. */
   onState(state: HostState, entry: LeaseEntry): void {
-    const { sizeBytes } = this.#held;
-    if (sizeOf(entry) > sizeBytes) shrinkOn(state, this.#held, sizeBytes, this.#context, sizeOf(entry));
-    else this.allow(sizeOf(entry));
+    if (entry.askedBytes === null) this.allow(sizeOf(entry));
+    else shrinkOn(state, this.#held, entry.askedBytes, this.#context, sizeOf(entry));
   }
 
   /** Says what the job was last refused. The count tells, since a job may have stopped waiting for our answer. */
@@ -64,7 +63,7 @@ export class Guard {
     if (!refused) return undefined;
     const { askedBytes, usedBytes } = refused;
     const message =
-      `the job was refused memory past its size of ${formatBytes(this.#held.sizeBytes)}: it asked for ` +
+      `the job was refused memory past its size of ${formatBytes(this.#held.lease.vramBytes)}: it asked for ` +
       `${formatBytes(askedBytes)} while holding ${formatBytes(usedBytes)}, and the rest is reserved by ${this.#rivals}. ` +
       `If it needs that memory, give it --vram ${asFlag(askedBytes + usedBytes)} or more.`;
     return { code: 'ALLOCATION_REFUSED', message };
@@ -85,7 +84,7 @@ export class Guard {
       }
       // A commit fails when another lease was granted at the same moment, and the next reading shows that one.
       if (!this.#growTo(ruling.leaseBytes, state)) continue;
-      this.allow(sizeOf(held.entryTo('guard its job')));
+      this.allow(sizeOf(held.entryTo(ACTION)));
       return ruling.answer;
     }
   }
@@ -93,10 +92,10 @@ export class Guard {
   /** Where a torn reading could be all that lets the job through, the driver is read again, as it is for any grant. */
   async #rule(question: Question): Promise<{ ruling: Ruling; state: HostState }> {
     const { ledger, observer, probe, warn } = this.#context;
-    const { grant, sizeBytes } = this.#held;
+    const { grant } = this.#held;
     const entries = ledger.read({ waiters: false });
-    const lease = entries.leases.find(({ id }) => id === grant.entry.id) ?? this.#held.entryTo('guard its job');
-    const job = { ...grant.waiter, lease, sizeBytes };
+    const lease = entries.leases.find(({ id }) => id === grant.entry.id) ?? this.#held.entryTo(ACTION);
+    const job = { ...grant.waiter, lease };
     const snapshot = freshReadings(probe, warn, new AbortController().signal);
     const isSafe = (state: HostState) => ruleOn(question, job, atWorst(state)).answer !== 'refused';
 
@@ -107,9 +106,9 @@ export class Guard {
   }
 
   #growTo(bytes: number, { entries }: HostState): boolean {
-    const entry = this.#held.entryTo('guard its job');
+    const entry = this.#held.entryTo(ACTION);
     if (bytes <= sizeOf(entry)) return true;
-    const { reservation, ...grown } = resizedLease(entry, bytes, entry.workersPerDevice);
+    const { reservation, ...grown } = resizedLease(entry, bytes, entry.workersPerDevice, askedSize(entry));
     // The memory must be held back until it is allocated, also after `markAllocated`.
     const lease: LeaseEntry = { ...grown, reservation: { ...reservation, state: 'granted' } };
     return commitLeases(this.#context.ledger, [lease], entries);

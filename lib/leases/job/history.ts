@@ -4,6 +4,7 @@ import type { Warning } from '../../errors';
 import { JobHistory, type JobRecord, outcomeOf, VERSION } from '../../history/index';
 import { statusOfSignal } from '../../process/index';
 import { printable } from '../../text/printable';
+import { askedSize } from '../model/entries';
 import type { PoolSettings } from '../options';
 import { AutoSize, type Retry, type SizeChoice } from '../queue/auto-size';
 import type { LeaseEnd } from '../types';
@@ -46,7 +47,7 @@ export class RecordedJob {
   }
 
   /** Call it before the lease leaves the ledger: a waiter that this wakes must find the record. */
-  save({ entry, grant, sizeBytes }: HeldLease, end: LeaseEnd, child: ChildProcess, cancelled: boolean): void {
+  save({ entry, grant }: HeldLease, end: LeaseEnd, child: ChildProcess, cancelled: boolean): void {
     const { label, reservation, holdings } = entry ?? grant.entry;
     const status = child.signalCode ? statusOfSignal(child.signalCode) : child.exitCode;
     const record: JobRecord = {
@@ -56,7 +57,7 @@ export class RecordedJob {
       endedAtMs: Date.now(),
       simulated: this.#context.simulated,
       cards: holdings.map(({ deviceId }) => deviceId),
-      vramBytes: reservation.kind === 'sized' ? sizeBytes : 0,
+      vramBytes: reservation.kind === 'sized' ? askedSize(entry ?? grant.entry) : 0,
       limited: end.limitBytes !== null,
       peakBytes: end.peakBytes || null,
       peakSource: end.peakBytes ? end.peakSource : null,

@@ -8,7 +8,7 @@ import { identify, type ProcessId } from '../../process/index';
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import { type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
+import { askedSize, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { type Moment, msSince } from '../model/time';
 import { checkResizeOptions, type PoolSettings } from '../options';
@@ -48,7 +48,7 @@ export interface Grant {
   waiter: Waiter;
   askedAt: Moment;
   enforce: boolean;
-  /** Its size comes from the job's earlier runs, or this run is to measure it. */
+  /** Its size is learnt from the job's earlier runs, or this run is to measure it. */
   isAuto: boolean;
   driver: Driver;
 }
@@ -67,8 +67,6 @@ export class HeldLease {
   /** What the user gets. */
   readonly lease: Lease;
   readonly grant: Grant;
-  /** The size that was asked for. The ledger's entry is larger while the guard lets the job have more. */
-  sizeBytes: number;
   /** From the first `attach` on. */
   processes: JobProcesses | undefined;
   limit: JobLimit | undefined;
@@ -99,14 +97,13 @@ export class HeldLease {
     });
 
     const { id, reservation } = grant.entry;
-    this.sizeBytes = reservedBytes(reservation);
     const devices = grant.devices.map(({ device }) => structuredClone(device));
     const release = async () => this.release();
     const lease = {
       id,
       device: devices[0] as Device,
       devices,
-      vramBytes: this.sizeBytes,
+      vramBytes: reservedBytes(reservation),
       attach: async (pid: number) => this.attach(integer(1)(pid, 'pid')),
       markAllocated: async () => this.#markAllocated(),
       resize: async (size: unknown, options: unknown) =>
@@ -128,7 +125,8 @@ export class HeldLease {
   /** What a job gains that would otherwise have the environment `inherited`. */
   environment(inherited: NodeJS.ProcessEnv): Lease['env'] {
     const { entry, devices, isAuto } = this.grant;
-    const hasSize = (this.entry ?? entry).reservation.kind === 'sized' && this.sizeBytes > 0;
+    const current = this.entry ?? entry;
+    const hasSize = current.reservation.kind === 'sized' && askedSize(current) > 0;
     if (this.#awaitsGuard && this.entry && (hasSize || isAuto)) {
       this.#awaitsGuard = false;
       this.limit = JobLimit.start({ kind: 'guard', required: false }, this, this.#context);
@@ -136,7 +134,7 @@ export class HeldLease {
     const own = { ...environment(entry, devices, this.#context.settings), ...this.limit?.environment(inherited) };
     if (!hasSize) return own;
     const totals = devices.map(({ device }) => device.memory?.totalBytes ?? 0);
-    return { ...own, ...frameworkEnvironment(this.sizeBytes, totals, { ...inherited, ...own }, isAuto) };
+    return { ...own, ...frameworkEnvironment(askedSize(current), totals, { ...inherited, ...own }, isAuto) };
   }
 
   startLimit(wish: LimitWish): void {
@@ -202,10 +200,10 @@ export class HeldLease {
     processes?.close();
     context.onRelease(this);
     if (entry.takenBy === 'spawn' && running.length > 0) void noteDaemons(context, entry, processes?.family, now);
-    this.#settle(end);
     // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
     const refusal = this.limit?.guard?.refusal();
     if (refusal) queueMicrotask(() => context.warn(refusal));
+    this.#settle(end);
   }
 
   /** Takes in a reading of the host. */
@@ -218,7 +216,7 @@ export class HeldLease {
       ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
     const amended = withLowerFloors(processes ? withStrays(entry, state, isOurs) : entry, state);
     if (amended !== entry) this.#context.ledger.putLease(amended);
-    const warnings = this.#record.note(state, entry, this.sizeBytes, isOurs, this.limit?.read());
+    const warnings = this.#record.note(state, entry, isOurs, this.limit?.read());
     const guard = this.limit?.guard;
     guard?.onState(state, amended);
     const refusal = guard?.refusal();
@@ -270,7 +268,8 @@ export class HeldLease {
   async #resize(bytes: number, options: ResizeOptions): Promise<void> {
     this.#resizes ??= new Resizes(this, this.#context);
     await this.#resizes.add(bytes, options);
-    Object.assign(this.lease, { vramBytes: this.sizeBytes });
+    const { entry } = this;
+    if (entry) Object.assign(this.lease, { vramBytes: askedSize(entry) });
     this.#updateEnv();
   }
 

@@ -53,30 +53,36 @@ export function limitWish(
 }
 
 export class JobLimit {
-  readonly guard: Guard | undefined;
+  /** For a guarded job, from when its lease has a size. */
+  guard: Guard | undefined;
+  readonly #newGuard: (() => Guard) | undefined;
   readonly #count: JobCount;
   readonly #simulated: boolean;
 
-  private constructor(count: JobCount, simulated: boolean, guard: Guard | undefined) {
+  private constructor(count: JobCount, simulated: boolean, newGuard: (() => Guard) | undefined) {
     this.#count = count;
     this.#simulated = simulated;
-    this.guard = guard;
+    this.#newGuard = newGuard;
   }
 
-  /** A job that has no size is only counted, whatever the wish. */
+  /** While a job has no size it is only counted, whatever the wish. */
   static start(wish: LimitWish, held: HeldLease, context: LeaseContext): JobLimit | undefined {
     const { id, reservation } = held.entryTo('limit its job');
     const { driver } = held.grant;
     const devices = held.grant.devices.map(({ device }) => device);
     const obstacle = wish.kind === 'guard' ? guardObstacle(driver, devices) : limitObstacle(driver, devices);
     if (obstacle) return goWithout(wish, obstacle, context.warn);
-    const kind = reservation.kind === 'sized' ? wish.kind : 'count';
+    const bytes = reservation.kind === 'sized' ? reservation.bytes : null;
     let count: JobCount | undefined;
     try {
       const path = newCountPath(id, driver.simulated, held.lockFd !== undefined);
-      count = new JobCount(path, kind === 'limit' ? held.sizeBytes : null);
+      const made = new JobCount(path, wish.kind === 'limit' ? bytes : null);
+      count = made;
       limitEnvironment(count, driver.simulated, process.env); // it can fail, too
-      return new JobLimit(count, driver.simulated, kind === 'guard' ? new Guard(held, count, context) : undefined);
+      const newGuard = wish.kind === 'count' ? undefined : () => new Guard(held, made, context);
+      const limit = new JobLimit(count, driver.simulated, newGuard);
+      if (bytes !== null) limit.setBytes(bytes);
+      return limit;
     } catch (error) {
       count?.remove();
       return goWithout(wish, messageOf(error), context.warn);
@@ -92,10 +98,12 @@ export class JobLimit {
     return this.#count.read();
   }
 
-  /** Follows a change of the reservation. A job that is only counted stays so. */
+  /** Follows a change of the reservation. A job that began with no size can have no limit, and is guarded instead. */
   setBytes(bytes: number): Count {
+    if (this.read().limitBytes !== null) return this.#count.resize(bytes);
+    this.guard ??= this.#newGuard?.();
     this.guard?.allow(bytes);
-    return this.read().limitBytes === null ? this.read() : this.#count.resize(bytes);
+    return this.read();
   }
 
   /** Returns the count as it was at the end. */

@@ -2,7 +2,7 @@
 import { VramkitError } from '../../errors';
 import { type HostState, shareOf } from '../decide/state';
 import { readHost } from '../host-state';
-import { ceilingOf } from '../model/entries';
+import { askedSize, ceilingOf, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { growthWaiter, resizedLease, sizeFields } from '../queue/claims';
 import { Deadline } from '../queue/deadline';
@@ -61,18 +61,17 @@ async function resize(held: HeldLease, bytes: number, options: ResizeOptions, co
   const entry = held.entryTo(ACTION);
   const { reservation } = entry;
   const isSame = reservation.kind === 'sized' && bytes === reservation.bytes;
-  // Memory that the guard has added to the lease is the lease's own from now on, and must not be given up meanwhile.
-  if (bytes > held.sizeBytes && bytes <= reservedBytes(reservation)) held.sizeBytes = bytes;
+  // Where the guard has already added that memory, it becomes the lease's own at once, so that it is not given up.
+  if (bytes > askedSize(entry) && bytes <= reservedBytes(reservation))
+    context.ledger.putLease(resizedLease(entry, reservedBytes(reservation), entry.workersPerDevice, bytes));
   // After `markAllocated` the rest of its size may have gone to others, so it has to be asked for again.
   if (isSame ? reservation.state === 'allocated' : bytes > reservedBytes(reservation))
     await grow(held, bytes, options, context);
   // One that had no size may be using more than the size that it has just got.
   if (bytes >= ceilingOf(entry)) return;
   const state = await readHost(context, { waiters: false, signal: options.signal });
-  if (!held.limit?.guard) held.sizeBytes = shrinkOn(state, held, bytes, context, ceilingOf(entry));
-  // The guard may have changed the lease while the driver was read, and what it added is not part of the size.
-  else
-    held.sizeBytes = Math.min(held.sizeBytes, shrinkOn(state, held, bytes, context, ceilingOf(held.entryTo(ACTION))));
+  // The guard may have changed the lease while the driver was read.
+  shrinkOn(state, held, bytes, context, ceilingOf(entry) === Infinity ? Infinity : ceilingOf(held.entryTo(ACTION)));
 }
 
 function grow(
@@ -86,23 +85,22 @@ function grow(
   const released = new VramkitError('LEASE_RELEASED', 'the lease was released while it waited to grow.');
   held.onRelease = () => scheduler.refuse(waiter.id, released);
   return new Promise((resolve, refuse) => {
-    const grant = () => {
-      held.sizeBytes = bytes;
-      held.limit?.setBytes(bytes);
+    const grant = (grown: LeaseEntry) => {
+      held.limit?.setBytes(reservedBytes(grown.reservation));
       resolve();
     };
     scheduler.submit({ waiter, timeoutMs, signal, grant, refuse });
   });
 }
 
-/** Makes the lease `bytes` large, or as much larger as its job is known to need, up to `mostBytes`. Returns its new size. */
+/** Makes the lease `bytes` large, or as much larger as its job is known to need, up to `mostBytes`. */
 export function shrinkOn(
   state: HostState,
   held: HeldLease,
   bytes: number,
   { ledger, settings }: LeaseContext,
   mostBytes: number,
-): number {
+): void {
   const entry = held.entryTo(ACTION);
   const { reservation } = entry;
   const needed = entry.holdings.map(({ memoryId }) => {
@@ -114,8 +112,7 @@ export function shrinkOn(
   const charged = held.limit?.setBytes(leastBytes).cards.map(({ chargedBytes }) => chargedBytes) ?? [];
   const size = Math.min(mostBytes, Math.max(leastBytes, ...charged));
   held.limit?.setBytes(size);
-  if (reservation.kind === 'sized' && size === reservation.bytes) return size;
-  ledger.putLease(resizedLease(entry, size, sizeFields(size, settings).workersPerDevice));
+  if (reservation.kind === 'sized' && size === reservation.bytes) return;
+  ledger.putLease(resizedLease(entry, size, sizeFields(size, settings).workersPerDevice, entry.askedBytes ?? size));
   ledger.announce();
-  return size;
 }

@@ -5,6 +5,8 @@ import type { Eviction, Waiter } from '../model/entries';
 export interface Terms {
   /** No lease of this process waits for this request. */
   independent?: boolean;
+  /** The caller learns the size from earlier runs, as `vram: 'auto'` does, and resizes a lease that has none yet. */
+  learnsSize?: boolean;
   /** In place of the pool's. */
   backfillMs?: number;
   /** For an evictable lease: called while it is busy and a waiter that has waited long needs its room. */

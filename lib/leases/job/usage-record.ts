@@ -3,7 +3,7 @@ import type { Warning } from '../../errors';
 import type { Count } from '../../limit/index';
 import { formatBytes } from '../../text/quantities';
 import { type HostState, shareOf } from '../decide/state';
-import { type LeaseEntry, NOISE_BYTES } from '../model/entries';
+import { askedSize, type LeaseEntry, NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage, LeaseUsage } from '../types';
 import { exceedsCount, usageByCount } from '../usage/by-count';
 import { sharingProcess } from '../usage/in-use';
@@ -63,18 +63,12 @@ export class UsageRecord {
   }
 
   /** Takes in a reading. Returns the warnings that it calls for, each once in a lease's life. */
-  note(
-    state: HostState,
-    lease: LeaseEntry,
-    sizeBytes: number,
-    isOurs: (listed: ListedProcess) => boolean,
-    count?: Count,
-  ): Warning[] {
+  note(state: HostState, lease: LeaseEntry, isOurs: (listed: ListedProcess) => boolean, count?: Count): Warning[] {
     const usage = usageIn(state, lease, count);
     this.peak = higher(this.peak, usage);
     const warnings = [
       count && this.#checkCount(lease, count, state),
-      this.#checkSize(usage, lease, sizeBytes, count, state),
+      this.#checkSize(usage, lease, count, state),
       strayWarning(state, lease, isOurs),
     ];
     return warnings.flatMap((warning) => (warning && this.isFirst(warning.code) ? warning : []));
@@ -115,11 +109,12 @@ export class UsageRecord {
 
   #checkSize(
     { usedBytes, source }: DeviceUsage,
-    { reservation, attached }: LeaseEntry,
-    sizeBytes: number,
+    lease: LeaseEntry,
     count: Count | undefined,
     { now }: HostState,
   ): Warning | undefined {
+    const { reservation, attached } = lease;
+    const sizeBytes = askedSize(lease);
     const enforces = this.#enforce && attached.length > 0;
     this.#estimatedSinceMs = source === 'estimate' ? (this.#estimatedSinceMs ?? now.clockMs) : undefined;
     if (this.#estimatedSinceMs !== undefined) {

@@ -128,6 +128,7 @@ const readLeaseFields = stored({
   }, MOST_DEVICES),
   attached: list(readProcess, MOST_ATTACHED),
   idleSince: orNull(readMoment),
+  askedBytes: orNull(amount),
   spawned: boolean,
   allocated: boolean,
 });

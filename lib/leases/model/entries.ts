@@ -101,7 +101,12 @@ export interface LeaseEntry extends Claim {
   attached: ProcessId[];
   /** Null while it is busy. */
   idleSince: Moment | null;
+  /** The size that was asked for, while the guard has made the reservation larger than that. Otherwise null. */
+  askedBytes: number | null;
 }
+
+/** A lease's own size, without what the guard has added for now. */
+export const askedSize = ({ askedBytes, reservation }: LeaseEntry) => askedBytes ?? reservedBytes(reservation);
 
 /** Memory that may have outlived its lease. While it is on record, no other process's lease is credited with it. */
 export interface Leftover extends Requester {

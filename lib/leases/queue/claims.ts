@@ -117,12 +117,22 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
     holdings,
     attached: [],
     idleSince: null,
+    askedBytes: null,
   };
 }
 
-/** A lease with another size. One that had no size had the card to itself, and now shares it as a sized one does. */
-export function resizedLease(lease: LeaseEntry, bytes: number, workersPerDevice: number | null): LeaseEntry {
-  return { ...lease, workersPerDevice, reservation: revised(lease.reservation, { kind: 'sized', bytes }) };
+/**
+ * A lease with another size. One that had no size had the card to itself, and now shares it as a sized one does. Where
+ * `askedBytes` is less than `bytes`, the rest is what the guard has added.
+ */
+export function resizedLease(
+  lease: LeaseEntry,
+  bytes: number,
+  workersPerDevice: number | null,
+  askedBytes = bytes,
+): LeaseEntry {
+  const reservation = revised(lease.reservation, { kind: 'sized', bytes });
+  return { ...lease, workersPerDevice, reservation, askedBytes: askedBytes < bytes ? askedBytes : null };
 }
 
 /** It may allocate again, so all that it has not is held back. */
@@ -131,7 +141,9 @@ export function grownLease(
   { growth, workersPerDevice }: Waiter,
 ): LeaseEntry | undefined {
   if (!lease || !growth) return undefined;
-  const grown = resizedLease(lease, growth.toBytes, workersPerDevice);
+  // The guard may have taken the lease past this size while the request waited.
+  const bytes = Math.max(growth.toBytes, lease.askedBytes === null ? 0 : reservedBytes(lease.reservation));
+  const grown = resizedLease(lease, bytes, workersPerDevice, growth.toBytes);
   return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
 }
 

@@ -2,7 +2,7 @@ import { admit } from '../decide/admission';
 import { askerOf } from '../decide/eviction';
 import { describeReason } from '../decide/reasons';
 import { type HostState, shareOf } from '../decide/state';
-import { type Claim, inQueueOrder } from '../model/entries';
+import { askedSize, type Claim, inQueueOrder } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { msSince } from '../model/time';
 import type { PoolStatus } from '../types';
@@ -24,6 +24,8 @@ export function statusOf(state: HostState): PoolStatus {
     .toSorted((a, b) => msSince(b.since, a.since))
     .map((lease) => ({
       ...describeClaim(lease),
+      vramBytes: askedSize(lease),
+      grownToBytes: lease.askedBytes === null ? null : reservedBytes(lease.reservation),
       parentId: nesting.parentOf(lease)?.id ?? lease.parentId,
       attachedPids: lease.pidNamespace === observer.pidNamespace ? lease.attached.map(({ pid }) => pid) : [],
       idle: lease.idleSince !== null,

@@ -100,6 +100,8 @@ export class Load {
       },
       ...(pinned ? { resident: true } : { onEvict }),
     };
-    return { pool, request, terms: { independent: !isNested, backfillMs, ...(!pinned && { onWanted }) } };
+    const learnsSize = this.#settings.vram === 'auto';
+    const terms = { independent: !isNested, backfillMs, learnsSize, ...(!pinned && { onWanted }) };
+    return { pool, request, terms };
   }
 }
