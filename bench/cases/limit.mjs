@@ -18,13 +18,18 @@ const ROWS = [
 export default async function measure() {
   const folder = mkdtempSync(join(tmpdir(), 'vramkit-bench-'));
   const count = new JobCount(join(folder, 'count'), 100 * 2 ** 30);
+  const guarded = new JobCount(join(folder, 'guarded'), null);
   try {
-    const sides = [{}, limitEnvironment(count, false, {})];
+    // The job stays within this size, so it asks no holder.
+    guarded.guard(1, 100 * 2 ** 30);
+    const sides = [{}, limitEnvironment(count, false, {}), limitEnvironment(guarded, false, {})];
     const program = overKernelDriver('timer.c');
     const rounds = Array.from({ length: ROUNDS }, () => sides.map((env) => JSON.parse(execFileSync(program, { env }))));
-    if (!(count.read().cards[0]?.peakBytes > 10_000 * 2 ** 21)) throw new Error('the library counted nothing');
-    return ROWS.map(({ key, work, unit, ns, atMost }) => {
-      const [plain, limited] = [0, 1].map((side) => median(rounds.map((round) => round[side][key])) / ns);
+    for (const each of [count, guarded])
+      if (!(each.read().cards[0]?.peakBytes > 10_000 * 2 ** 21)) throw new Error('the library counted nothing');
+    const timeOf = (side, key) => median(rounds.map((round) => round[side][key]));
+    const rows = ROWS.map(({ key, work, unit, ns, atMost }) => {
+      const [plain, limited] = [0, 1].map((side) => timeOf(side, key) / ns);
       const show = (time) => `${Number(time.toPrecision(3))} ${unit}`;
       return row({
         work: `${work}: ${show(limited)}`,
@@ -33,8 +38,17 @@ export default async function measure() {
         atMost,
       });
     });
+    const [limitedUs, guardedUs] = [1, 2].map((side) => timeOf(side, 'allocation') / 1000);
+    const underGuard = row({
+      work: `an allocation within the size, under the guard: ${guardedUs.toPrecision(3)} µs`,
+      beside: `under a limit: ${limitedUs.toPrecision(3)} µs`,
+      value: guardedUs / limitedUs,
+      atMost: 1.1,
+    });
+    return [...rows, underGuard];
   } finally {
     count.remove();
+    guarded.remove();
     rmSync(folder, { recursive: true });
   }
 }

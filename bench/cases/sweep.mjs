@@ -13,10 +13,13 @@ const cwd = fileURLToPath(new URL('../..', import.meta.url));
 const sizesMiB = (least) =>
   Array.from({ length: JOBS }, (_, index) => Math.round(least * (1 + (0.05 * ((index * 7) % JOBS)) / (JOBS - 1))));
 
-const sweep = (least, flagsFor) =>
+/** Every sixth job is three times the size of the others. */
+const UNEVEN_MIB = Array.from({ length: JOBS }, (_, index) => (index % 6 === 5 ? 3 : 1) * 4096);
+
+const sweep = (sizes, flagsFor) =>
   onSimulatedHost('2x24G', async () => {
     const startedAt = performance.now();
-    const ends = sizesMiB(least).map((size) => {
+    const ends = sizes.map((size) => {
       const job = [process.execPath, 'dist/cli/demo/job.js', size * 2 ** 20, START_MS, WORK_MS].map(String);
       const args = ['dist/cli/main.js', 'run', '--key', 'sweep', ...flagsFor(size), '--', ...job];
       return once(spawn(process.execPath, args, { cwd, stdio: 'ignore' }), 'exit');
@@ -26,23 +29,28 @@ const sweep = (least, flagsFor) =>
     return { lost, ms, words: `${(ms / 1000).toFixed(1)} s, ${lost} lost` };
   });
 
-async function compare(least, atMost) {
-  const given = await sweep(least, (size) => ['--vram', `${size}M`]);
-  const auto = await sweep(least, () => ['--vram', 'auto']);
+async function compare(sizes, words, flags, atMost) {
+  const given = await sweep(sizes, (size) => ['--vram', `${size}M`]);
+  const auto = await sweep(sizes, () => flags);
   const result = row({
-    work: `${JOBS} jobs of ${least} MiB and up to 5% more, \`--vram auto\`: ${auto.words}`,
+    work: `${JOBS} jobs of ${words}, \`${flags.join(' ')}\`: ${auto.words}`,
     beside: `given their true sizes: ${given.words}. One job's length is taken off first`,
     value: (auto.ms - START_MS - WORK_MS) / given.ms,
     atMost,
   });
-  return { given, row: { ...result, met: result.met && auto.lost === 0 } };
+  const goal = [result.goal, 'none lost'].filter(Boolean).join(', ');
+  return { given, row: { ...result, goal, met: result.met && auto.lost === 0 } };
 }
 
+const compareEven = (least, atMost) =>
+  compare(sizesMiB(least), `${least} MiB and up to 5% more`, ['--vram', 'auto'], atMost);
+
 export default async () => {
-  const usual = await compare(5120, 1.15);
-  const alone = await sweep(5120, () => []);
+  const usual = await compareEven(5120, 1.15);
+  const alone = await sweep(sizesMiB(5120), () => []);
   // Four of these fit on a card, but only three with the headroom.
-  const unlucky = await compare(5800);
+  const unlucky = await compareEven(5800);
+  const uneven = await compare(UNEVEN_MIB, '4 GiB, every sixth of 12 GiB', ['--vram', 'auto', '--retries', '2']);
   return [
     usual.row,
     row({
@@ -51,5 +59,6 @@ export default async () => {
       value: alone.ms / usual.given.ms,
     }),
     unlucky.row,
+    uneven.row,
   ];
 };
