@@ -39,7 +39,7 @@ test('the demo loses jobs on the freest card, and none under leases', async () =
   expect([status, naive > 0, leased]).toEqual([0, true, 0]);
   expect(stdout).toContain('simulated');
   if (process.platform === 'linux')
-    expect(stdout).toMatch(/lease alone .*neighbour dies\n.*--limit .*refused .*neighbour lives/);
+    expect(stdout).toMatch(/--no-limit .*neighbour dies\n *vramkit .*refused .*neighbour lives/);
 });
 
 test('each module exists once, so snapshot() and a pool share a probe', async () => {

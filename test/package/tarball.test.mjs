@@ -58,9 +58,9 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
     const prebuilt = Object.entries(TARGETS).flatMap(([name, target]) =>
       target.files.map((file) => `prebuilds/${name}/${file}`),
     );
-    expect(files).toEqual(expect.arrayContaining(prebuilt));
+    expect(files).toEqual(expect.arrayContaining([...prebuilt, 'CHANGELOG.md']));
     const expected =
-      /^((dist|docs|examples|native|prebuilds|scripts)\/|(LICENSE|README.md|package.json|binding.gyp|CMakeLists.txt)$)/;
+      /^((dist|docs|examples|native|prebuilds|scripts)\/|(LICENSE|README.md|CHANGELOG.md|package.json|binding.gyp|CMakeLists.txt)$)/;
     expect(files.filter((path) => !expected.test(path))).toEqual([]);
   });
 
