@@ -7,6 +7,8 @@ const MOST_NESTED = 8;
 const NAMES = Array.from({ length: MOST_NESTED }, (_, depth) => `VRAMKIT_COUNT_${depth + 1}`);
 /** These refuse to start unless they come first. */
 const SANITIZER = /lib(asan|clang_rt\.asan)[^/]*$/;
+/** For a program that hides the default in native/limit/preload/sanitizer.cc with defaults of its own. */
+const SANITIZER_OPTION = 'verify_asan_link_order=0';
 
 const countsIn = (env: NodeJS.ProcessEnv) => NAMES.flatMap((name) => env[name] || []);
 
@@ -36,8 +38,12 @@ export function limitEnvironment(
   // A second copy of the library would count everything twice. Ours goes before the user's, to see who calls.
   const theirs = (inherited.LD_PRELOAD ?? '').split(/[ :]/).filter((entry) => entry && !entry.endsWith(LIBRARY_NAME));
   const position = SANITIZER.test(theirs[0] ?? '') ? 1 : 0;
+  // The sanitizer goes by an option's last value, so the user's own come after ours.
+  const options = inherited.ASAN_OPTIONS ?? '';
+  const added = options.includes(SANITIZER_OPTION) ? '' : SANITIZER_OPTION;
   return {
     ...Object.fromEntries(values.map((value, depth) => [NAMES[depth], value])),
     LD_PRELOAD: theirs.toSpliced(position, 0, preloadablePath()).join(':'),
+    ASAN_OPTIONS: [added, options].filter(Boolean).join(':'),
   };
 }

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "holder.h"
+#include "old_glibc.h"
 
 namespace vramkit::limit {
 
@@ -16,8 +17,10 @@ namespace {
 // How long a claim waits to learn whether the claims that are in its way succeed.
 constexpr int64_t kLongestWaitNs = 200'000'000;
 constexpr int64_t kLongestPauseNs = 1'000'000;
-// How long a guarded job waits for its holder's answer.
+// How long a guarded job waits for each of its holder's answers.
 constexpr int64_t kLongestSilenceNs = 1'000'000'000;
+// A process asks again when another of the job has taken what the lease grew by. After this many times, it takes the memory.
+constexpr int kMostQuestions = 256;
 
 void RaiseTo(Word& word, int64_t value) {
   for (int64_t seen = word; seen < value && !word.compare_exchange_weak(seen, value);) continue;
@@ -30,7 +33,7 @@ struct Opened {
   explicit Opened(const char* path) : fd(open(path, O_RDWR | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY)) {
     struct stat status;
     if (fd < 0) may_work_later = IsShortage(errno);
-    else if (fstat(fd, &status) == 0 && status.st_size == sizeof(CountFile)) inode = status.st_ino;
+    else if (ReadStatus(fd, status) && status.st_size == sizeof(CountFile)) inode = status.st_ino;
   }
   ~Opened() {
     if (fd >= 0) close(fd);
@@ -160,7 +163,7 @@ bool Share::ClaimWithin(const Word& most_bytes, int64_t bytes) {
 
 bool Share::ClaimUnderGuard(int64_t bytes) {
   const auto wanted = [&](const Totals& totals) { return totals.claimed + OverheadToCome() + bytes; };
-  for (int64_t deadline = 0;;) {
+  for (int questions = 0; questions < kMostQuestions;) {
     Totals totals = Sum();
     if (wanted(totals) > file_->allowed_bytes) totals = SumOfLiving();
     if (wanted(totals) <= file_->allowed_bytes) {
@@ -169,8 +172,8 @@ bool Share::ClaimUnderGuard(int64_t bytes) {
     }
     if (file_->holder_silent) break;
 
-    if (deadline == 0) deadline = NowNs() + kLongestSilenceNs;
-    const Answer answer = AskHolder(file_->holder, {wanted(totals), totals.pending + bytes}, deadline);
+    questions++;
+    const Answer answer = AskHolder(file_->holder, {wanted(totals), totals.pending + bytes}, NowNs() + kLongestSilenceNs);
     if (answer == Answer::kRefused) return false;
     if (answer == Answer::kSilence) file_->holder_silent = 1;
     if (answer != Answer::kGrown) break;

@@ -1,7 +1,9 @@
 // 32 processes of one job that allocate, free, fork and are killed at random.
 import { execFileSync } from 'node:child_process';
 import { isAbsolute, join } from 'node:path';
-import { describe, expect, test } from 'vitest';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test } from 'vitest';
+import { listenForQuestions } from '../../dist/limit/index.js';
 import { ROOT, start } from '../support/children.mjs';
 import { need, needProgram } from '../support/programs.mjs';
 import { GiB, limitedJob, MiB } from './support/job.mjs';
@@ -9,6 +11,28 @@ import { overKernelDriver } from './support/programs.mjs';
 
 const LIMIT = 2 * GiB;
 const SECONDS = '3';
+
+/** A job that has no limit, and whose holder is the function `answer`. That can call `allow` to resize the lease. */
+function guardedJob(answer) {
+  const job = limitedJob(null);
+  const { holder, close } = listenForQuestions(answer);
+  onTestFinished(close);
+  const allow = (bytes) => job.count.guard(holder, bytes);
+  allow(0);
+  return { ...job, allow };
+}
+
+/** Its holder lets it grow up to the limit, and keeps taking its lease back to half of that. */
+function growingJob() {
+  const job = guardedJob(async ({ wantedBytes }) => {
+    if (wantedBytes > LIMIT) return 'refused';
+    job.allow(wantedBytes);
+    return 'grown';
+  });
+  const shrinking = setInterval(job.allow, 50, LIMIT / 2);
+  onTestFinished(() => clearInterval(shrinking));
+  return job;
+}
 
 async function expectHeld(job, { ended }) {
   const { status, stdout, stderr } = await ended;
@@ -26,6 +50,23 @@ describe.runIf(process.platform === 'linux')('a crowd', () => {
   test('never passes the limit together, and its count returns to 0', async () => {
     const job = limitedJob(LIMIT);
     await expectHeld(job, start(overKernelDriver('crowd.c'), [SECONDS], { env: job.env }));
+  });
+
+  test('never passes what its holder allows together under the guard', async () => {
+    const job = growingJob();
+    await expectHeld(job, start(overKernelDriver('crowd.c'), [SECONDS], { env: job.env }));
+  });
+
+  // Where the lease has grown and the process still has no room, another process of the crowd has taken it.
+  test('does not take a holder for silent whose answers add up to more than a second', async () => {
+    let questions = 0;
+    const caller = await guardedJob(() => sleep(100, ++questions < 15 ? 'grown' : 'refused')).start();
+    expect(await caller.take(GiB)).toBeNull();
+  });
+
+  test('does not ask for ever if it never finds room in the grown lease', async () => {
+    const caller = await guardedJob(async () => 'grown').start();
+    expect(await caller.take(GiB)).toEqual(expect.any(Number));
   });
 
   test("a thread's free does not take with it the block to which another has just been given the same handle", async () => {
@@ -54,13 +95,11 @@ describe.runIf(process.platform === 'linux')('a crowd', () => {
     execFileSync(cmake, ['-S', ROOT, '-B', build, `-DVRAMKIT_SANITIZE=${sanitizer}`]);
     execFileSync(cmake, ['--build', build, '--target', 'vramkit_limit']);
 
-    const job = limitedJob(LIMIT);
     const preload = `LD_PRELOAD=${library}:${join(build, 'vramkit_limit.so')}`;
     const crowd = overKernelDriver('crowd.c', [`-fsanitize=${sanitizer}`]);
     // GCC's runtimes cannot start under the wider address randomization of recent kernels.
-    await expectHeld(
-      job,
-      start(setarch, ['-R', 'env', preload, crowd, SECONDS], { env: { ...job.env, LD_PRELOAD: '' } }),
-    );
+    const args = ['-R', 'env', preload, crowd, SECONDS];
+    for (const job of [limitedJob(LIMIT), growingJob()])
+      await expectHeld(job, start(setarch, args, { env: { ...job.env, LD_PRELOAD: '' } }));
   });
 });

@@ -1,11 +1,12 @@
 // The prebuilt libraries, which another compiler has made.
 import { execFileSync } from 'node:child_process';
+import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { ALLOCATE, GiB, limitedJob, MiB, OVERHEAD } from '../limit/support/job.mjs';
-import { overKernelDriver } from '../limit/support/programs.mjs';
-import { ROOT } from '../support/children.mjs';
-import { needProgram } from '../support/programs.mjs';
+import { ordinaryProgram, overKernelDriver } from '../limit/support/programs.mjs';
+import { ROOT, start } from '../support/children.mjs';
+import { need, needProgram } from '../support/programs.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { needPrebuilds, needVariable } from './support/prebuilt.mjs';
 
@@ -50,3 +51,40 @@ describe.runIf(process.platform === 'linux' && process.arch === 'x64')('the preb
     return expectToHold([qemu, '-L', root, '-E', `LD_PRELOAD=${libraryOf('linux-arm64')}`, caller]);
   });
 });
+
+describe.runIf(process.platform === 'linux' && process.arch === 'x64')(
+  'the prebuilt library lets a program run',
+  () => {
+    const WORKED = { status: 0, stdout: '3 bytes wait\n', stderr: '' };
+
+    function preloaded(context, command, ...args) {
+      needPrebuilds(context, 'linux-x64');
+      const { ASAN_OPTIONS, ...env } = limitedJob(GiB).env; // The library must do without the variable, too.
+      return start(command, args, { env: { ...env, LD_PRELOAD: libraryOf('linux-x64') } }).ended;
+    }
+
+    test('that uses musl', async (context) => {
+      const program = ordinaryProgram(needProgram(context, 'musl-gcc', 'Debian: musl-tools'));
+      expect(await preloaded(context, program)).toEqual({ ...WORKED, signal: null });
+    });
+
+    test('that uses AddressSanitizer', async (context) => {
+      const setarch = needProgram(context, 'setarch', 'Debian: util-linux');
+      expect(await preloaded(context, setarch, '-R', ordinaryProgram('cc', '-fsanitize=address'))).toMatchObject(
+        WORKED,
+      );
+    });
+
+    test("that has 32 bits, with the loader's one-line warning", { timeout: 600_000 }, async (context) => {
+      need(context, existsSync('/lib/ld-linux.so.2'), 'needs the 32-bit loader (Debian: libc6-i386)');
+      const program = ordinaryProgram(
+        needProgram(context, 'zig', 'conda-forge: zig'),
+        'cc',
+        '-target',
+        'x86-linux-gnu',
+      );
+      const stderr = expect.stringMatching(/^.*wrong ELF class.*ignored\.\n$/);
+      expect(await preloaded(context, program)).toMatchObject({ ...WORKED, stderr });
+    });
+  },
+);

@@ -1,6 +1,5 @@
 #include "driver_calls.h"
 
-#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -8,6 +7,7 @@
 #include <cerrno>
 #include <cstring>
 
+#include "../old_glibc.h"
 #include "holdings.h"
 
 namespace vramkit::limit {
@@ -50,7 +50,7 @@ class PointerCheck {
 // NVML asks for sizes as CUDA does. Monitors inside a job get the truth.
 bool IsMonitor(const void* caller) {
   Dl_info library;
-  if (!dladdr(caller, &library) || !library.dli_fname) return false;
+  if (!HasLibdl() || !dladdr(caller, &library) || !library.dli_fname) return false;
   const char* slash = std::strrchr(library.dli_fname, '/');
   return std::strstr(slash ? slash : library.dli_fname, "libnvidia-ml") != nullptr;
 }

@@ -1,10 +1,9 @@
 // The library that holds a job to its size. It is preloaded into every process of the job, and this is the only call
 // that it wraps: NVIDIA's libraries all ask the kernel for video memory through ioctl.
-#include <dlfcn.h>
-
 #include <atomic>
 #include <cstdarg>
 
+#include "../old_glibc.h"
 #include "driver_calls.h"
 
 namespace {
@@ -13,9 +12,18 @@ using namespace vramkit::limit;
 
 std::atomic<Ioctl*> next_ioctl;
 
+int IoctlOfKernel(int fd, unsigned long request, ...) {
+  va_list rest;
+  va_start(rest, request);
+  void* argument = va_arg(rest, void*);
+  va_end(rest);
+  return static_cast<int>(syscall(SYS_ioctl, fd, request, argument));
+}
+
 // At load as well, because dlsym is not safe in a signal handler or after a fork, and ioctl is.
 __attribute__((constructor)) void FindNextIoctl() {
-  next_ioctl.store(reinterpret_cast<Ioctl*>(dlsym(RTLD_NEXT, "ioctl")), std::memory_order_relaxed);
+  Ioctl* next = HasLibdl() ? reinterpret_cast<Ioctl*>(dlsym(RTLD_NEXT, "ioctl")) : IoctlOfKernel;
+  next_ioctl.store(next, std::memory_order_relaxed);
 }
 
 }  // namespace
