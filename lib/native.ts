@@ -10,7 +10,8 @@ export type RawReading = [numbers: Float64Array, texts: string];
 
 /** lib/limit/count.ts says what these mean. */
 export interface RawCount extends Record<'limitBytes' | 'refusals' | 'refusedBytes' | 'usedAtRefusalBytes', number> {
-  guarded: boolean;
+  holder: number;
+  holderSilent: boolean;
   cards: Record<'instance' | 'usedBytes' | 'chargedBytes' | 'peakBytes' | 'peakChargedBytes', number>[];
 }
 

@@ -84,7 +84,8 @@ Napi::Value ReadCount(const Napi::CallbackInfo& info) {
   }
   auto count = Napi::Object::New(env);
   count["limitBytes"] = file->limit_bytes == kNoLimit ? -1.0 : static_cast<double>(file->limit_bytes);
-  count["guarded"] = file->holder != 0;
+  count["holder"] = static_cast<double>(file->holder);
+  count["holderSilent"] = file->holder_silent != 0;
   count["refusals"] = static_cast<double>(file->refusals);
   count["refusedBytes"] = static_cast<double>(file->refused_bytes);
   count["usedAtRefusalBytes"] = static_cast<double>(file->held_at_refusal);

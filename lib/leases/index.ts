@@ -1,6 +1,6 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
 export { thisProcess } from './host-state';
-export { limitLease } from './job/lease';
+export { countedPeak, limitLease } from './job/lease';
 export { hostLimitDefault } from './job/limit';
 export type { Cancellation, JobControl } from './job/spawn';
 export type { Terms } from './job/terms';

@@ -18,8 +18,8 @@ export interface CardCount {
 export interface Count {
   /** On each card. Null: the job is counted and not capped. */
   limitBytes: number | null;
-  /** It asks its holder before it takes more than its lease has. */
-  guarded: boolean;
+  /** For a guarded job: the number of its holder's socket, and whether its last question there got no answer in time. */
+  guard: { holder: number; silent: boolean } | null;
   /** The cards that the job has had memory on. */
   cards: CardCount[];
   /** How many allocations were refused, what the last asked for, and what the job held on that card then. */
@@ -36,10 +36,10 @@ function addonWithCounts() {
 function readFrom(fd: number): Count | null {
   const raw = addonWithCounts().read(fd);
   if (!raw) return null;
-  const { limitBytes, guarded, cards, refusals, refusedBytes, usedAtRefusalBytes } = raw;
+  const { limitBytes, holder, holderSilent, cards, refusals, refusedBytes, usedAtRefusalBytes } = raw;
   return {
     limitBytes: limitBytes < 0 ? null : limitBytes,
-    guarded,
+    guard: holder === 0 ? null : { holder, silent: holderSilent },
     cards,
     refused: refusals > 0 ? { times: refusals, askedBytes: refusedBytes, usedBytes: usedAtRefusalBytes } : null,
   };
@@ -68,7 +68,7 @@ export class JobCount {
   /** Makes the file, which must not exist. With `limitBytes` null the job is counted and not capped. */
   constructor(path: string, limitBytes: number | null) {
     this.path = path;
-    this.#last = { limitBytes, guarded: false, cards: [], refused: null };
+    this.#last = { limitBytes, guard: null, cards: [], refused: null };
     try {
       this.#fd = openSync(path, 'wx+');
       // Others may read it to credit the job with its memory. One who could write could crash the job.

@@ -2,5 +2,5 @@
 export { type CardCount, type Count, JobCount, readCount } from './count';
 export { limitEnvironment } from './environment';
 export { frameworkEnvironment } from './frameworks';
-export { type Answer, listenForQuestions, type Question, type QuestionSocket } from './questions';
+export { type Answer, askHolder, listenForQuestions, type Question, type QuestionSocket } from './questions';
 export { type Driver, guardObstacle, limitObstacle, NEWEST_CHECKED_DRIVER } from './support';

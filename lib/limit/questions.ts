@@ -1,6 +1,6 @@
 // The socket on which a guarded job asks its holder for memory past its size. native/limit/holder.cc is the other side.
 import { randomInt } from 'node:crypto';
-import { createServer, type Socket } from 'node:net';
+import { connect, createServer, type Socket } from 'node:net';
 
 export interface Question {
   /** What the job would have on the card with this allocation, by its own count. */
@@ -21,6 +21,10 @@ export interface QuestionSocket {
 const QUESTION_BYTES = 16;
 const ADDRESS_BYTES = 108;
 const PREFIX = '\0vramkit-guard-';
+/** An answer is sent as its first letter. */
+const ANSWERS: Answer[] = ['grown', 'allowed', 'refused'];
+
+const addressOf = (holder: number) => PREFIX + String(holder).padStart(ADDRESS_BYTES - PREFIX.length, '0');
 
 /** Gives `answer` one question at a time. `answer` must not reject. The socket keeps no process alive. */
 export function listenForQuestions(answer: (question: Question) => Promise<Answer>): QuestionSocket {
@@ -36,10 +40,21 @@ export function listenForQuestions(answer: (question: Question) => Promise<Answe
   };
 
   const holder = randomInt(1, 2 ** 48);
-  const path = PREFIX + String(holder).padStart(ADDRESS_BYTES - PREFIX.length, '0');
   // A job that cannot reach the socket runs unguarded, so a failure to listen must not end its holder.
   const server = createServer(serve).on('error', () => {});
   // Without `exclusive`, a cluster's worker would ask its primary to listen.
-  server.listen({ path, exclusive: true }).unref();
+  server.listen({ path: addressOf(holder), exclusive: true }).unref();
   return { holder, close: () => void server.close() };
+}
+
+/** Asks another holder, as a nested lease asks the lease around it. One that cannot be reached allows the memory. */
+export function askHolder(holder: number, { wantedBytes, pendingBytes }: Question): Promise<Answer> {
+  return new Promise((resolve) => {
+    const socket = connect(addressOf(holder)).unref();
+    socket.on('error', () => {}).once('close', () => resolve('allowed'));
+    socket.once('data', (data) => resolve(ANSWERS.find((answer) => answer.startsWith(String(data))) ?? 'allowed'));
+    socket.write(
+      Buffer.from(BigInt64Array.from([wantedBytes, pendingBytes], (bytes) => BigInt(Math.ceil(bytes))).buffer),
+    );
+  });
 }

@@ -46,20 +46,11 @@ void CardLimit::Forget() {
   while (count_ > 0) shares_[--count_].Forget();
 }
 
-// Limits go first, from the innermost, so that a job which two would refuse hears of it itself. Guards follow from the
-// outermost, because a nested lease can only grow into what the lease around it already has.
+// Innermost first, so that a job which both would refuse hears of it itself.
 bool CardLimit::Claim(int64_t bytes) {
-  Share* order[Settings::kMostJobs];
-  int count = 0;
   for (int job = count_ - 1; job >= 0; job--) {
-    if (!shares_[job].IsGuarded()) order[count++] = &shares_[job];
-  }
-  for (int job = 0; job < count_ && count < count_; job++) {
-    if (shares_[job].IsGuarded()) order[count++] = &shares_[job];
-  }
-  for (int at = 0; at < count; at++) {
-    if (order[at]->Claim(bytes)) continue;
-    while (at-- > 0) order[at]->Settle(bytes, 0);
+    if (shares_[job].Claim(bytes)) continue;
+    while (++job < count_) shares_[job].Settle(bytes, 0);
     return false;
   }
   return true;

@@ -145,7 +145,7 @@ Share::Totals Share::SumOfLiving() {
 }
 
 bool Share::Claim(int64_t bytes) {
-  if (IsGuarded() ? ClaimUnderGuard(bytes) : ClaimUnderLimit(bytes)) return true;
+  if (file_->holder != 0 ? ClaimUnderGuard(bytes) : ClaimUnderLimit(bytes)) return true;
   file_->refused_bytes = bytes;
   file_->held_at_refusal = Sum().held;
   file_->refusals++;

@@ -24,7 +24,6 @@ class Share {
   void Settle(int64_t claimed_bytes, int64_t given_bytes);
   void Release(int64_t bytes) { slot_->held_bytes -= bytes; }
 
-  bool IsGuarded() const { return file_->holder != 0; }
   int64_t LimitBytes() const { return file_->limit_bytes; }
   // What this process could still take.
   int64_t RoomBytes();

@@ -9,6 +9,7 @@ import { ModelCache } from '../../dist/models/index.js';
 import { host } from '../leases/support/host.mjs';
 import { run } from '../leases/support/jobs.mjs';
 import { driver } from '../native/support/driver.mjs';
+import { holder } from '../probe/support/machines.mjs';
 import { CLI, node, ROOT, start, vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { GiB, gpuProcess, MiB } from './support/job.mjs';
@@ -75,6 +76,13 @@ onLinux.each([{}, { hideProcesses: true }, { unknownSizes: true }])('a guarded j
     await next;
     expect([await reserved(), await greedy.step('5G'), await greedy.step('4G')]).toEqual([[4, 20], OUT, 'ok']);
   });
+
+  test('goes back to its size beside a neighbour that has loaded', async () => {
+    const { job, reserved } = await guardedHost('24G', faults);
+    const [greedy, honest] = [await job({ vram: '2G' }), await job({ vram: '8G' })];
+    expect([await honest.step('8G'), await greedy.step('12G'), await greedy.step('free')]).toEqual(['ok', 'ok', 'ok']);
+    await expect.poll(reserved).toEqual([2, 8]);
+  });
 });
 
 onLinux('a guarded job', () => {
@@ -89,7 +97,8 @@ onLinux('a guarded job', () => {
       limitBytes: null,
       refused: { times: 1, askedBytes: 10 * GiB, usedBytes: 6 * GiB },
     });
-    const words = /size of 8 GiB: it asked for 10 GiB while holding 6 GiB.*"honest" .* with 12 GiB.*--vram 16G/;
+    const words =
+      /size of 8 GiB: it asked for 10 GiB while holding 6 GiB.*"honest" .* with 12 GiB.*size of 16G or more/;
     await expect.poll(() => warnings).toEqual([{ code: 'ALLOCATION_REFUSED', message: expect.stringMatching(words) }]);
   });
 
@@ -100,6 +109,49 @@ onLinux('a guarded job', () => {
     expect([await alone.step('22G'), await alone.step('1G'), await alone.step('90G')]).toEqual(['ok', OUT, OUT]);
     alone.stdin.end();
     expect(await alone.lease.ended).toMatchObject({ refused: null, peakBytes: 22 * GiB });
+  });
+
+  test.for([
+    [
+      'a program without a lease',
+      { outsider: '16G' },
+      '10G',
+      /with 1 GiB, 16 GiB in use under no lease\. .*size of 10G/,
+    ],
+    ['the margin', { margin: '4G' }, '20G', /with 1 GiB, a margin of 4 GiB\./],
+    ['the size of the card', {}, '30G', /would not fit on an empty card of 24 GiB either\.$/],
+  ])('is told when %s is in its way', async ([, { outsider, ...options }, size, words]) => {
+    const { gpus, pool, job, warnings } = await guardedHost('24G', undefined, options);
+    if (outsider) await holder(gpus.env, outsider);
+    await pool.acquire({ vram: '1G' });
+    await (await job({ vram: '2G' })).step(size);
+    await expect.poll(() => warnings.at(-1)?.message).toMatch(words);
+  });
+
+  test('with a size of 0 gets only what nobody has reserved, and then reserves nothing again', async () => {
+    const { pool, job, reserved } = await guardedHost();
+    await pool.acquire({ vram: '16G' });
+    const sharing = await job({ vram: 0 });
+    expect([await sharing.step('9G'), await sharing.step('8G'), await sharing.step('free')]).toEqual([OUT, 'ok', 'ok']);
+    await expect.poll(reserved).toEqual([0, 16]);
+  });
+
+  test('has outgrown its size even if no sample saw that', async () => {
+    const { pool } = await guardedHost();
+    const source = "require('vramkit/testing').allocate('5G').free()";
+    const { lease } = await pool.spawn({ vram: '4G' }, NODE, ['-e', source], { cwd: ROOT });
+    expect(await lease.ended).toMatchObject({ outgrown: true, peakBytes: 5 * GiB });
+  });
+
+  test('does not pass for being within its size while the driver has yet to list one of its processes', async () => {
+    const { pool } = await guardedHost('24G', { listLagMs: 1000 });
+    await pool.acquire({ vram: '20G' });
+    const lease = await pool.acquire({ vram: '4G' });
+    const [a, b] = [0, 1].map(() => obeying(node(OBEYING, { env: lease.env })));
+    for (const { pid } of [a, b]) await lease.attach(pid);
+    await a.step('1G');
+    await expect.poll(async () => (await lease.usage()).source).toBe('process');
+    expect([await b.step('3G'), await a.step('3G')]).toEqual(['ok', OUT]);
   });
 
   test('leaves the margin beside a neighbour', async () => {
@@ -218,19 +270,20 @@ onLinux("a guarded job's holder", () => {
     for (let round = 0; round < 200; round++)
       expect([await wrapper.step('5G'), await wrapper.step('free')]).toEqual(['ok', 'ok']);
     wrapper.kill('SIGCONT');
+    await wrapper.says('took over a second to answer');
     await expect.poll(async () => (await wrapper.step('5G')) === OUT || !(await wrapper.step('free'))).toBe(true);
   });
 
   test('that has gone leaves the job unguarded', async () => {
     const { pool } = await guardedHost();
     await pool.acquire({ vram: '20G' });
-    const holder = node(`require('vramkit').GpuPool.create().then(async (pool) => {
+    const owner = node(`require('vramkit').GpuPool.create().then(async (pool) => {
       console.log(JSON.stringify((await pool.acquire({ vram: '4G' })).env)); process.stdin.resume() })`);
-    await holder.says(/}\n/);
-    const job = obeying(node(OBEYING, { env: JSON.parse(holder.output.stdout) }));
+    await owner.says(/}\n/);
+    const job = obeying(node(OBEYING, { env: JSON.parse(owner.output.stdout) }));
     expect(await job.step('5G')).toBe(OUT);
-    holder.kill('SIGKILL');
-    await holder.ended;
+    owner.kill('SIGKILL');
+    await owner.ended;
     expect(await job.step('5G')).toBe('ok');
   });
 
@@ -285,11 +338,22 @@ onLinux('a nested job', () => {
     await expect.poll(reserved).toEqual([4, 8, 10]);
   });
 
-  test("is refused its sibling's memory", async () => {
-    const { pool } = await guardedHost();
+  test("grows beside a sibling while the card has room, and is refused the sibling's memory", async () => {
+    const { pool, reserved } = await guardedHost();
+    await pool.acquire({ vram: '10G', label: 'outside' });
     const { env } = await pool.acquire({ vram: '8G' });
     const [a, b] = [0, 1].map(() => obeying(start(NODE, inner('4G').slice(1), { env })));
-    expect([await b.step('1G'), await a.step('5G'), await b.step('3G')]).toEqual(['ok', OUT, 'ok']);
+    expect([await b.step('1G'), await a.step('10G'), await a.step('1G')]).toEqual(['ok', 'ok', OUT]);
+    await a.says(/no room for that beside "outside" .* with 10 GiB, "node" .* with 4 GiB/);
+    expect([await reserved(), await b.step('3G')]).toEqual([[4, 10, 10, 14], 'ok']);
+  });
+
+  test('hears of it itself when the lease around it cannot grow', async () => {
+    const { pool } = await guardedHost();
+    await pool.acquire({ vram: '14G' });
+    const { env } = await pool.acquire({ vram: '8G' });
+    const { stderr } = await run(['--vram', '4G', '--retries', '1'], taking('12G'), { env }).ended;
+    expect(stderr).toMatch(/asked for 12 GiB.*retry 1 of 1/s);
   });
 });
 
@@ -347,13 +411,15 @@ onLinux('the guard', () => {
     const { pool } = await guardedHost();
     const cache = new ModelCache({ pool });
     onTestFinished(() => cache.close());
-    const server = `const { allocate } = require('vramkit/testing'); allocate('2G');
+    const server = `const { allocate } = require('vramkit/testing'); allocate('2G'); allocate('1G').free();
       require('node:http').createServer(({ url }, response) => {
         try { if (url === '/more') allocate('9G'); response.end('ok') } catch ({ code }) { response.end(code) }
       }).listen(process.argv[1], '127.0.0.1')`;
     cache.define('learnt', { vram: 'auto', command: NODE, args: ({ port }) => ['-e', server, port] });
     await cache.use('learnt', () => {});
     await pool.acquire({ vram: '20G' });
+    // The size allows for the spike, which no sample saw.
+    expect((await pool.status()).leases[0].vramBytes).toBeGreaterThan(3 * GiB);
     expect(await cache.use('learnt', async ({ url }) => (await fetch(`${url}/more`)).text())).toBe(OUT);
   });
 
@@ -364,7 +430,7 @@ onLinux('the guard', () => {
     await wrapper.says('retry 1 of 2');
     await waiters().toEqual(['greedy']);
     await neighbour.release();
-    expect(await wrapper.ended).toMatchObject({ status: 0, stderr: expect.stringContaining('give it --vram 9G') });
+    expect(await wrapper.ended).toMatchObject({ status: 0, stderr: expect.stringContaining('give it a size of 9G') });
   });
 
   test('lets JAX use all of a limit only once `auto` has chosen it', async () => {

@@ -43,7 +43,7 @@ onLinux('one process', () => {
     expect(await a.take(1)).toBeNull();
     expect(job.count.read()).toEqual({
       limitBytes: GiB,
-      guarded: false,
+      guard: null,
       cards: [
         { instance: 0, usedBytes: GiB - OVERHEAD, chargedBytes: GiB, peakBytes: GiB - OVERHEAD, peakChargedBytes: GiB },
       ],

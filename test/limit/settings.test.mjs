@@ -56,7 +56,7 @@ onLinux('a count', () => {
     writeFileSync(path, words);
     expect(readCount(path)).toEqual({
       limitBytes: 1000,
-      guarded: false,
+      guard: null,
       cards: [{ instance: 1, usedBytes: 0, chargedBytes: 0, peakBytes: 900, peakChargedBytes: 908 }],
       refused: { times: 2, askedBytes: 300, usedBytes: 900 },
     });

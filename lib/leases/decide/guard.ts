@@ -1,5 +1,6 @@
 // Whether a guarded job may have memory past its size. The queue plays no part, since the job cannot wait. Pure.
 import type { Answer, Question } from '../../limit/index';
+import type { LeasableDevice } from '../model/devices';
 import { askedSize, type LeaseEntry, type Margin } from '../model/entries';
 import { availabilityWithin, without } from './availability';
 import { marginOn } from './margin';
@@ -8,13 +9,22 @@ import { type HostState, shareOf } from './state';
 export interface GuardedJob extends Margin {
   /** As it is in the state's entries. */
   lease: LeaseEntry;
+  /** The lease is nested, and the guard of the lease around it has refused to make that one larger. */
+  parentRefused: boolean;
 }
 
-export type Ruling =
+/** A device that cannot give the job what it needs. */
+export interface Shortage {
+  device: LeasableDevice;
+  missingBytes: number;
+  marginBytes: number;
+}
+
+export type Ruling = { shortages: Shortage[] } & (
+  | { answer: 'refused' }
   /** The lease must first be made at least `leaseBytes` large. */
   | { answer: Exclude<Answer, 'refused'>; leaseBytes: number }
-  /** `rivals` are the other leases on the devices that have no room. */
-  | { answer: 'refused'; rivals: LeaseEntry[] };
+);
 
 /** What the driver lists for the job on each of its devices. Empty if the driver does not list the job. */
 function listedBytes({ id, holdings }: LeaseEntry, state: HostState): number[] {
@@ -23,7 +33,13 @@ function listedBytes({ id, holdings }: LeaseEntry, state: HostState): number[] {
   return listed.some((bytes) => bytes > 0) ? listed : [];
 }
 
-/** A lease has one size for all its devices, so it grows on all of them or on none. */
+/** What has come onto the job's cards since its grant with no process listed for it. A new process is listed late. */
+function unlistedBytes({ holdings }: LeaseEntry, state: HostState): number {
+  const now = (memoryId: string) => state.accounts.get(memoryId)?.usage.levels.unexplainedBytes ?? 0;
+  return Math.max(0, ...holdings.map(({ memoryId, unexplainedBytes }) => now(memoryId) - unexplainedBytes));
+}
+
+/** A lease has one size for all its devices, so a neighbour on any of them can keep it from growing. */
 export function ruleOn(question: Question, job: GuardedJob, state: HostState): Ruling {
   const { lease } = job;
   const listed = listedBytes(lease, state);
@@ -33,21 +49,25 @@ export function ruleOn(question: Question, job: GuardedJob, state: HostState): R
   const parent = state.nesting.parentOf(lease);
   const offers = availabilityWithin(parent, state);
   const others = state.nesting.childrenOf(parent).filter((other) => other !== lease);
-  const rivals = new Set<LeaseEntry>();
+  const shortages: Shortage[] = [];
   let leaseBytes = neededBytes;
   for (const { deviceId, memoryId } of lease.holdings) {
     const offer = offers.get(deviceId);
     const memory = offer && without(offer, [lease], true).memory;
-    if (!memory) return { answer: 'allowed', leaseBytes: 0 };
+    if (!memory) return { answer: 'allowed', leaseBytes: 0, shortages: [] };
     leaseBytes = Math.min(leaseBytes, memory.capacityBytes);
-    // A job with no neighbour has no rival, and so is refused nothing. If the card is full, the driver will say so.
     const neighbours = others.filter(({ holdings }) => holdings.some((holding) => holding.memoryId === memoryId));
-    if (memory.availableBytes < neededBytes + marginOn(offer, job, neighbours))
-      for (const neighbour of neighbours) rivals.add(neighbour);
+    const marginBytes = marginOn(offer, job, neighbours);
+    const missingBytes = neededBytes + marginBytes - memory.availableBytes;
+    // A job with no neighbour is refused nothing. If its card is full, the driver will say so.
+    if (missingBytes > 0 && (neighbours.length > 0 || job.parentRefused))
+      shortages.push({ device: offer.device, missingBytes, marginBytes });
   }
-  if (rivals.size === 0) return { answer: leaseBytes === neededBytes ? 'grown' : 'allowed', leaseBytes };
+  if (shortages.length === 0)
+    return { answer: leaseBytes === neededBytes ? 'grown' : 'allowed', leaseBytes, shortages };
 
   // The count could be too high, so the driver has the last word on whether the job passes its size.
-  const keepsToItsSize = listed.length > 0 && Math.max(...listed) + question.pendingBytes <= askedSize(lease);
-  return keepsToItsSize ? { answer: 'allowed', leaseBytes: 0 } : { answer: 'refused', rivals: [...rivals] };
+  const mostBytes = Math.max(...listed) + unlistedBytes(lease, state) + question.pendingBytes;
+  const keepsToItsSize = listed.length > 0 && mostBytes <= askedSize(lease);
+  return keepsToItsSize ? { answer: 'allowed', leaseBytes: 0, shortages } : { answer: 'refused', shortages };
 }

@@ -1,42 +1,51 @@
 // The guard, from the holder's side. It lets a job's lease grow into memory that nobody has reserved, refuses the job
 // the memory of other leases, and takes the lease back towards its size when the job has freed the memory.
 import type { Warning } from '../../errors';
-import { type Answer, type JobCount, listenForQuestions, type Question, type QuestionSocket } from '../../limit/index';
-import { formatBytes, GiB, MiB, plural } from '../../text/quantities';
+import {
+  type Answer,
+  askHolder,
+  type JobCount,
+  listenForQuestions,
+  type Question,
+  type QuestionSocket,
+  readCount,
+} from '../../limit/index';
 import { atWorst, isInDoubt, MOST_READINGS, sounderOf } from '../decide/confirmation';
-import { type Ruling, ruleOn } from '../decide/guard';
-import { who } from '../decide/reasons';
+import { type GuardedJob, type Ruling, ruleOn } from '../decide/guard';
+import { describeRefusal, describeShortage } from '../decide/guard-reasons';
 import type { HostState } from '../decide/state';
 import { hostState } from '../host-state';
+import { countPath } from '../ledger/counts';
 import { askedSize, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { resizedLease } from '../queue/claims';
 import { commitLeases } from '../queue/commit';
 import { freshReadings } from '../queue/fresh-reading';
+import { leastSizeOf } from '../usage/in-use';
 import type { HeldLease, LeaseContext } from './lease';
-import { shrinkOn } from './resize';
+import { shrinkTo } from './resize';
 
 const ACTION = 'guard its job';
-const MOST_RIVALS_NAMED = 3;
+
+const TOO_SLOW: Warning = {
+  code: 'GUARD_TOO_SLOW',
+  message:
+    'the job got memory past its size unchecked, because the holder of its lease took over a second to answer, so other ' +
+    "jobs may run out. The holder was suspended, its event loop was blocked, or the driver is slow. Raise the job's size, " +
+    'or give it a limit, which needs no answer.',
+};
 
 const sizeOf = ({ reservation }: LeaseEntry) => reservedBytes(reservation);
-
-function describeRivals(rivals: LeaseEntry[], state: HostState): string {
-  const largest = rivals.toSorted((a, b) => sizeOf(b) - sizeOf(a)).slice(0, MOST_RIVALS_NAMED);
-  const named = largest.map((rival) => `${who(rival, state)} with ${formatBytes(sizeOf(rival))}`);
-  const more = rivals.length > largest.length ? ` and ${plural(rivals.length - largest.length, 'other')}` : '';
-  return named.join(', ') + more;
-}
-
-const asFlag = (bytes: number) => (bytes % GiB === 0 ? `${bytes / GiB}G` : `${Math.ceil(bytes / MiB)}M`);
 
 export class Guard {
   readonly #held: HeldLease;
   readonly #count: JobCount;
   readonly #context: LeaseContext;
   readonly #socket: QuestionSocket;
-  /** Who was in the way of the last refusal, in words. */
-  #rivals = '';
+  /** What was in the way of the last refusal, in words. */
+  #shortage = '';
+  #hasGrownSinceSample = false;
+  #wasSilent = false;
 
   constructor(held: HeldLease, count: JobCount, context: LeaseContext) {
     this.#held = held;
@@ -48,25 +57,32 @@ export class Guard {
 
   /** Sets what the job may have without asking. This also tells a job that met with silence that it may ask again. */
   allow(bytes: number): void {
+    this.#wasSilent ||= this.#count.read().guard?.silent === true;
     this.#count.guard(this.#socket.holder, bytes);
   }
 
   /** Takes in a reading of the host, and gives up what the lease has grown by and no longer needs. */
   onState(state: HostState, entry: LeaseEntry): void {
-    if (entry.askedBytes === null) this.allow(sizeOf(entry));
-    else shrinkOn(state, this.#held, entry.askedBytes, this.#context, sizeOf(entry));
+    // What the lease has just grown by may not be allocated yet.
+    if (entry.askedBytes === null || this.#hasGrownSinceSample) this.allow(sizeOf(entry));
+    else {
+      // An estimate may include a neighbour's memory, and the count does not.
+      const countedBytes = Math.max(0, ...this.#count.read().cards.map(({ chargedBytes }) => chargedBytes));
+      const leastBytes = Math.max(entry.askedBytes, leastSizeOf(entry, state, countedBytes));
+      shrinkTo(leastBytes, sizeOf(entry), this.#held, this.#context);
+    }
+    this.#hasGrownSinceSample = false;
   }
 
-  /** Says what the job was last refused. The count tells, since a job may have stopped waiting for our answer. */
-  refusal(): Warning | undefined {
-    const { refused } = this.#count.read();
-    if (!refused) return undefined;
-    const { askedBytes, usedBytes } = refused;
-    const message =
-      `the job was refused memory past its size of ${formatBytes(this.#held.lease.vramBytes)}: it asked for ` +
-      `${formatBytes(askedBytes)} while holding ${formatBytes(usedBytes)}, and the rest is reserved by ${this.#rivals}. ` +
-      `If it needs that memory, give it --vram ${asFlag(askedBytes + usedBytes)} or more.`;
-    return { code: 'ALLOCATION_REFUSED', message };
+  /** What the user should know so far. The count says what was refused, since a job may have stopped waiting for us. */
+  warnings(): Warning[] {
+    const { refused, guard } = this.#count.read();
+    const { vramBytes, devices } = this.#held.lease;
+    const warnings = this.#wasSilent || guard?.silent ? [TOO_SLOW] : [];
+    if (!refused) return warnings;
+    const cardBytes = Math.min(...devices.map(({ memory }) => memory?.totalBytes ?? Infinity));
+    const message = describeRefusal(refused, { sizeBytes: vramBytes, cardBytes, shortage: this.#shortage });
+    return [...warnings, { code: 'ALLOCATION_REFUSED', message }];
   }
 
   close(): void {
@@ -76,10 +92,12 @@ export class Guard {
   async #answer(question: Question): Promise<Answer> {
     const held = this.#held;
     void held.follow(); // The samples take the lease back to its size.
+    const parentRefused = (await this.#askParent(question)) === 'refused';
     for (;;) {
-      const { ruling, state } = await this.#rule(question);
+      const { ruling, job, state } = await this.#rule(question, parentRefused);
       if (ruling.answer === 'refused') {
-        this.#rivals = describeRivals(ruling.rivals, state);
+        const [shortage] = ruling.shortages;
+        this.#shortage = shortage ? describeShortage(shortage, job.lease, state) : '';
         return 'refused';
       }
       // A commit fails when another lease was granted at the same moment, and the next reading shows that one.
@@ -89,25 +107,43 @@ export class Guard {
     }
   }
 
+  /** A nested lease draws on its parent. Where the parent has too little, the parent's own guard is asked for the rest. */
+  async #askParent(question: Question): Promise<Answer | undefined> {
+    const { entry, driver } = this.#held.grant;
+    if (entry.parentId === null) return undefined;
+    // With a refusal assumed, the ruling lists every shortage, also where the lease has no sibling.
+    const { ruling, job, state } = await this.#rule(question, true);
+    const parent = state.nesting.parentOf(job.lease);
+    const guard = parent && readCount(countPath(parent.id, driver.simulated))?.guard;
+    if (!guard || ruling.shortages.length === 0) return undefined;
+    const wantedBytes = sizeOf(parent) + Math.max(...ruling.shortages.map(({ missingBytes }) => missingBytes));
+    return askHolder(guard.holder, { wantedBytes, pendingBytes: question.pendingBytes });
+  }
+
   /** Where a torn reading could be all that lets the job through, the driver is read again, as it is for any grant. */
-  async #rule(question: Question): Promise<{ ruling: Ruling; state: HostState }> {
+  async #rule(
+    question: Question,
+    parentRefused: boolean,
+  ): Promise<{ ruling: Ruling; job: GuardedJob; state: HostState }> {
     const { ledger, observer, probe, warn } = this.#context;
     const { grant } = this.#held;
     const entries = ledger.read({ waiters: false });
     const lease = entries.leases.find(({ id }) => id === grant.entry.id) ?? this.#held.entryTo(ACTION);
-    const job = { ...grant.waiter, lease };
+    const job = { ...grant.waiter, lease, parentRefused };
     const snapshot = freshReadings(probe, warn, new AbortController().signal);
-    const isSafe = (state: HostState) => ruleOn(question, job, atWorst(state)).answer !== 'refused';
+    const isRefused = (state: HostState) => ruleOn(question, job, state).answer === 'refused';
+    const hangsOnDoubt = (state: HostState) => isInDoubt(state) && isRefused(atWorst(state)) && !isRefused(state);
 
     let state = hostState(entries, await snapshot(false), observer);
-    for (let readings = 1; readings < MOST_READINGS.decisive && isInDoubt(state) && !isSafe(state); readings++)
+    for (let readings = 1; readings < MOST_READINGS.decisive && hangsOnDoubt(state); readings++)
       state = sounderOf(state, hostState(entries, await snapshot(true), observer));
-    return { ruling: ruleOn(question, job, state), state };
+    return { ruling: ruleOn(question, job, state), job, state };
   }
 
   #growTo(bytes: number, { entries }: HostState): boolean {
     const entry = this.#held.entryTo(ACTION);
     if (bytes <= sizeOf(entry)) return true;
+    this.#hasGrownSinceSample = true;
     const { reservation, ...grown } = resizedLease(entry, bytes, entry.workersPerDevice, askedSize(entry));
     // The memory must be held back until it is allocated, also after `markAllocated`.
     const lease: LeaseEntry = { ...grown, reservation: { ...reservation, state: 'granted' } };

@@ -8,7 +8,7 @@ import { identify, type ProcessId } from '../../process/index';
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import { askedSize, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
+import { askedSize, ceilingOf, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { type Moment, msSince } from '../model/time';
 import { checkResizeOptions, type PoolSettings } from '../options';
@@ -63,6 +63,10 @@ export function limitLease(lease: object): void {
   if (!held.limit) held.startLimit({ kind: 'limit', required: true });
 }
 
+/** The most that the lease's job has held on a card so far, if it is counted. Unlike a sample, this misses no spike. */
+export const countedPeak = (lease: object): number =>
+  Math.max(0, ...(holders.get(lease)?.limit?.read().cards ?? []).map(({ peakBytes }) => peakBytes));
+
 export class HeldLease {
   /** What the user gets. */
   readonly lease: Lease;
@@ -84,6 +88,8 @@ export class HeldLease {
   #env: Lease['env'] | undefined;
   /** The guard is set up only when a job's environment is asked for. */
   #awaitsGuard = false;
+  /** Infinity if the lease has ever been without a size. */
+  #largestSize: number;
   #enforced = false;
   #sampled = false;
   #resizes: Resizes | undefined;
@@ -91,6 +97,7 @@ export class HeldLease {
   constructor(grant: Grant, context: LeaseContext) {
     this.grant = grant;
     this.#context = context;
+    this.#largestSize = ceilingOf(grant.entry);
     this.#record = new UsageRecord(grant.enforce);
     this.#ended = new Promise((resolve) => {
       this.#settle = resolve;
@@ -126,13 +133,13 @@ export class HeldLease {
   environment(inherited: NodeJS.ProcessEnv): Lease['env'] {
     const { entry, devices, isAuto } = this.grant;
     const current = this.entry ?? entry;
-    const hasSize = current.reservation.kind === 'sized' && askedSize(current) > 0;
-    if (this.#awaitsGuard && this.entry && (hasSize || isAuto)) {
+    const isSized = current.reservation.kind === 'sized';
+    if (this.#awaitsGuard && this.entry && (isSized || isAuto)) {
       this.#awaitsGuard = false;
       this.limit = JobLimit.start({ kind: 'guard', required: false }, this, this.#context);
     }
     const own = { ...environment(entry, devices, this.#context.settings), ...this.limit?.environment(inherited) };
-    if (!hasSize) return own;
+    if (!isSized || askedSize(current) === 0) return own;
     const totals = devices.map(({ device }) => device.memory?.totalBytes ?? 0);
     return { ...own, ...frameworkEnvironment(askedSize(current), totals, { ...inherited, ...own }, isAuto) };
   }
@@ -183,7 +190,7 @@ export class HeldLease {
     this.onRelease?.();
     const now = context.observer.clock();
     const count = this.limit?.end();
-    this.#record.notePeak(count);
+    this.#record.notePeak(count, this.#largestSize);
     const { peak, outgrown } = this.#record;
     const end = {
       peakBytes: peak.usedBytes,
@@ -201,8 +208,7 @@ export class HeldLease {
     context.onRelease(this);
     if (entry.takenBy === 'spawn' && running.length > 0) void noteDaemons(context, entry, processes?.family, now);
     // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
-    const refusal = this.limit?.guard?.refusal();
-    if (refusal) queueMicrotask(() => context.warn(refusal));
+    for (const warning of this.limit?.guard?.warnings() ?? []) queueMicrotask(() => context.warn(warning));
     this.#settle(end);
   }
 
@@ -219,8 +225,7 @@ export class HeldLease {
     const warnings = this.#record.note(state, entry, isOurs, this.limit?.read());
     const guard = this.limit?.guard;
     guard?.onState(state, amended);
-    const refusal = guard?.refusal();
-    if (refusal && this.#record.isFirst(refusal.code)) warnings.push(refusal);
+    warnings.push(...(guard?.warnings() ?? []).filter(({ code }) => this.#record.isFirst(code)));
     if (this.#record.outgrown && this.grant.enforce && processes && !processes.ending) {
       this.#enforced = true;
       void processes.end('SIGTERM', ENFORCE_GRACE_MS);
@@ -268,6 +273,7 @@ export class HeldLease {
   async #resize(bytes: number, options: ResizeOptions): Promise<void> {
     this.#resizes ??= new Resizes(this, this.#context);
     await this.#resizes.add(bytes, options);
+    this.#largestSize = Math.max(this.#largestSize, bytes || Infinity);
     const { entry } = this;
     if (entry) Object.assign(this.lease, { vramBytes: askedSize(entry) });
     this.#updateEnv();

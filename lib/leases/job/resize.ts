@@ -1,12 +1,11 @@
 // Changes the size of a lease that is held.
 import { VramkitError } from '../../errors';
-import { type HostState, shareOf } from '../decide/state';
 import { readHost } from '../host-state';
 import { askedSize, ceilingOf, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { growthWaiter, resizedLease, sizeFields } from '../queue/claims';
 import { Deadline } from '../queue/deadline';
-import { leastNeeded } from '../usage/in-use';
+import { leastSizeOf } from '../usage/in-use';
 import type { HeldLease, LeaseContext } from './lease';
 
 export interface ResizeOptions {
@@ -71,7 +70,9 @@ async function resize(held: HeldLease, bytes: number, options: ResizeOptions, co
   if (bytes >= ceilingOf(entry)) return;
   const state = await readHost(context, { waiters: false, signal: options.signal });
   // The guard may have changed the lease while the driver was read.
-  shrinkOn(state, held, bytes, context, ceilingOf(entry) === Infinity ? Infinity : ceilingOf(held.entryTo(ACTION)));
+  const current = held.entryTo(ACTION);
+  const mostBytes = ceilingOf(entry) === Infinity ? Infinity : ceilingOf(current);
+  shrinkTo(Math.max(bytes, leastSizeOf(current, state)), mostBytes, held, context);
 }
 
 function grow(
@@ -93,24 +94,13 @@ function grow(
   });
 }
 
-/** Makes the lease `bytes` large, or as much larger as its job is known to need, up to `mostBytes`. */
-export function shrinkOn(
-  state: HostState,
-  held: HeldLease,
-  bytes: number,
-  { ledger, settings }: LeaseContext,
-  mostBytes: number,
-): void {
+/** Makes the lease `bytes` large, or as much larger as its job's count, but never larger than `mostBytes`. */
+export function shrinkTo(bytes: number, mostBytes: number, held: HeldLease, { ledger, settings }: LeaseContext): void {
   const entry = held.entryTo(ACTION);
   const { reservation } = entry;
-  const needed = entry.holdings.map(({ memoryId }) => {
-    const [share, account] = [shareOf(state, entry.id, memoryId), state.accounts.get(memoryId)];
-    return share && account ? leastNeeded(share, account.usage, state.nesting) : 0;
-  });
-  const leastBytes = Math.min(mostBytes, Math.max(bytes, ...needed));
   // The limit first, so that nothing more can be allocated after the count has been read.
-  const charged = held.limit?.setBytes(leastBytes).cards.map(({ chargedBytes }) => chargedBytes) ?? [];
-  const size = Math.min(mostBytes, Math.max(leastBytes, ...charged));
+  const charged = held.limit?.setBytes(Math.min(mostBytes, bytes)).cards.map(({ chargedBytes }) => chargedBytes) ?? [];
+  const size = Math.min(mostBytes, Math.max(bytes, ...charged));
   held.limit?.setBytes(size);
   if (reservation.kind === 'sized' && size === reservation.bytes) return;
   ledger.putLease(resizedLease(entry, size, sizeFields(size, settings).workersPerDevice, entry.askedBytes ?? size));

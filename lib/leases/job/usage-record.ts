@@ -74,11 +74,12 @@ export class UsageRecord {
     return warnings.flatMap((warning) => (warning && this.isFirst(warning.code) ? warning : []));
   }
 
-  /** A count misses no spike, as samples can. */
-  notePeak(count: Count | undefined): void {
+  /** A count misses no spike, as samples can. `largestSize` is the most that the lease has ever asked for. */
+  notePeak(count: Count | undefined, largestSize: number): void {
     const peakBytes = Math.max(0, ...(count?.cards ?? []).map((card) => card.peakBytes));
     const isUncounted = count && this.peak.source === 'process' && exceedsCount(this.peak.usedBytes, count);
     if (peakBytes > 0 && !isUncounted) this.peak = { usedBytes: peakBytes, source: 'exact' };
+    this.outgrown ||= peakBytes > largestSize;
   }
 
   isFirst(code: string): boolean {
@@ -124,9 +125,9 @@ export class UsageRecord {
     if (reservation.kind !== 'sized' || sizeBytes === 0 || (usedBytes ?? 0) <= sizeBytes) return undefined;
     this.outgrown = true;
     const excess = `the job outgrew its reservation: it uses ${formatBytes(usedBytes ?? 0)}, and reserved ${formatBytes(sizeBytes)}`;
-    const isGuarded = count?.guarded && !exceedsCount(usedBytes, count);
+    const isGuarded = count?.guard && !exceedsCount(usedBytes, count);
     const risk = isGuarded ? 'It gets more only while no other job has reserved it' : 'Other jobs may run out';
-    const sequel = enforces ? 'Ending it (--enforce).' : `${risk}; raise --vram.`;
+    const sequel = enforces ? 'Ending it (--enforce).' : `${risk}; raise its size (--vram, vram).`;
     return { code: 'LEASE_OUTGROWN', message: `${excess}. ${sequel}` };
   }
 }

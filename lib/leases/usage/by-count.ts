@@ -41,7 +41,7 @@ export function usageByCount(shown: Shown[], count: Count): DeviceUsage[] {
   const cards = cardsFor(shown, count);
   return shown.map(({ usedBytes, source }, position) => {
     const card = cards[position];
-    if (!card || (source === 'process' && (count.guarded || exceedsCount(usedBytes, count))))
+    if (!card || (source === 'process' && (count.guard || exceedsCount(usedBytes, count))))
       return { usedBytes, source };
     return { usedBytes: card.usedBytes, source: 'exact' };
   });
