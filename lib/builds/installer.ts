@@ -12,9 +12,9 @@ import type { Settings } from './options';
 import type { Archive, Build } from './pins';
 import { withClaim } from './store/claim';
 import { isDiskError } from './store/disk-error';
-import { gatherLooseFiles } from './store/loose-files';
+import { gatherLooseFiles, looseExecutable } from './store/loose-files';
 import { clearOldFolder, unclearedOldFolders } from './store/old-folders';
-import { type Failure, isPinOf, recordOf } from './store/record';
+import { type Failure, isPinOf, recordOf, refuseForeignRecord } from './store/record';
 import { executableIn, Slot } from './store/slot';
 import { flushUnpacked, listUnpacked } from './store/unpacked-files';
 import type { BuildProgress } from './types';
@@ -81,10 +81,17 @@ export class Installer {
     return present?.origin === 'other-pin' ? undefined : present;
   }
 
+  /** An older installer's files that `prepare` would make this build. */
+  loose(): Present | undefined {
+    const executable = looseExecutable(this.#build.key, this.#settings);
+    return executable ? { executable, origin: 'older-installer', tag: null } : undefined;
+  }
+
   /** Runs `steps` while no other installer works on this build, and then clears out the folders that were replaced. */
   alone<T>(steps: (work: string) => Promise<T>): Promise<T> {
     const waiting = { signal: this.#settings.signal, onWait: () => this.report('wait') };
     return withClaim(this.slot.runtime, this.#build.key, waiting, async (work) => {
+      for (const { recordFile } of [this.slot, this.trial]) await refuseForeignRecord(recordFile);
       const result = await steps(work);
       // If our work folder is gone, the old folders are another installer's by now.
       if (existsSync(work)) await this.#clearOldFolders();

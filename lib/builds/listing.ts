@@ -31,7 +31,8 @@ export async function listBuilds(options: EnsureOptions): Promise<Listing> {
   const { platform, pinned, machine, ranked } = await survey(settings);
   if (ranked.length === 0) throw notPinned(platform, pinned);
   const builds = ranked.map(async ({ build, obstacle }) => {
-    const present = await new Installer(build, settings).installed();
+    const installer = new Installer(build, settings);
+    const present = (await installer.installed()) ?? installer.loose();
     for (const warning of present ? originWarnings(build, present) : []) onWarning(warning);
     const failure = present ? null : await new Candidate(build, machine, settings).pastFailure();
     return {

@@ -3,6 +3,7 @@ import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, w
 import { basename, join } from 'node:path';
 import { expect, test } from 'vitest';
 import { findInstalled } from '../../lib/builds/index';
+import { listBuilds } from '../../lib/builds/listing';
 import { node, start } from '../support/children.mjs';
 import { need } from '../support/programs.mjs';
 import { noise, SERVER, sha256, tarGz } from './support/archives.mjs';
@@ -211,4 +212,25 @@ test.runIf(process.platform === 'linux').for([
   const ended = await start('unshare', ['-rm', 'sh', '-c', script, root, process.execPath, installer(options)]).ended;
   expect(ended).toMatchObject({ status: 0, stderr: '' });
   expect(ended.stdout).toMatch(/^BUILD_UNAVAILABLE .*ENOSPC.*The disk is full/);
+});
+
+test.each(['{"mine": true}', '{"version": 1, "name": "mine"}'])("%s in the record's place stays", async (json) => {
+  const { install, root, folder } = await oneBuild(ARCHIVE);
+  mkdirSync(join(root, 'runtime'), { recursive: true });
+  writeFileSync(`${folder}.json`, json);
+  await expect(install()).rejects.toMatchObject({
+    code: 'BUILD_UNAVAILABLE',
+    message: expect.stringContaining('Move it'),
+  });
+  expect(readFileSync(`${folder}.json`, 'utf8')).toBe(json);
+});
+
+test("the listing counts an older installer's files, and does not move them", async () => {
+  const { options, root } = await oneBuild(ARCHIVE);
+  const executable = join(root, 'runtime', 'llama-server');
+  mkdirSync(join(root, 'runtime'), { recursive: true });
+  writeFileSync(executable, 'older');
+  const { builds } = await listBuilds({ pins: options.pins, root, platform: KEY, onWarning() {} });
+  expect(builds).toMatchObject([{ key: KEY, executable, releaseUnknown: true }]);
+  expect(contents(root)).toEqual(['runtime/llama-server']);
 });

@@ -1,6 +1,6 @@
 // llama-fit-params takes only part of llama-server's flags, and has other defaults. This sorts a server's flags for it.
 import { VramkitError } from '../../errors';
-import { integer } from '../../options/check';
+import { integer, matching } from '../../options/check';
 import { readServerVariables } from './server-variables';
 import { words } from './words';
 
@@ -31,6 +31,13 @@ const SECOND_MODEL = words(`
   --spec-type -mv --model-vocoder -hfv -hfrv --hf-repo-v -hffv --hf-file-v`);
 /** llama-fit-params takes these, and loads nothing for them. */
 const ADAPTERS = words('--lora --lora-scaled --control-vector --control-vector-scaled');
+/** These count tokens. llama.cpp reads only their leading digits, so `8k` would plan for 8 tokens. */
+const TOKEN_FLAGS = words('-c --ctx-size -b --batch-size -ub --ubatch-size');
+const TOKEN_VARIABLES = words('LLAMA_ARG_CTX_SIZE LLAMA_ARG_BATCH LLAMA_ARG_UBATCH');
+const checkTokens = matching(
+  'a number of tokens in digits, such as 8192 (llama.cpp reads 8k as 8)',
+  /^\s*[+-]?\d+\s*$/,
+);
 
 /** What llama-server has when it is not told a number of slots. They then share one cache. */
 const DEFAULT_SLOTS = 4;
@@ -64,6 +71,7 @@ function adaptersIn(flag: string, value = ''): ServerFlags['adapters'] {
 export function readServerFlags(given: readonly string[], environment: NodeJS.ProcessEnv): ServerFlags {
   const variables = readServerVariables(environment);
   if (variables.otherModel) throw namedTwice(`unset ${variables.otherModel}`);
+  for (const name of TOKEN_VARIABLES) if (environment[name]) checkTokens(environment[name], name);
   const { env, secondModels, unknownVariables } = variables;
   const sorted = { args: [] as string[], adapters: [] as ServerFlags['adapters'], secondModels, env, unknownVariables };
   let { unified } = variables;
@@ -72,6 +80,7 @@ export function readServerFlags(given: readonly string[], environment: NodeJS.Pr
   for (let word = rest.shift(); word !== undefined; word = rest.shift()) {
     const flag = word.startsWith('--') ? word.replaceAll('_', '-') : word;
     if (OTHER_MODEL.has(flag)) throw namedTwice(`leave out ${flag}`);
+    if (TOKEN_FLAGS.has(flag)) checkTokens(rest[0], flag);
     if (ADAPTERS.has(flag)) sorted.adapters.push(...adaptersIn(flag, rest[0]));
     if (flag === '-np' || flag === '--parallel') parallel = { name: '--parallel', value: rest.shift() };
     else if (/^-(no-)?kvu$|^--(no-)?kv-unified$/.test(flag)) unified = !flag.includes('no-');

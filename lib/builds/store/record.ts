@@ -1,8 +1,10 @@
 // What vramkit knows about a build's folder. Other versions may share the root, and they replace a folder whose record
 // has a `version` that they do not know. So a field that they can safely ignore is added as optional, within version 1.
 import { readFile } from 'node:fs/promises';
+import { VramkitError } from '../../errors';
 import * as check from '../../options/check';
 import { decodeText } from '../../text/decode';
+import { printable } from '../../text/printable';
 import type { Build } from '../pins';
 import type { UnpackedFile } from './unpacked-files';
 
@@ -52,4 +54,15 @@ export async function readRecord(file: string): Promise<BuildRecord | undefined>
   } catch {
     return undefined;
   }
+}
+
+/** Throws if `file` is someone else's JSON, which a record would replace. A damaged record, or a later version's, is ours. */
+export async function refuseForeignRecord(file: string): Promise<void> {
+  const json = await readFile(file)
+    .then((bytes) => JSON.parse(decodeText(bytes)))
+    .catch(() => null);
+  const isOurs = Number.isInteger(json?.version) && (json.version > 1 || 'sha256' in json);
+  if (isOurs || Object.keys(json ?? {}).length === 0) return;
+  const message = `vramkit keeps a build's record at ${file}, and did not write the file that is there. Move it away`;
+  throw new VramkitError('BUILD_UNAVAILABLE', printable(message));
 }

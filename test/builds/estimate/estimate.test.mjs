@@ -235,3 +235,10 @@ describe.skipIf(process.platform === 'win32')('with a GPU build', () => {
     expect((await capacity()).warnings).toMatchObject([{ message: expect.stringContaining('lower bound') }]);
   });
 });
+
+test('a count of tokens with a suffix is refused, because llama.cpp would drop the suffix', async () => {
+  const model = writeModel(scratch());
+  await expect(estimateModel(model, { args: ['-c', '8k'] })).rejects.toThrow(/^-c: .* received "8k"/);
+  vi.stubEnv('LLAMA_ARG_CTX_SIZE', '32K');
+  await expect(estimateModel(model)).rejects.toThrow(/^LLAMA_ARG_CTX_SIZE: .* received "32K"/);
+});
