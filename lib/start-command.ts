@@ -4,8 +4,8 @@ import { codeOf, messageOf, VramkitError } from './errors';
 import { findCommand, folderOf, isPath, namesFile, predictFailure, WINDOWS } from './find-command';
 import { printable } from './text/printable';
 
-/** What follows a space or `=` in a mistyped command is an argument or a variable's value, and may be a secret. */
-const AFTER_FIRST_WORD = /(?<=[\s=]).*/s;
+/** What follows a space, `=` or `://` in a mistyped command is an argument, a value or an address, and may be a secret. */
+const AFTER_FIRST_WORD = /(?<=[\s=]|:\/\/).*/s;
 
 /** The system says ENOENT whether it is the program, its interpreter or its working folder that is missing. */
 function explain(cause: unknown, command: string, options: SpawnOptions): string {

@@ -2,7 +2,7 @@
 import { Command, CommanderError } from 'commander';
 import { codeOf, messageOf, VramkitError } from '../errors';
 import { printableLines } from '../text/printable';
-import { withMaskedUrls } from '../text/url';
+import { maskedWord, withMaskedUrls } from '../text/url';
 import type { Subcommand } from './subcommand';
 import { remark, setWriteFailureStatus, writeErr, writeOut } from './terminal';
 
@@ -29,6 +29,11 @@ Examples:
   vramkit demo                              see why, with no GPU
   vramkit help run                          one command's flags`;
 
+/** Commander's errors quote the word that it refuses. */
+function withMaskedWords(message: string, args: readonly string[]): string {
+  return args.reduce((text, word) => text.replaceAll(`'${word}'`, () => `'${maskedWord(word)}'`), message);
+}
+
 async function main(given: string[]): Promise<void> {
   const [first = '-'] = given;
   const args = first.startsWith('-') && !OWN_WORDS.includes(first) ? ['status', ...given] : given;
@@ -39,7 +44,7 @@ async function main(given: string[]): Promise<void> {
     .configureOutput({
       writeOut,
       writeErr,
-      outputError: (message, write) => write(printableLines(withMaskedUrls(message))),
+      outputError: (message, write) => write(printableLines(withMaskedUrls(withMaskedWords(message, args)))),
     })
     .enablePositionalOptions()
     .exitOverride();

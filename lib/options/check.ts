@@ -3,6 +3,7 @@
 import { VramkitError } from '../errors';
 import { nearest, resembles } from '../text/nearest';
 import { printable, shorten } from '../text/printable';
+import { maskedWord } from '../text/url';
 
 /** Returns the value in its usable form, or throws `INVALID_OPTION` naming `field`. */
 export type Check<T> = (value: unknown, field: string) => T;
@@ -11,7 +12,7 @@ type Shape = Record<string, Check<unknown>>;
 type Checked<S extends Shape> = { [K in keyof S]?: ReturnType<S[K]> };
 
 function describe(value: unknown): string {
-  if (typeof value === 'string') return `"${printable(shorten(value, 60))}"`;
+  if (typeof value === 'string') return `"${printable(shorten(maskedWord(value), 60))}"`;
   if (typeof value === 'function') return 'a function';
   if (typeof value === 'bigint') return `${value}n`;
   if (Array.isArray(value)) return value.length === 0 ? 'an empty array' : 'an array';

@@ -1,13 +1,16 @@
 const MASK = '***';
 
+const withoutValue = (text: string) => text.replace(/=.+/s, `=${MASK}`);
+
 /**
  * An address that is safe to show or store: its user and password are left out, and its query's values and its fragment
- * are masked, as in `https://host/path?key=***`. The address may be relative, or mistyped so that it does not parse.
+ * are masked, as in `https://host/path?key=***`. So is all that follows a `=` in its path, where a query lacks its `?`.
+ * The address may be relative, or mistyped so that it does not parse.
  */
 export function maskedUrl(address: string | URL): string {
   const [, place = '', query, fragment] = /^([^?#]*)(?:\?([^#]*))?(?:#(.*))?$/s.exec(withoutLogin(`${address}`)) ?? [];
   const maskedQuery = query === undefined ? '' : `?${query.split('&').map(maskedParameter).join('&')}`;
-  return place + maskedQuery + (fragment ? `#${MASK}` : '');
+  return withoutValue(place) + maskedQuery + (fragment ? `#${MASK}` : '');
 }
 
 /** Masks each address in a message, as `maskedUrl` does. The quotes and punctuation around an address stay. */
@@ -19,6 +22,12 @@ export function withMaskedUrls(text: string): string {
     return word.slice(0, start) + maskedUrl(word.slice(start, end)) + word.slice(end);
   });
 }
+
+/**
+ * A refused word without what follows its `=`, which is a value and may be a secret. Addresses are masked first, because
+ * a `=` in a password would cut off the `@` by which it is known.
+ */
+export const maskedWord = (word: string) => withoutValue(withMaskedUrls(word));
 
 function withoutLogin(address: string): string {
   if (URL.canParse(address) && new URL(address).host) return address.replace(/^([^:]*:[/\\]*)[^/?#]*@/, '$1');

@@ -144,6 +144,6 @@ describe("a URL's password and query are shown nowhere", () => {
     const brief = ['--duration', '100ms', '--cooldown', '0', ...files.flat()];
     const end = await cli(['leak', ...brief, ...args(`http://ann:SECRET@127.0.0.1:${port}/embed?key=SECRET`)]).ended;
     const shown = [end.stdout, end.stderr, ...files.map(([, path]) => read(path))].join('\n');
-    expect([end.status, shown.includes('key=***'), shown.includes('SECRET')]).toEqual([status, true, false]);
+    expect([end.status, /=\*\*\*|http:\/\/…/.test(shown), shown.includes('SECRET')]).toEqual([status, true, false]);
   });
 });

@@ -10,6 +10,7 @@ test.each([
   ['http://host/?secret', 'http://host/?***'],
   ['http://host/?secret==&a=b=c', 'http://host/?***&a=***'],
   ['http://host/?key=sec#ret', 'http://host/?key=***#***'],
+  ['http://host/e&api_key=sec/ret', 'http://host/e&api_key=***'],
   ['/login?token=secret', '/login?token=***'],
   ['//ann:secret@host/a', '//host/a'],
   ['ann:secret@host:8000/a?key=secret', 'host:8000/a?key=***'],

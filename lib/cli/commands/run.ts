@@ -1,5 +1,5 @@
 import { basename } from 'node:path';
-import type { Command } from 'commander';
+import { Command } from 'commander';
 import { codeOf, VramkitError, type Warning } from '../../errors';
 import { findCommand } from '../../find-command';
 import { checkKey, type JobRecord, keyOf } from '../../history/index';
@@ -25,7 +25,8 @@ import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
 import { runAttempts } from '../run/attempts';
 import { OUR_FAILURE } from '../run/outcome';
-import { notStarted, prepareReport, writeReport } from '../run/report';
+import { readRefusedLine } from '../run/refused-line';
+import { notStarted, prepareReport, replaceEarlierReport, writeReport } from '../run/report';
 import { relaySignals } from '../run/signals';
 import { describeChoice } from '../run/size-choice';
 import { remark } from '../terminal';
@@ -146,6 +147,16 @@ export function define(command: Command): void {
     .passThroughOptions()
     .addHelpText('after', EXAMPLES)
     .action(run);
+}
+
+export function onUsageError(_error: unknown, args: string[]): void {
+  const definition = new Command();
+  define(definition);
+  const { report, command } = readRefusedLine(args.slice(1), definition.options);
+  if (!report) return;
+  const key = keyOf(command[0] ?? '', command.slice(1));
+  const known = { key, label: null, simulated: Boolean(process.env.VRAMKIT_SIMULATE), vramBytes: 0, waitedMs: 0 };
+  replaceEarlierReport(report, command, notStarted(known), usageStatus);
 }
 
 function waitReporter(command: string, mark: string): (standing: Standing) => void {

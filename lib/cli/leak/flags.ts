@@ -143,7 +143,10 @@ function formOf(fields: string[]): Pick<LeakTestOptions, 'form' | 'files'> {
   const [form, files] = [new Map<string, string>(), new Map<string, string[]>()];
   for (const field of fields) {
     const [, name, isFile, value = ''] = /^([^=]+)=(@?)(.*)$/s.exec(field) ?? [];
-    if (name === undefined || (isFile && !value)) throw invalid('--form', 'name=value or name=@FILE', field);
+    if (name === undefined || (isFile && !value)) {
+      // The text is not repeated, because a field may hold a key.
+      throw new VramkitError('INVALID_OPTION', '--form: expected name=value or name=@FILE');
+    }
     if (form.has(name)) throw invalid('--form', 'each text field once', field);
     if (isFile) files.set(name, [...(files.get(name) ?? []), value]);
     else form.set(name, value);

@@ -66,3 +66,14 @@ export function writeReport(path: string, record: object, status: number): boole
     return false;
   }
 }
+
+/** For a command line that was refused. Its words may be misread, so no new file is made, and no other kind is touched. */
+export function replaceEarlierReport(path: string, command: readonly string[], record: object, status: number): void {
+  try {
+    if (!isRegularFile(path)) return;
+    prepareReport(path, command);
+  } catch {
+    return;
+  }
+  writeReport(path, record, status);
+}

@@ -3,6 +3,7 @@ import {
   closeSync,
   constants,
   existsSync,
+  lstatSync,
   mkdirSync,
   openSync,
   readSync,
@@ -49,7 +50,9 @@ export function checkReplaceable(path: string, kind: OutputKind): void {
   if (!isRegularFile(path)) return;
   const head = headOf(path);
   if (head !== '' && !kind.matches(head)) {
-    throw new Error(`it exists, and is not ${kind.name} that vramkit wrote. Name another file, or remove this one`);
+    // A link, such as /dev/stdout, is not the file itself, and nobody should be told to remove it.
+    const orRemove = lstatSync(path).isSymbolicLink() ? '' : ', or remove this one';
+    throw new Error(`it exists, and is not ${kind.name} that vramkit wrote. Name another file${orRemove}`);
   }
 }
 

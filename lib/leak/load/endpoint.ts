@@ -25,7 +25,9 @@ export function endpointOf(
 ): Endpoint {
   const url = URL.canParse(address, base?.url.href) ? new URL(address, base?.url) : null;
   if (url?.protocol !== 'http:' && url?.protocol !== 'https:') {
-    throw invalid(field, 'a URL that starts with http:// or https://', maskedUrl(address));
+    // The login is not shown, so without a word about it the address in the message could look right.
+    const login = !url && address.includes('@') ? ', with its user and password (not shown) percent-encoded' : '';
+    throw invalid(field, `a URL that starts with http:// or https://${login}`, maskedUrl(address));
   }
   const inherited = Object.entries(base?.url.origin === url.origin ? base.headers : {});
   const own = Object.entries(headers).map(([name, value]) => checkHeader(name, value));
