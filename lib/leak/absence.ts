@@ -8,6 +8,20 @@ import type { Trace } from './trace';
 const EMPTY = 1 / 8;
 /** A process on a card holds more than this for its context alone, so a dip that stays above it is no restart. */
 const CONTEXT_BYTES = 256 * MiB;
+/** An idle card shows a few MiB in use, and any process on it takes more than this. */
+export const IDLE_BYTES = 32 * MiB;
+
+/** Whether a card that had a process on it at one reading has none at another. */
+export function hasEmptied(fromBytes: number, toBytes: number): boolean {
+  return fromBytes >= CONTEXT_BYTES && toBytes < Math.min(CONTEXT_BYTES, EMPTY * fromBytes);
+}
+
+/** The time from the first reading that shows a process to the last. For a card that never had one, the whole trace. */
+export function occupiedMs(trace: Trace): number {
+  const peakBytes = trace.peakBytes ?? 0;
+  const isOccupied = (bytes: number) => !hasEmptied(peakBytes, bytes);
+  return trace.slice(trace.usedBytes.findIndex(isOccupied), trace.usedBytes.findLastIndex(isOccupied) + 1).spanMs;
+}
 
 /** Without the empty stretches at either end, if the process has gone by the end and ran without a break until then. */
 export function whilePresent(trace: Trace): Trace {

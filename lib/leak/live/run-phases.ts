@@ -1,8 +1,11 @@
 // The course of a live run: baseline, load, the last answers, the cool-down, and one more reading.
-import { formatDuration, MiB } from '../../text/quantities';
+import { formatDuration } from '../../text/quantities';
+import { IDLE_BYTES } from '../absence';
+import type { Spell } from '../check-options';
 import { OpenLoop } from '../load/open-loop';
 import type { LeakProgress } from '../options';
 import type { Plan } from '../plan';
+import { traceOf } from '../recording';
 import { pauseUntil, repeat } from '../waiting';
 import { type Card, departure, readingOf } from './cards';
 import type { Gauge } from './gauge';
@@ -11,10 +14,9 @@ import { watchPeak } from './peak';
 import type { Recorder } from './recorder';
 import { ServerWatch } from './server-watch';
 import type { Subject } from './subject';
+import { Turnover } from './turnover';
 
 const MOST_OOMS = 5;
-/** An idle card shows a few MiB in use, and any process on it takes more than this for its context alone. */
-const IDLE_BYTES = 32 * MiB;
 
 interface Setting {
   plan: Plan;
@@ -24,11 +26,13 @@ interface Setting {
   stop: AbortController;
   metrics: Metrics | undefined;
   baseline: Card[];
+  spell: Spell;
 }
 
 export class Run {
   readonly #server: ServerWatch;
   readonly #load: OpenLoop | undefined;
+  readonly #turnover = new Turnover();
   #phase: LeakProgress['phase'] = 'load';
   /** The cards as they were before the load, until one's main process is seen to leave. */
   #holders: Card[];
@@ -67,6 +71,7 @@ export class Run {
     else await this.#scrape(stop.signal).then(() => this.#sample(stop.signal));
     // The last requests have been counted only now.
     this.#record(recorder.nowMs, []);
+    this.#remarkOnTurnover();
     this.#remarkOnStillness();
   }
 
@@ -110,6 +115,7 @@ export class Run {
     const [cards, requests] = [measured.map(readingOf), this.#load?.tally.report()];
     recorder.add({ type: 'sample', atMs, cards, requests, ooms: plan.oomMetric ? this.#server.ooms : undefined });
     if (cards.length > 0) this.#last = { atMs, cards: measured };
+    if (this.#phase === 'load' && atMs >= plan.limits.warmupMs) this.#turnover.see(atMs, measured);
     plan.onProgress?.({
       phase: this.#phase === 'load' && atMs < plan.limits.warmupMs ? 'warmup' : this.#phase,
       elapsedMs: atMs,
@@ -129,19 +135,30 @@ export class Run {
     else recorder.say(ending.clean && !this.#load ? 'note' : 'doubt', `${stopped}: ${ending.how}.`);
   }
 
+  /** A program that uses a GPU always holds something there. A function may have freed all between two readings. */
+  get #isProgram(): boolean {
+    return this.setting.plan.service !== undefined || !this.#load;
+  }
+
+  #remarkOnTurnover(): void {
+    const { recorder, subject, spell } = this.setting;
+    const doubt = this.#turnover.doubt(subject?.ending()?.clean ?? false, spell);
+    if (doubt && this.#isProgram) recorder.say('doubt', doubt, 'restart');
+  }
+
   #remarkOnStillness(): void {
     const { recorder, plan } = this.setting;
-    const { series } = recorder.recording;
+    const { series, loadEndMs } = recorder.recording;
+    const judged = series.map((one) => traceOf(one).between(plan.limits.warmupMs, loadEndMs ?? Infinity));
+    const isIdle = judged.some(({ length }) => length > 1) && judged.every((one) => (one.peakBytes ?? 0) < IDLE_BYTES);
     const levels = series.map(({ usedBytes, peakBytes }) =>
       new Set(usedBytes.values).add(peakBytes ?? usedBytes.values[0] ?? 0),
     );
-    if (series.every(({ usedBytes }) => usedBytes.values.length < 2) || levels.some(({ size }) => size > 1)) return;
-    // A program that uses a GPU always holds something there. A function may have freed all between two readings.
-    const isProgram = plan.service || !plan.load;
-    if (isProgram && series.every(({ usedBytes }) => (usedBytes.values[0] ?? 0) < IDLE_BYTES)) {
-      const remedy = 'Check that it uses the GPU, and that the test runs on its machine';
-      recorder.say('doubt', `No memory was in use at any reading: the program is not on what was watched. ${remedy}.`);
-    } else {
+    if (isIdle && this.#isProgram) {
+      const problem = 'No memory was in use at any reading under load: the program is not on what was watched';
+      const remedy = 'Check that it uses the GPU and stays up, and that the test runs on its machine';
+      recorder.say('doubt', `${problem}. ${remedy}.`);
+    } else if (series.some(({ usedBytes }) => usedBytes.length > 1) && levels.every(({ size }) => size === 1)) {
       recorder.say('note', 'The readings never changed: make sure that the load reaches what was watched.');
     }
   }

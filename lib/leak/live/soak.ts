@@ -9,9 +9,10 @@ import { inputsOf, type NamedFile, prepareOutput } from '../files/output-file';
 import { causeOf } from '../load/failure';
 import type { Plan } from '../plan';
 import type { Recording } from '../recording';
+import { bystanderDoubt } from './bystanders';
 import { wholeCardRemedy } from './card-gauge';
 import { openGauge } from './gauge';
-import { checkHealth } from './health';
+import { checkHealth, checkUnanswered } from './health';
 import { type Metrics, readMetrics } from './metrics-page';
 import { Recorder } from './recorder';
 import { Run } from './run-phases';
@@ -40,9 +41,11 @@ export async function soak(plan: Plan, spell: Spell): Promise<Recording> {
   try {
     const gauge = await openGauge(plan, () => subject?.pid, spell, stop.signal);
     let metrics: Metrics | undefined;
+    const before = command && plan.wholeCard ? (await gauge.read(stop.signal)).cards : [];
     // A command is not started if nothing of it could be seen. It is still checked, because the report names it.
     if (command && gauge.blind) checkCommand(command[0] as string, {});
     else {
+      if (command) await checkUnanswered(plan, spell, stop.signal);
       subject = command ? await launch(command) : pid === undefined ? undefined : attachTo(pid);
       await checkHealth(plan, command ? plan.startTimeoutMs : 0, stop.signal);
       metrics = await firstMetrics(plan, stop.signal);
@@ -57,7 +60,9 @@ export async function soak(plan: Plan, spell: Spell): Promise<Recording> {
     if (!doubt || baseline.length > 0) {
       const remedy = wholeCardRemedy(spell);
       if (pid && baseline.length === 0) recorder.say('note', `Process ${pid} is on no card yet. ${remedy}`);
-      await new Run({ plan, gauge, recorder, subject, stop, metrics, baseline }).perform();
+      await new Run({ plan, gauge, recorder, subject, stop, metrics, baseline, spell }).perform();
+      const onlyBystanders = bystanderDoubt(before, recorder.recording.series, spell);
+      if (onlyBystanders) recorder.say('doubt', onlyBystanders, 'reading');
       if (recorder.recording.series.length === 0) {
         recorder.say(
           'doubt',

@@ -50,9 +50,8 @@ describe('units', () => {
   });
 
   test('an idle card needs none', async () => {
-    expect((await judge(log('timestamp,memory_used,memory_total', ({ iso }) => `${iso},3,24576`))).verdict).toBe(
-      'pass',
-    );
+    const { cards } = await judge(log('timestamp,memory_used,memory_total', ({ iso }) => `${iso},3,24576`));
+    expect(cards[0].peakBytes).toBe(3 * MiB);
   });
 });
 

@@ -1,5 +1,6 @@
 // A log of GPU memory that some other program wrote: picks its layout, and makes a recording of its rows.
 import { formatDuration, plural } from '../../../text/quantities';
+import { IDLE_BYTES, occupiedMs } from '../../absence';
 import { DEFAULT_LIMITS } from '../../limits';
 import { chooseCards, emptyRecording, type Recording, traceOf } from '../../recording';
 import { FEWEST_SAMPLES } from '../../slope-gate';
@@ -81,5 +82,21 @@ function recordingOf(all: LoggedSeries[], options: LogOptions): Recording {
     const rows = unread.map(({ label, unreadCount }) => `${plural(unreadCount, 'row')} of ${label}`);
     doubts.push(`The log has no memory figure in ${rows.join(', ')}. ${remedyFor(options)}`);
   }
+  if (doubts.length === 0) doubts.push(...idleDoubts(series, options));
   return emptyRecording({ limits: DEFAULT_LIMITS, series, notes, doubts });
+}
+
+/** An empty card is no evidence. A log may have some idle time around its job, and cards that the job did not use. */
+function idleDoubts(series: LoggedSeries[], { spell }: LogOptions): string[] {
+  if (series.every((card) => (traceOf(card).peakBytes ?? 0) < IDLE_BYTES)) {
+    return [`No memory was in use at any reading. Log the card that the program runs on, or check ${spell('unit')}.`];
+  }
+  const choose = series.length > 1 ? `, or name its card with ${spell('device')}` : '';
+  return series.flatMap((card) => {
+    const trace = traceOf(card);
+    const usedMs = occupiedMs(trace);
+    if (usedMs >= trace.spanMs / 2) return [];
+    const problem = `${card.label} was in use for only ${formatDuration(usedMs)} of ${formatDuration(trace.spanMs)}`;
+    return `${problem}, so its job may have crashed. If it did not, cut the log to the job's time${choose}.`;
+  });
 }
