@@ -39,7 +39,7 @@ test.runIf(process.platform === 'linux')("a job's processes share its limit, con
   const job = limitedJob(4 * GiB, gpus.env, true);
   await holder(job.env, '2G');
   expect(await inChild(`${TRY} allocate('1G').free(); return ['1025M', '1G'].map(attempt)`, job.env)).toEqual([
-    "OUT_OF_MEMORY: simulated GPU 0 has no room for 1 GiB within this job's limit",
+    "OUT_OF_MEMORY: simulated GPU 0 has no room for 1 GiB within what this job's lease allows",
     'taken',
   ]);
   expect(job.count.read()).toMatchObject({
