@@ -61,8 +61,8 @@ export const FIXES = {
   'a lease that grows has its new size held back': [
     RAN_OUT,
     'queue/claims',
-    'growth.toBytes, workersPerDevice)',
-    'lease.reservation.bytes, workersPerDevice)',
+    'Math.max(growth.toBytes,',
+    'Math.max(lease.reservation.bytes,',
   ],
   'idle leases are asked to leave': [STARVED, 'decide/admission', 'if (plan) {', 'if (false) {'],
   'a holder that does not answer is passed over': [
