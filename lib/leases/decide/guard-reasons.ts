@@ -1,15 +1,12 @@
 // The guard's refusals, in words.
 import type { Count } from '../../limit/index';
 import { formatBytes, GiB, MiB, plural } from '../../text/quantities';
-import { type LeaseEntry, NOISE_BYTES } from '../model/entries';
-import { reservedBytes } from '../model/reservation';
+import { type LeaseEntry, NOISE_BYTES, reservedSize } from '../model/entries';
 import type { Shortage } from './guard';
 import { who } from './reasons';
 import type { HostState } from './state';
 
 const MOST_NAMED = 3;
-
-const sizeOf = ({ reservation }: LeaseEntry) => reservedBytes(reservation);
 
 /** The leases beside this one, and those beside each lease that it is nested in. */
 function neighboursOf(lease: LeaseEntry, state: HostState): LeaseEntry[] {
@@ -22,10 +19,12 @@ function neighboursOf(lease: LeaseEntry, state: HostState): LeaseEntry[] {
 export function describeShortage({ device, marginBytes }: Shortage, lease: LeaseEntry, state: HostState): string {
   const rivals = neighboursOf(lease, state)
     .filter(({ holdings }) => holdings.some(({ memoryId }) => memoryId === device.memoryId))
-    .sort((a, b) => sizeOf(b) - sizeOf(a));
+    .sort((a, b) => reservedSize(b) - reservedSize(a));
   const parts = rivals
     .slice(0, MOST_NAMED)
-    .map((rival) => `${who(rival, state)} with ${sizeOf(rival) > 0 ? formatBytes(sizeOf(rival)) : 'no size'}`);
+    .map(
+      (rival) => `${who(rival, state)} with ${reservedSize(rival) > 0 ? formatBytes(reservedSize(rival)) : 'no size'}`,
+    );
   if (rivals.length > MOST_NAMED) parts.push(plural(rivals.length - MOST_NAMED, 'other lease'));
   const account = state.accounts.get(device.memoryId);
   const outsiderBytes = account ? account.outsiderBytes + account.ownCacheBytes : 0;

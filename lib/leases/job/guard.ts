@@ -16,11 +16,11 @@ import { describeRefusal, describeShortage } from '../decide/guard-reasons';
 import type { HostState } from '../decide/state';
 import { hostState } from '../host-state';
 import { countPath } from '../ledger/counts';
-import { askedSize, type LeaseEntry } from '../model/entries';
-import { reservedBytes } from '../model/reservation';
-import { resizedLease } from '../queue/claims';
+import { askedSize, type LeaseEntry, reservedSize } from '../model/entries';
+import { enlargedLease } from '../queue/claims';
 import { commitLeases } from '../queue/commit';
 import { freshReadings } from '../queue/fresh-reading';
+import { largestIn } from '../usage/by-count';
 import { leastSizeOf } from '../usage/in-use';
 import type { HeldLease, LeaseContext } from './lease';
 import { shrinkTo } from './resize';
@@ -34,8 +34,6 @@ const TOO_SLOW: Warning = {
     "jobs may run out. The holder was suspended, its event loop was blocked, or the driver is slow. Raise the job's size, " +
     'or give it a limit, which needs no answer.',
 };
-
-const sizeOf = ({ reservation }: LeaseEntry) => reservedBytes(reservation);
 
 export class Guard {
   readonly #held: HeldLease;
@@ -64,12 +62,12 @@ export class Guard {
   /** Takes in a reading of the host, and gives up what the lease has grown by and no longer needs. */
   onState(state: HostState, entry: LeaseEntry): void {
     // What the lease has just grown by may not be allocated yet.
-    if (entry.askedBytes === null || this.#hasGrownSinceSample) this.allow(sizeOf(entry));
+    if (entry.askedBytes === null || this.#hasGrownSinceSample) this.allow(reservedSize(entry));
     else {
       // An estimate may include a neighbour's memory, and the count does not.
-      const countedBytes = Math.max(0, ...this.#count.read().cards.map(({ chargedBytes }) => chargedBytes));
+      const countedBytes = largestIn(this.#count.read(), 'chargedBytes');
       const leastBytes = Math.max(entry.askedBytes, leastSizeOf(entry, state, countedBytes));
-      shrinkTo(leastBytes, sizeOf(entry), this.#held, this.#context);
+      shrinkTo(leastBytes, reservedSize(entry), this.#held, this.#context);
     }
     this.#hasGrownSinceSample = false;
   }
@@ -102,7 +100,7 @@ export class Guard {
       }
       // A commit fails when another lease was granted at the same moment, and the next reading shows that one.
       if (!this.#growTo(ruling.leaseBytes, state)) continue;
-      this.allow(sizeOf(held.entryTo(ACTION)));
+      this.allow(reservedSize(held.entryTo(ACTION)));
       return ruling.answer;
     }
   }
@@ -116,7 +114,7 @@ export class Guard {
     const parent = state.nesting.parentOf(job.lease);
     const guard = parent && readCount(countPath(parent.id, driver.simulated))?.guard;
     if (!guard || ruling.shortages.length === 0) return undefined;
-    const wantedBytes = sizeOf(parent) + Math.max(...ruling.shortages.map(({ missingBytes }) => missingBytes));
+    const wantedBytes = reservedSize(parent) + Math.max(...ruling.shortages.map(({ missingBytes }) => missingBytes));
     return askHolder(guard.holder, { wantedBytes, pendingBytes: question.pendingBytes });
   }
 
@@ -142,11 +140,9 @@ export class Guard {
 
   #growTo(bytes: number, { entries }: HostState): boolean {
     const entry = this.#held.entryTo(ACTION);
-    if (bytes <= sizeOf(entry)) return true;
+    if (bytes <= reservedSize(entry)) return true;
     this.#hasGrownSinceSample = true;
-    const { reservation, ...grown } = resizedLease(entry, bytes, entry.workersPerDevice, askedSize(entry));
-    // The memory must be held back until it is allocated, also after `markAllocated`.
-    const lease: LeaseEntry = { ...grown, reservation: { ...reservation, state: 'granted' } };
+    const lease = enlargedLease(entry, bytes, entry.workersPerDevice, askedSize(entry));
     return commitLeases(this.#context.ledger, [lease], entries);
   }
 }

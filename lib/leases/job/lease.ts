@@ -14,6 +14,7 @@ import { type Moment, msSince } from '../model/time';
 import { checkResizeOptions, type PoolSettings } from '../options';
 import type { Scheduler } from '../queue/scheduler';
 import type { Lease, LeaseEnd, LeaseUsage } from '../types';
+import { largestIn } from '../usage/by-count';
 import type { ListedProcess } from '../usage/listed-processes';
 import { withLowerFloors, withStrays } from './amendments';
 import { endLease, noteDaemons } from './end-lease';
@@ -64,8 +65,7 @@ export function limitLease(lease: object): void {
 }
 
 /** The most that the lease's job has held on a card so far, if it is counted. Unlike a sample, this misses no spike. */
-export const countedPeak = (lease: object): number =>
-  Math.max(0, ...(holders.get(lease)?.limit?.read().cards ?? []).map(({ peakBytes }) => peakBytes));
+export const countedPeak = (lease: object): number => largestIn(holders.get(lease)?.limit?.read(), 'peakBytes');
 
 export class HeldLease {
   /** What the user gets. */

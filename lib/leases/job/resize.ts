@@ -5,6 +5,7 @@ import { askedSize, ceilingOf, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { growthWaiter, resizedLease, sizeFields } from '../queue/claims';
 import { Deadline } from '../queue/deadline';
+import { largestIn } from '../usage/by-count';
 import { leastSizeOf } from '../usage/in-use';
 import type { HeldLease, LeaseContext } from './lease';
 
@@ -99,8 +100,8 @@ export function shrinkTo(bytes: number, mostBytes: number, held: HeldLease, { le
   const entry = held.entryTo(ACTION);
   const { reservation } = entry;
   // The limit first, so that nothing more can be allocated after the count has been read.
-  const charged = held.limit?.setBytes(Math.min(mostBytes, bytes)).cards.map(({ chargedBytes }) => chargedBytes) ?? [];
-  const size = Math.min(mostBytes, Math.max(bytes, ...charged));
+  const count = held.limit?.setBytes(Math.min(mostBytes, bytes));
+  const size = Math.min(mostBytes, Math.max(bytes, largestIn(count, 'chargedBytes')));
   held.limit?.setBytes(size);
   if (reservation.kind === 'sized' && size === reservation.bytes) return;
   ledger.putLease(resizedLease(entry, size, sizeFields(size, settings).workersPerDevice, entry.askedBytes ?? size));

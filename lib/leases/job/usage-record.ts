@@ -5,7 +5,7 @@ import { formatBytes } from '../../text/quantities';
 import { type HostState, shareOf } from '../decide/state';
 import { askedSize, type LeaseEntry, NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage, LeaseUsage } from '../types';
-import { exceedsCount, usageByCount } from '../usage/by-count';
+import { exceedsCount, largestIn, usageByCount } from '../usage/by-count';
 import { sharingProcess } from '../usage/in-use';
 import type { ListedProcess } from '../usage/listed-processes';
 
@@ -76,7 +76,7 @@ export class UsageRecord {
 
   /** A count misses no spike, as samples can. `largestSize` is the most that the lease has ever asked for. */
   notePeak(count: Count | undefined, largestSize: number): void {
-    const peakBytes = Math.max(0, ...(count?.cards ?? []).map((card) => card.peakBytes));
+    const peakBytes = largestIn(count, 'peakBytes');
     const isUncounted = count && this.peak.source === 'process' && exceedsCount(this.peak.usedBytes, count);
     if (peakBytes > 0 && !isUncounted) this.peak = { usedBytes: peakBytes, source: 'exact' };
     this.outgrown ||= peakBytes > largestSize;
@@ -89,7 +89,7 @@ export class UsageRecord {
   #checkCount(lease: LeaseEntry, count: Count, state: HostState): Warning | undefined {
     if (count.limitBytes === null) return undefined;
     const { usedBytes, source } = usageIn(state, lease);
-    const counted = `more than was counted (${formatBytes(Math.max(0, ...count.cards.map((card) => card.usedBytes)))})`;
+    const counted = `more than was counted (${formatBytes(largestIn(count, 'usedBytes'))})`;
     if (source === 'process' && exceedsCount(usedBytes, count)) {
       const causes =
         "A static or setuid program, a process without the lease's environment or a new driver can do that";

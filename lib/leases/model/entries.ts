@@ -105,6 +105,9 @@ export interface LeaseEntry extends Claim {
   askedBytes: number | null;
 }
 
+/** All that a lease reserves on each device, with what the guard has added for now. */
+export const reservedSize = ({ reservation }: LeaseEntry) => reservedBytes(reservation);
+
 /** A lease's own size, without what the guard has added for now. */
 export const askedSize = ({ askedBytes, reservation }: LeaseEntry) => askedBytes ?? reservedBytes(reservation);
 

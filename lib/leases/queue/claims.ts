@@ -135,7 +135,18 @@ export function resizedLease(
   return { ...lease, workersPerDevice, reservation, askedBytes: askedBytes < bytes ? askedBytes : null };
 }
 
-/** It may allocate again, so all that it has not is held back. */
+/** A lease that has grown may allocate again, also after `markAllocated`, so all that it has not is held back. */
+export function enlargedLease(
+  lease: LeaseEntry,
+  bytes: number,
+  workersPerDevice: number | null,
+  askedBytes: number,
+): LeaseEntry {
+  const grown = resizedLease(lease, bytes, workersPerDevice, askedBytes);
+  return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
+}
+
+/** The lease as it is once the request to enlarge it has been granted. */
 export function grownLease(
   lease: LeaseEntry | undefined,
   { growth, workersPerDevice }: Waiter,
@@ -143,8 +154,7 @@ export function grownLease(
   if (!lease || !growth) return undefined;
   // The guard may have taken the lease past this size while the request waited.
   const bytes = Math.max(growth.toBytes, lease.askedBytes === null ? 0 : reservedBytes(lease.reservation));
-  const grown = resizedLease(lease, bytes, workersPerDevice, growth.toBytes);
-  return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
+  return enlargedLease(lease, bytes, workersPerDevice, growth.toBytes);
 }
 
 /** The request to enlarge `lease`, which was granted to `first`. */

@@ -8,6 +8,10 @@ export interface Shown extends DeviceUsage {
   index: number | undefined;
 }
 
+/** The largest of one of the count's figures on any card. It is 0 if nothing has been counted. */
+export const largestIn = (count: Count | undefined, figure: Exclude<keyof CardCount, 'instance'>): number =>
+  Math.max(0, ...(count?.cards ?? []).map((card) => card[figure]));
+
 /**
  * The count knows cards by the kernel driver's numbers, which are mostly NVML's indices, but not always. So where the
  * driver shows the job, the larger count goes with the larger figure.
@@ -25,11 +29,8 @@ function cardsFor(shown: Shown[], { cards }: Count): (CardCount | undefined)[] {
  * Whether a figure has memory in it that was never counted. The driver and the count are not read at one instant, so
  * only what lies above the count's peak is certain. Up to the peak, the job is within its limit anyway.
  */
-export function exceedsCount(usedBytes: number | null, { cards }: Count): boolean {
-  const mostBytes = Math.max(
-    0,
-    ...cards.flatMap(({ chargedBytes, peakChargedBytes }) => [chargedBytes, peakChargedBytes]),
-  );
+export function exceedsCount(usedBytes: number | null, count: Count): boolean {
+  const mostBytes = Math.max(largestIn(count, 'chargedBytes'), largestIn(count, 'peakChargedBytes'));
   return (usedBytes ?? 0) > mostBytes + NOISE_BYTES;
 }
 
