@@ -191,6 +191,10 @@ export interface LeaseStatus extends ClaimStatus {
   parentId: string | null;
   /** The command of `spawn`, or the processes given to `attach`. Empty if they are in another PID namespace. */
   attachedPids: number[];
+  /** Its command has ended, and the lease goes on for `attachedPids`, which the command left behind. */
+  leftBehind: boolean;
+  /** Its holder has shown no sign of life for 4 s: it is suspended, as by Ctrl-Z, or its event loop is blocked. */
+  suspended: boolean;
   idle: boolean;
   /** It has `onEvict`, or is from `run --preemptible`. */
   evictable: boolean;

@@ -143,7 +143,9 @@ describe('a request that only its own process can make room for is told so', () 
     const { pool } = await host();
     const outsider = run(['--vram', '14G', '--resident'], [process.execPath, ...jobArgs('14G')]);
     await outsider.says('allocated');
-    expect((await waiting(pool, { vram: '14G' })).heard[0].reason).toBe('needs 14 GiB: GPU 0 has 10 GiB available');
+    expect((await waiting(pool, { vram: '14G' })).heard[0].reason).toMatch(
+      /^needs 14 GiB: GPU 0 has 10 GiB available. In its way: .*resident and will not end$/,
+    );
   });
 
   test.for([

@@ -101,13 +101,18 @@ function claimCells(
 }
 
 function leaseNotes(
-  { askedToLeaveFor, grownToBytes, pid, attachedPids }: LeaseStatus,
+  { askedToLeaveFor, grownToBytes, pid, attachedPids, leftBehind, suspended }: LeaseStatus,
   waiting: WaiterStatus[],
 ): string[] {
   const notes = waiting
     .filter(({ id }) => id === askedToLeaveFor)
     .map(({ position, label }) => `asked to leave for ${label ? `"${label}", ` : ''}number ${position} in the queue`);
   if (grownToBytes !== null) notes.push(`is past its size, and reserves ${formatBytes(grownToBytes)} for now`);
+  if (suspended) notes.push('its holder is suspended or blocked, and answers nobody');
+  if (leftBehind) {
+    const left = attachedPids.length > 0 ? `pid ${attachedPids.join(', ')}` : 'processes';
+    return [...notes, `its command has ended, and the lease goes on for ${left} that it left behind`];
+  }
   if (pid === null || trySignal(pid, 0)) return notes;
   const running = attachedPids.filter((each) => trySignal(each, 0));
   const job = running.length > 0 ? `as pid ${running.join(', ')}` : 'in processes that it started';

@@ -2,8 +2,8 @@
 import type { Count } from '../../limit/index';
 import { formatBytes, GiB, MiB, plural } from '../../text/quantities';
 import { type LeaseEntry, NOISE_BYTES, reservedSize } from '../model/entries';
+import { who } from './blockers';
 import type { Shortage } from './guard';
-import { who } from './reasons';
 import type { HostState } from './state';
 
 const MOST_NAMED = 3;

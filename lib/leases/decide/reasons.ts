@@ -1,17 +1,13 @@
 // Admission's reasons, in words.
 import { formatBytes, plural } from '../../text/quantities';
 import type { LeasableDevice } from '../model/devices';
-import { type Claim, isSameProcess, type Waiter } from '../model/entries';
+import { isSameProcess, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import type { Reason } from './admission';
 import { availabilityWithin } from './availability';
+import { describeBlockers, who } from './blockers';
 import { couldGet, type Obstacle } from './obstacles';
 import type { HostState } from './state';
-
-export function who({ label, user, pid, pidNamespace }: Claim, { observer }: HostState): string {
-  const where = [user, pidNamespace === observer.pidNamespace ? `pid ${pid}` : 'another PID namespace'];
-  return `${label ? `"${label}"` : 'a job'} (${where.filter(Boolean).join(', ')})`;
-}
 
 /** What it asks for, without the margin. */
 export function wish({ reservation, gpus, growth }: Waiter): string {
@@ -26,7 +22,7 @@ export const OUT_OF_SERVICE = {
   prohibited: 'is in compute mode Prohibited',
 };
 
-function describeObstacle(obstacle: Obstacle | undefined, state: HostState): string {
+function describeObstacle(obstacle: Obstacle | undefined, waiter: Waiter, state: HostState): string {
   switch (obstacle?.kind) {
     case undefined:
       return 'has room';
@@ -49,8 +45,11 @@ function describeObstacle(obstacle: Obstacle | undefined, state: HostState): str
       return obstacle.limit === 1
         ? 'is in use, and not to be shared'
         : `has ${plural(obstacle.count, 'lease')}, and the limit is ${obstacle.limit}`;
-    case 'drained':
-      return `is kept for ${who(obstacle.forWaiter, state)}`;
+    case 'drained': {
+      const { priority } = obstacle.forWaiter;
+      const outranks = priority > waiter.priority ? `, which has the higher priority ${priority}` : '';
+      return `is kept for ${who(obstacle.forWaiter, state)}${outranks}`;
+    }
   }
 }
 
@@ -65,14 +64,16 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState,
     return `its pool already holds ${plural(reason.limit, 'lease')}, which is maxWorkers${hint}`;
   const { obstacles, parent } = reason;
   const states = wantedBy(waiter, state.devices).map(
-    ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), state)}`,
+    ({ id, label }) => `${label} ${describeObstacle(obstacles.get(id), waiter, state)}`,
   );
   const leaving = reason.victims?.map((victim) => who(victim, state)).join(', ');
   const asked = leaving
     ? `. ${triesOnce ? 'If it waited, these would be asked to leave' : 'Asked to leave for it'}: ${leaving}`
     : '';
+  const blockers = reason.victims ? '' : describeBlockers(waiter, state).join('; ');
+  const inTheWay = blockers && `. In its way: ${blockers}`;
   const within = parent ? ` within the lease of ${who(parent, state)}` : '';
-  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || unsizedHint(waiter, obstacles)}${hint}`;
+  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || inTheWay + unsizedHint(waiter, obstacles)}${hint}`;
 }
 
 /** A job with no size, as on its first run under `auto`, can wait beside plenty of free memory. */

@@ -7,7 +7,8 @@ import { MOST_WAITERS, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { msSince } from '../model/time';
 import type { Reason, Refusal } from './admission';
-import { describeReason, wantedBy, who, wish } from './reasons';
+import { describeBlockers, who } from './blockers';
+import { describeReason, wantedBy, wish } from './reasons';
 import type { HostState } from './state';
 
 const MOST_HOLDERS_NAMED = 8;
@@ -24,7 +25,8 @@ function deviceLines(waiter: Waiter, state: HostState, holders: boolean): string
     const named = leases.slice(0, MOST_HOLDERS_NAMED).map((lease) => {
       const bytes = reservedBytes(lease.reservation);
       const heldFor = formatDuration(Math.max(0, msSince(lease.since, state.now)));
-      return `    ${who(lease, state)} has held ${bytes === 0 ? 'it' : formatBytes(bytes)} for ${heldFor}`;
+      const note = lease.holder === 'suspended' ? ', and is suspended or blocked' : '';
+      return `    ${who(lease, state)} has held ${bytes === 0 ? 'it' : formatBytes(bytes)} for ${heldFor}${note}`;
     });
     const more = leases.length > named.length ? [`    and ${leases.length - named.length} more`] : [];
     return [`  ${label}${state.snapshot.simulated ? ' (simulated)' : ''}: ${free}`, ...named, ...more];
@@ -78,8 +80,10 @@ export interface TimeoutFacts {
 }
 
 export function acquireTimeout(waiter: Waiter, { timeoutMs, last, standing, failure }: TimeoutFacts): VramkitError {
+  const isBlocked = standing && !('victims' in standing.reason) && describeBlockers(waiter, last).length > 0;
+  const remedy = isBlocked ? 'End what is in its way' : 'Wait longer';
   const lines = [
-    `${timeoutMs === 0 ? 'no room now' : `timed out after ${formatDuration(timeoutMs)} waiting`} for ${wish(waiter)}. Wait longer, or ask for less.`,
+    `${timeoutMs === 0 ? 'no room now' : `timed out after ${formatDuration(timeoutMs)} waiting`} for ${wish(waiter)}. ${remedy}, or ask for less.`,
     standing
       ? `It was number ${standing.position} in the queue, and ${describeReason(waiter, standing.reason, last, timeoutMs === 0)}.`
       : 'No reading of the GPUs came in that time. The one before showed:',

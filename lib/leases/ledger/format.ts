@@ -49,7 +49,7 @@ function storedClaim<T extends Claim>({ reservation, since, ...rest }: T) {
   };
 }
 
-export function leaseLine(lease: LeaseEntry): object {
+export function leaseLine({ holder, ...lease }: LeaseEntry): object {
   const holdings = lease.holdings.map(({ deviceId, memoryId, ...baseline }) => ({
     device: deviceId,
     bank: memoryId,
@@ -127,6 +127,7 @@ const readLeaseFields = stored({
     return { deviceId: device, memoryId: bank, ...readBaseline(value, field) };
   }, MOST_DEVICES),
   attached: list(readProcess, MOST_ATTACHED),
+  leftBehind: orElse(boolean, false),
   idleSince: orNull(readMoment),
   askedBytes: orNull(amount),
   spawned: boolean,
@@ -135,7 +136,7 @@ const readLeaseFields = stored({
 
 function readLease(value: unknown): LeaseEntry {
   const { spawned, allocated, ...rest } = readLeaseFields(value, '');
-  return { ...readClaim(value, allocated ? 'allocated' : 'granted', spawned), ...rest };
+  return { ...readClaim(value, allocated ? 'allocated' : 'granted', spawned), ...rest, holder: 'awake' };
 }
 
 const readWaiterFields = stored({

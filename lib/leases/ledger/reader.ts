@@ -16,8 +16,9 @@ const ASLEEP_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
 
 /** A holder that is dead or suspended is not given the time that it asked for to answer. */
-const unattended = (lease: LeaseEntry): LeaseEntry => ({
+const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
   ...lease,
+  holder: isKept ? 'gone' : 'suspended',
   eviction: lease.eviction && { ...lease.eviction, answerMs: 0 },
 });
 
@@ -55,8 +56,11 @@ export class Reader {
     const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
     for (const file of this.#liveFiles(this.#folder, readdirSync(this.#folder), wanted, own.has, now)) {
       const { lease, waiters } = file.contents;
+      // A keeper touches the file, and does not write to it.
       if (lease)
-        entries.leases.push(lease.eviction && !file.wasWrittenWithin(ASLEEP_MS, now) ? unattended(lease) : lease);
+        entries.leases.push(
+          file.wasWrittenWithin(ASLEEP_MS, now) ? lease : unattended(lease, file.wasTouchedWithin(ASLEEP_MS, now)),
+        );
       if (waiters.size === 0 || !file.wasTouchedWithin(ASLEEP_MS, now)) continue;
       for (const waiter of waiters.values()) entries.waiters.push(waiter);
     }

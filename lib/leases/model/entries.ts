@@ -99,6 +99,13 @@ export interface Holding extends Baseline {
 export interface LeaseEntry extends Claim {
   holdings: Holding[];
   attached: ProcessId[];
+  /** Its command has ended, and `attached` are the processes that the command left behind. */
+  leftBehind: boolean;
+  /**
+   * What the reader found of its holder. This is not stored. A holder whose event loop is blocked looks `suspended`.
+   * One that is `gone` has died or exited, and a keeper holds the lease for the job.
+   */
+  holder: 'awake' | 'suspended' | 'gone';
   /** Null while it is busy. */
   idleSince: Moment | null;
   /** The size that was asked for, while the guard has made the reservation larger than that. Otherwise null. */

@@ -116,6 +116,8 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
     since: state.now,
     holdings,
     attached: [],
+    leftBehind: false,
+    holder: 'awake',
     idleSince: null,
     askedBytes: null,
   };

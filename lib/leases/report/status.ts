@@ -28,6 +28,8 @@ export function statusOf(state: HostState): PoolStatus {
       grownToBytes: lease.askedBytes === null ? null : reservedBytes(lease.reservation),
       parentId: nesting.parentOf(lease)?.id ?? lease.parentId,
       attachedPids: lease.pidNamespace === observer.pidNamespace ? lease.attached.map(({ pid }) => pid) : [],
+      leftBehind: lease.leftBehind,
+      suspended: lease.holder === 'suspended',
       idle: lease.idleSince !== null,
       evictable: lease.eviction !== null,
       askedToLeaveFor: askerOf(lease, entries.waiters)?.waiter.id ?? null,

@@ -17,6 +17,8 @@ export interface Measured {
   cached: Map<Leftover, number>;
   /** What the observer's process tree has outside its jobs. Null if the driver gives no size. */
   observerBytes: number | null;
+  /** The processes here that belong to no lease. */
+  outsiders: ListedProcess[];
 }
 
 /** Leases that the process is attached to; else a process that holds leases for itself; else a leftover; else nobody. */
@@ -67,7 +69,7 @@ function ownersAmong(shares: Share[], cached: Leftover[], { nesting, observer }:
 /** Credits `shares`, which are siblings and oldest first, with the memory of their processes. */
 export function measureByProcess(shares: Share[], cached: Leftover[], view: ProcessView): Measured {
   const ownerOf = ownersAmong(shares, cached, view);
-  const measured: Measured = { cached: new Map(), observerBytes: 0 };
+  const measured: Measured = { cached: new Map(), observerBytes: 0, outsiders: [] };
   const byHolder = new Map<number, number>();
   const add = <K>(totals: Map<K, number>, key: K, bytes: number) => totals.set(key, (totals.get(key) ?? 0) + bytes);
 
@@ -76,6 +78,7 @@ export function measureByProcess(shares: Share[], cached: Leftover[], view: Proc
     const bytes = listed.usedBytes;
     if (ours && measured.observerBytes !== null)
       measured.observerBytes = bytes === null ? null : measured.observerBytes + bytes;
+    if (owner === null && listed.visible) measured.outsiders.push(listed);
     if (owner === null || bytes === null) continue;
     if ('holderPid' in owner) add(byHolder, owner.holderPid, bytes);
     else if ('survivorOf' in owner) add(measured.cached, owner.survivorOf, bytes);

@@ -30,6 +30,7 @@ export interface MemoryUsage {
   shares: Share[];
   nestedShares: Share[];
   processes: ListedProcess[];
+  outsiders: ListedProcess[];
   levels: Levels;
   /** What the visible processes have together. */
   listedBytes: number;
@@ -101,6 +102,7 @@ export function findUsage(view: MemoryView, asksUnder: Set<string | null>): Memo
     shares,
     nestedShares: shares.flatMap(within),
     processes: view.processes,
+    outsiders: measured.outsiders,
     levels,
     listedBytes,
     references,
