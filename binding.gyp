@@ -21,6 +21,7 @@
       "sources": [
         "native/counts.cc",
         "native/cuda_trial.cc",
+        "native/display_adapters.cc",
         "native/driver.cc",
         "native/file_locks.cc",
         "native/nvml_probe.cc",
@@ -28,6 +29,7 @@
         "native/process_lists.cc",
         "native/session.cc",
         "native/shared_library.cc",
+        "native/usage_counters.cc",
         "native/windows_processes.cc"
       ],
       "include_dirs": ["<!(node -p \"require('node-addon-api').include_dir\")"],

@@ -5,6 +5,8 @@ import { messageOf } from './errors';
 /** A thread that talks to one NVML library. */
 type DriverHandle = number & { readonly brand: unique symbol };
 
+type RawWanted = [processes: boolean, telemetry: boolean, waitForCounters: boolean];
+
 /** As native/reading.h describes it. */
 export type RawReading = [numbers: Float64Array, texts: string];
 
@@ -16,14 +18,17 @@ export interface RawCount extends Record<'limitBytes' | 'refusals' | 'refusedByt
 }
 
 export interface Addon {
-  /** Uses the first of `candidates` that starts. `machine` is the simulator's file, or empty. */
-  openDriver(candidates: string[], machine: string): DriverHandle;
+  /**
+   * Uses the first of `candidates` that starts. `machine` is the simulator's file, and `pdh` and `gdi` are the libraries
+   * behind Windows' counters. Each is empty if there is none.
+   */
+  openDriver(candidates: string[], machine: string, pdh: string, gdi: string): DriverHandle;
   /** Returns a ticket. The wait keeps no process alive. */
-  read(driver: DriverHandle, processes: boolean, telemetry: boolean, done: (reading: RawReading) => void): number;
+  read(driver: DriverHandle, ...rest: [...wanted: RawWanted, done: (reading: RawReading) => void]): number;
   /** Takes a request out of the driver's queue, unless its turn has come. */
   withdraw(driver: DriverHandle, ticket: number): void;
   /** Null when the time runs out. With Infinity, the driver is called on this thread. */
-  readSync(driver: DriverHandle, processes: boolean, telemetry: boolean, timeoutMs: number): RawReading | null;
+  readSync(driver: DriverHandle, ...rest: [...wanted: RawWanted, timeoutMs: number]): RawReading | null;
   /** An `Outcome` of native/simulator/interface.h. */
   allocateSimulated(library: string, machine: string, device: number, bytes: number): number;
   /** False when someone else holds the lock. Never blocks. */

@@ -32,14 +32,16 @@ auto& drivers = *new std::vector<Driver*>;
 
 }  // namespace
 
-unsigned Driver::NumberFor(const std::vector<std::string>& candidates, const std::string& machine) {
+unsigned Driver::NumberFor(const std::vector<std::string>& candidates, const std::string& machine,
+                           const CounterLibraries& counter_libraries) {
   std::lock_guard lock(drivers_mutex);
   unsigned number = 0;
   for (const Driver* driver : drivers) {
-    if (driver->machine_ == machine && driver->candidates_ == candidates) return number;
+    const bool same_files = driver->candidates_ == candidates && driver->counter_libraries_ == counter_libraries;
+    if (same_files && driver->machine_ == machine) return number;
     number++;
   }
-  drivers.push_back(new Driver(candidates, machine));
+  drivers.push_back(new Driver(candidates, machine, counter_libraries));
   return number;
 }
 
@@ -48,8 +50,8 @@ Driver& Driver::At(unsigned number) {
   return *drivers.at(number);
 }
 
-Driver::Driver(std::vector<std::string> candidates, std::string machine)
-    : candidates_(std::move(candidates)), machine_(std::move(machine)) {}
+Driver::Driver(std::vector<std::string> candidates, std::string machine, const CounterLibraries& counter_libraries)
+    : candidates_(std::move(candidates)), machine_(std::move(machine)), counter_libraries_(counter_libraries) {}
 
 void Driver::EnsureServing() {
   if (!serving_) std::thread(&Driver::Serve, this).detach();
@@ -138,6 +140,9 @@ Reading Driver::Read(Wanted wanted) {
   if (!out.Flag(session_ != nullptr)) return out;
   out.Text(library_file_);
   out.Flag(select_machine_ != nullptr);
+  // The counters come before the cards' totals, for the reason that Session::WriteUsage gives.
+  if (wanted.processes) counters_.Write(wanted.wait_for_counters, out);
+  else out.Flag(false);
   if (session_->Write(wanted, out)) return out;
   // Every card failed. A new start finds them again, or tells what became of the driver.
   session_.reset();
@@ -169,6 +174,7 @@ void Driver::TryToStart(const std::string& path, Reading& out) {
   const nvml::Status status = session->Start();
   if (status != nvml::kSuccess) return fail("", "", status);
   session_ = std::move(session);
+  counters_.ForgetAdapters();
 }
 
 }  // namespace vramkit

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "session.h"
+#include "usage_counters.h"
 
 namespace vramkit {
 
@@ -30,7 +31,8 @@ struct Request {
 class Driver {
  public:
   // The driver that uses the first of `candidates` that starts. `machine` is the simulator's file, or empty.
-  static unsigned NumberFor(const std::vector<std::string>& candidates, const std::string& machine);
+  static unsigned NumberFor(const std::vector<std::string>& candidates, const std::string& machine,
+                            const CounterLibraries& counter_libraries);
   static Driver& At(unsigned number);
 
   // Queues a request, and returns its ticket.
@@ -46,7 +48,7 @@ class Driver {
   Reading ReadHere(Wanted wanted);
 
  private:
-  Driver(std::vector<std::string> candidates, std::string machine);
+  Driver(std::vector<std::string> candidates, std::string machine, const CounterLibraries& counter_libraries);
 
   void EnsureServing();
   void Serve();
@@ -58,6 +60,7 @@ class Driver {
 
   const std::vector<std::string> candidates_;
   const std::string machine_;
+  const CounterLibraries counter_libraries_;
 
   std::mutex mutex_;
   std::condition_variable submitted_;
@@ -69,6 +72,7 @@ class Driver {
   // Held across the driver's calls. It guards what follows.
   std::mutex session_mutex_;
   std::unique_ptr<Session> session_;
+  UsageCounters counters_{counter_libraries_};
   std::string library_file_;
   void (*select_machine_)(const char*) = nullptr;  // only the simulator has it
 };

@@ -104,20 +104,22 @@ class CallbackRequest : public Request, public std::enable_shared_from_this<Call
 Driver& DriverIn(const Napi::CallbackInfo& info) { return Driver::At(info[0].As<Napi::Number>().Uint32Value()); }
 
 Wanted WantedIn(const Napi::CallbackInfo& info) {
-  return {info[1].As<Napi::Boolean>().Value(), info[2].As<Napi::Boolean>().Value()};
+  const auto flag = [&](size_t index) { return info[index].As<Napi::Boolean>().Value(); };
+  return {flag(1), flag(2), flag(3)};
 }
 
-// openDriver(candidates, machine): a number, as Node leaks an External when its thread ends.
+// openDriver(candidates, machine, pdh, gdi): a number, as Node leaks an External when its thread ends.
 Napi::Value OpenDriver(const Napi::CallbackInfo& info) {
   const auto paths = info[0].As<Napi::Array>();
   std::vector<std::string> candidates;
   for (uint32_t i = 0; i < paths.Length(); i++) candidates.push_back(paths.Get(i).As<Napi::String>());
-  return Napi::Number::New(info.Env(), Driver::NumberFor(candidates, info[1].As<Napi::String>()));
+  const CounterLibraries counters{info[2].As<Napi::String>(), info[3].As<Napi::String>()};
+  return Napi::Number::New(info.Env(), Driver::NumberFor(candidates, info[1].As<Napi::String>(), counters));
 }
 
-// read(driver, processes, telemetry, callback): a ticket
+// read(driver, processes, telemetry, waitForCounters, callback): a ticket
 Napi::Value Read(const Napi::CallbackInfo& info) {
-  const auto request = CallbackRequest::Create(info[3].As<Napi::Function>());
+  const auto request = CallbackRequest::Create(info[4].As<Napi::Function>());
   if (!request) throw Napi::Error::New(info.Env(), "Node refused a channel to the driver's thread");
   request->wanted = WantedIn(info);
   return Napi::Number::New(info.Env(), static_cast<double>(request->SubmitTo(DriverIn(info))));
@@ -126,9 +128,9 @@ Napi::Value Read(const Napi::CallbackInfo& info) {
 // withdraw(driver, ticket)
 void Withdraw(const Napi::CallbackInfo& info) { DriverIn(info).Withdraw(info[1].As<Napi::Number>().Int64Value()); }
 
-// readSync(driver, processes, telemetry, timeoutMs)
+// readSync(driver, processes, telemetry, waitForCounters, timeoutMs)
 Napi::Value ReadSync(const Napi::CallbackInfo& info) {
-  const double timeout_ms = info[3].As<Napi::Number>();
+  const double timeout_ms = info[4].As<Napi::Number>();
   const auto reading = std::isinf(timeout_ms)
                            ? DriverIn(info).ReadHere(WantedIn(info))
                            : DriverIn(info).Await(WantedIn(info), std::chrono::milliseconds(static_cast<int64_t>(timeout_ms)));

@@ -16,6 +16,7 @@ namespace vramkit {
 struct Wanted {
   bool processes;
   bool telemetry;
+  bool wait_for_counters;
 };
 
 class Session {

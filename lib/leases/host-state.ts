@@ -1,5 +1,6 @@
 // One reading of the ledger and the driver together: all that a decision needs.
 import { release } from 'node:os';
+import { admissibleProcesses } from '../probe/counter-trust';
 import type { Probe, Snapshot, SnapshotOptions } from '../probe/types';
 import { type ProcessTable, pidNamespace, processTable } from '../process/index';
 import { computeAccount } from './decide/accounting';
@@ -52,7 +53,7 @@ export function hostState(entries: Entries, snapshot: Snapshot, observer: Observ
   const accounts: HostState['accounts'] = new Map();
   for (const { memoryId, device } of devices) {
     if (!device.memory || accounts.has(memoryId)) continue;
-    const listed = devices.flatMap((each) => (each.memoryId === memoryId && each.device.processes) || []);
+    const listed = devices.flatMap((each) => (each.memoryId === memoryId ? admissibleProcesses(each.device) : []));
     const distinct = [...new Map(listed.map((each) => [each.pid, each])).values()];
     const view = {
       memoryId,

@@ -12,6 +12,7 @@ const DEFAULT_TIMEOUT_MS = 10_000;
 export const SNAPSHOT_OPTIONS = {
   processes: boolean,
   telemetry: boolean,
+  waitForCounters: boolean,
   fresh: boolean,
   timeoutMs: orInfinity(number(1, LONGEST_TIMER_MS)),
   signal,
@@ -52,22 +53,23 @@ export function driverProbe({ sources, forced }: SourcePlan): DriverProbe {
   return {
     async snapshot(options) {
       const checked = checkOptions(options, 'options');
-      const { processes = true, telemetry = false, fresh = false, timeoutMs = DEFAULT_TIMEOUT_MS } = checked;
-      const kind = `${processes} ${telemetry}`;
-      const reading = shared.get(kind) ?? new SharedReading((abandoned) => read({ processes, telemetry }, abandoned));
+      const { fresh = false, timeoutMs = DEFAULT_TIMEOUT_MS } = checked;
+      const wanted = wantedBy(checked);
+      const kind = `${wanted.processes} ${wanted.telemetry} ${wanted.waitForCounters}`;
+      const reading = shared.get(kind) ?? new SharedReading((abandoned) => read(wanted, abandoned));
       shared.set(kind, reading);
       return reading.get(fresh, timeoutMs, checked.signal);
     },
 
     snapshotSync(options) {
       const checked = checkOptions(options, 'options');
-      const { processes = true, telemetry = false, timeoutMs = DEFAULT_TIMEOUT_MS } = checked;
+      const { timeoutMs = DEFAULT_TIMEOUT_MS } = checked;
       checked.signal?.throwIfAborted();
       const deadline = performance.now() + timeoutMs;
       const warnings: Warning[] = [];
       for (const open of sources) {
         const source = open();
-        const answer = source.readSync({ processes, telemetry }, Math.ceil(deadline - performance.now()));
+        const answer = source.readSync(wantedBy(checked), Math.ceil(deadline - performance.now()));
         if (!answer) throw probeTimeout(timeoutMs);
         const snapshot = conclude(source, answer, warnings);
         if (snapshot) return snapshot;
@@ -75,6 +77,10 @@ export function driverProbe({ sources, forced }: SourcePlan): DriverProbe {
       return noDriver(warnings);
     },
   };
+}
+
+function wantedBy({ processes = true, telemetry = false, waitForCounters = false }: SnapshotOptions): Wanted {
+  return { processes, telemetry, waitForCounters };
 }
 
 function noDriver(warnings: Warning[]): Snapshot {

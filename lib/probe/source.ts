@@ -5,6 +5,7 @@ import type { Snapshot } from './types';
 export interface Wanted {
   processes: boolean;
   telemetry: boolean;
+  waitForCounters?: boolean;
 }
 
 /** A library or program that was no use. */
@@ -19,7 +20,12 @@ export interface Failure {
 /** What a source tried, and what came of it. */
 export interface Answer {
   failures: Failure[];
-  found?: { path: string; snapshot: Snapshot };
+  found?: {
+    path: string;
+    snapshot: Snapshot;
+    /** Why Windows' counters gave nothing. Null if they answered, and undefined if they were not asked. */
+    counterFailure?: string | null;
+  };
 }
 
 /** One way to reach the driver. */

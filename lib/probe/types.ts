@@ -30,6 +30,8 @@ export interface Device {
   needsReset?: boolean | null;
   /** An empty list does not mean an idle card: containers and WSL2 can list nobody. */
   processes: GpuProcess[] | null;
+  /** Present where sizes come from Windows' counters: their sum over all processes, listed or not. */
+  counterTotalBytes?: number;
   migDevices: Device[];
   /** Present when MIG is on. The card itself then runs no jobs, even if it has no slices yet. */
   migEnabled?: true;
@@ -53,6 +55,8 @@ export interface GpuProcess {
   /** Bytes that are not UTF-8 become U+FFFD. */
   name: string | null;
   usedBytes: number | null;
+  /** Present if `usedBytes` is not the driver's figure. Windows' counters can overstate. */
+  source?: 'windows-counter';
 }
 
 export interface Telemetry {
@@ -66,6 +70,11 @@ export interface SnapshotOptions {
   processes?: boolean;
   /** Read utilization, temperature and power. Default: false. */
   telemetry?: boolean;
+  /**
+   * On Windows, wait up to 5 s for the counters that give each process's size. They open in the background, so without
+   * this a program's first snapshots have no sizes. Default: false.
+   */
+  waitForCounters?: boolean;
   /** Never share a reading that began before this call. Default: false. */
   fresh?: boolean;
   /**

@@ -1,7 +1,8 @@
 // The Windows binary: on Windows as it is built there, and elsewhere the prebuild under wine.
 import { copyFileSync } from 'node:fs';
-import { join } from 'node:path';
+import { join, win32 } from 'node:path';
 import { expect, test } from 'vitest';
+import { compile } from '../probe/support/compile.mjs';
 import { start } from '../support/children.mjs';
 import { needProgram } from '../support/programs.mjs';
 import { scratch } from '../support/scratch.mjs';
@@ -17,11 +18,11 @@ function windowsNode(context) {
   return needVariable(context, 'VRAMKIT_TEST_WINDOWS_NODE');
 }
 
-async function play(node, name) {
+async function play(node, name, env) {
   const args = [`test/platforms/scenarios/${name}.cjs`];
   const { status, output, stdout, stderr } = await (ON_WINDOWS
     ? start(node, args).ended
-    : underWine(node, args, { PREBUILDS_ONLY: '1' }));
+    : underWine(node, args, { PREBUILDS_ONLY: '1', ...env }));
   const said = output ?? stdout + stderr;
   expect(said).toMatch(/^passed$/m);
   expect(status, said).toBe(0);
@@ -33,6 +34,14 @@ test.for(['snapshot', 'sharing', 'run-on-windows', 'no-driver-on-windows'])(
   { timeout: 300_000 },
   (name, context) => play(windowsNode(context), name),
 );
+
+test.skipIf(ON_WINDOWS)('the scenario counters', { timeout: 300_000 }, async (context) => {
+  const node = windowsNode(context);
+  const source = new URL('support/counters.c', import.meta.url);
+  const standIn = compile(source, ['-shared'], { compiler: 'x86_64-w64-mingw32-gcc-posix', suffix: '.dll' });
+  // wine's drive Z: is the root folder.
+  await play(node, 'counters', { VRAMKIT_TEST_COUNTERS: win32.join('Z:', standIn) });
+});
 
 test('it loads in a host that is not named node.exe', async (context) => {
   const host = join(scratch(), 'electron.exe');

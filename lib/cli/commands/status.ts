@@ -26,7 +26,8 @@ export function define(command: Command): void {
 
 async function readStatus(telemetry: boolean): Promise<PoolStatus> {
   const warnings: Warning[] = [];
-  const status = await hostStatus({ onWarning: (warning) => warnings.push(warning), telemetry });
+  const onWarning = (warning: Warning) => warnings.push(warning);
+  const status = await hostStatus({ onWarning, telemetry, waitForCounters: true });
   return { ...status, warnings: [...status.warnings, ...warnings] };
 }
 

@@ -1,4 +1,5 @@
 // Whether nvidia-smi's reading agrees with the two that NVML gave just before and just after it.
+import { withoutCounter } from '../../probe/counter-trust';
 import type { Device, Snapshot } from '../../probe/types';
 import { MiB } from '../../text/quantities';
 
@@ -42,7 +43,9 @@ function factsOfDevice(device: Device, subject: string): Fact[] {
     fact('usedBytes', device.memory?.usedBytes),
     fact('freeBytes', device.memory?.freeBytes),
     // Never a process's name: the driver gives its path, and at times its whole command line.
-    ...(device.processes ?? []).map(({ pid, usedBytes }) => fact(`pid ${pid} usedBytes`, usedBytes ?? 'listed', true)),
+    ...(device.processes ?? [])
+      .map(withoutCounter)
+      .map(({ pid, usedBytes }) => fact(`pid ${pid} usedBytes`, usedBytes ?? 'listed', true)),
     ...device.migDevices.flatMap((slice) => factsOfDevice(slice, `${subject} slice ${slice.index}`)),
   ];
 }

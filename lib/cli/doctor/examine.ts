@@ -63,7 +63,10 @@ function examineSource({ name }: Source, answer: Answer | null): Finding[] {
   if (!found) return tried;
   const { driverVersion, cudaVersion, devices } = found.snapshot;
   const said = `driver ${driverVersion ?? 'unknown'}, CUDA ${formatCudaVersion(cudaVersion)}, ${plural(devices.length, 'GPU')}`;
-  return [...tried, finding(name, 'ok', found.path, said)];
+  const counters = found.counterFailure
+    ? [finding(name, 'warning', null, `Windows' counters give no sizes: ${found.counterFailure}`)]
+    : [];
+  return [...tried, finding(name, 'ok', found.path, said), ...counters];
 }
 
 function examineDevices(snapshot: Snapshot): Finding[] {
@@ -110,7 +113,10 @@ export function examine(): Examination {
   const simulated = Boolean(process.env.VRAMKIT_SIMULATE);
   const answers = planSources({}).sources.map((make) => {
     const source = make();
-    return { source, answer: source.readSync({ processes: true, telemetry: false }, TIMEOUT_MS) };
+    return {
+      source,
+      answer: source.readSync({ processes: true, telemetry: false, waitForCounters: true }, TIMEOUT_MS),
+    };
   });
   // A probe stops at the first source that answers or hangs.
   const snapshot = answers.find(({ answer }) => !answer || answer.found)?.answer?.found?.snapshot;

@@ -3,6 +3,7 @@ import { printable } from '../../text/printable';
 import { MiB } from '../../text/quantities';
 import { wrap } from '../../text/wrap';
 import type { Comparison } from './compare';
+import { counterLines } from './counters';
 import type { Verification } from './verify';
 
 const INDENT = 12;
@@ -37,7 +38,7 @@ function sourceLines({ name, path, failure, warnings }: Verification['sources'][
 }
 
 export function renderVerification(verification: Verification): string {
-  const { vramkit, node, platform, kernel, addon, sources, comparisons, simulated, verdict } = verification;
+  const { vramkit, node, platform, kernel, addon, sources, comparisons, counters, simulated, verdict } = verification;
   const subjects = [...new Set(comparisons.map(({ subject }) => subject))];
   return [
     `vramkit ${vramkit}, Node ${node}, ${platform}, kernel ${printable(kernel)}`,
@@ -49,6 +50,7 @@ export function renderVerification(verification: Verification): string {
       subject,
       ...comparisons.filter((comparison) => comparison.subject === subject).map(comparisonLine),
     ]),
+    ...(counters ? counterLines(counters) : []),
     '',
     VERDICTS[verdict] + (simulated ? ' The GPUs are simulated.' : ''),
   ].join('\n');

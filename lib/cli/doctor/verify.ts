@@ -7,6 +7,7 @@ import { mainFailure, probeTimeout, type Source } from '../../probe/source';
 import type { Snapshot } from '../../probe/types';
 import { anonymousPath, anonymousText } from './anonymous';
 import { type Comparison, compareReadings } from './compare';
+import { type CounterReport, counterReport } from './counters';
 import { platformName } from './platform';
 
 const TIMEOUT_MS = 10_000;
@@ -25,9 +26,11 @@ export interface Verification {
   addon: 'prebuilt' | 'compiled' | null;
   sources: { name: Source['name']; path: string | null; failure: string | null; warnings: string[] }[];
   comparisons: Comparison[];
+  /** Windows only. It has no part in the verdict. */
+  counters?: CounterReport;
 }
 
-type Reading = Verification['sources'][number] & { snapshot?: Snapshot };
+type Reading = Verification['sources'][number] & { snapshot?: Snapshot; counters?: CounterReport };
 
 function read(name: Source['name']): Reading {
   const failed = (failure: string, path: string | null = null) => ({ name, path, failure, warnings: [] });
@@ -39,12 +42,19 @@ function read(name: Source['name']): Reading {
     if (codeOf(error) !== 'SOURCE_UNAVAILABLE') throw error;
     return failed(messageOf(error));
   }
-  const answer = source?.readSync({ processes: true, telemetry: false }, TIMEOUT_MS);
+  const answer = source?.readSync({ processes: true, telemetry: false, waitForCounters: true }, TIMEOUT_MS);
   if (!answer) return failed(probeTimeout(TIMEOUT_MS).message);
   if (answer.found) {
     const { path, snapshot } = answer.found;
     const warnings = snapshot.warnings.map(({ message }) => anonymousText(message));
-    return { name, path: anonymousPath(path), failure: null, warnings, snapshot };
+    return {
+      name,
+      path: anonymousPath(path),
+      failure: null,
+      warnings,
+      snapshot,
+      counters: counterReport(answer.found),
+    };
   }
   const { path = '', cause = 'the addon is missing', remedy = '' } = mainFailure(answer.failures) ?? {};
   const isFile = /[\\/.]|^nvidia-smi$/.test(path);
@@ -58,7 +68,7 @@ function verdictOf(comparisons: Comparison[]): Verification['verdict'] {
   return comparisons.some(({ field, nvml }) => field === 'freeBytes' && nvml !== null) ? 'agree' : 'incomplete';
 }
 
-function round(): Pick<Verification, 'verdict' | 'simulated' | 'sources' | 'comparisons'> {
+function round(): Pick<Verification, 'verdict' | 'simulated' | 'sources' | 'comparisons' | 'counters'> {
   const before = read('nvml');
   const smi = read('nvidia-smi');
   const after = before.snapshot && smi.snapshot ? read('nvml') : before;
@@ -66,9 +76,9 @@ function round(): Pick<Verification, 'verdict' | 'simulated' | 'sources' | 'comp
     before.snapshot && smi.snapshot && after.snapshot
       ? compareReadings(before.snapshot, smi.snapshot, after.snapshot)
       : [];
-  const sources = [after, smi].map(({ snapshot: _, ...source }) => source);
+  const sources = [after, smi].map(({ name, path, failure, warnings }) => ({ name, path, failure, warnings }));
   const simulated = before.snapshot?.simulated ?? Boolean(process.env.VRAMKIT_SIMULATE);
-  return { verdict: verdictOf(comparisons), simulated, sources, comparisons };
+  return { verdict: verdictOf(comparisons), simulated, sources, comparisons, counters: after.counters };
 }
 
 export function verify(): Verification {

@@ -49,6 +49,11 @@ function processLines({ processes }: Device): string[] {
     : lines;
 }
 
+function counterLines({ counterTotalBytes }: Device, paint: Paint): string[] {
+  if (counterTotalBytes === undefined) return [];
+  return [paint('dim', `  Sizes are from Windows' counters, which add up to ${formatBytes(counterTotalBytes)}.`)];
+}
+
 function restrictionLines(device: Device, paint: Paint): string[] {
   const restriction = restrictionOf(device);
   return restriction ? [`  ${paint(restriction.takesJobs ? 'yellow' : 'red', restriction.text)}`] : [];
@@ -86,6 +91,7 @@ function cardLines(card: Device, units: LeasableDevice[], leases: LeaseStatus[],
         memoryLine(device, heldBackBytes, paint),
         ...restrictionLines(device, paint),
         ...processLines(device),
+        ...counterLines(device, paint),
       ];
     }),
   );

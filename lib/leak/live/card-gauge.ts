@@ -1,6 +1,7 @@
 // Reads the watched cards, or what one process tree holds on them, and says when any of that cannot be read.
 import { messageOf, type Warning } from '../../errors';
 import { visibleDevices } from '../../leases/index';
+import { isFromCounter } from '../../probe/counter-trust';
 import type { Probe, Snapshot } from '../../probe/types';
 import type { Spell } from '../check-options';
 import { idleOptions, type Plan } from '../plan';
@@ -14,6 +15,9 @@ const isAboutUnreadableCard = ({ code }: Warning) => code === 'DEVICE_UNREADABLE
 
 export const wholeCardRemedy = (spell: Spell) =>
   `On Windows, in WSL2 and in containers the driver often cannot tell: try ${spell('wholeCard')}.`;
+
+const counterNote = (spell: Spell) =>
+  `The sizes are from Windows' counters, which can show growth that is not there. Confirm a leak with ${spell('wholeCard')}.`;
 
 /** Under `vramkit run`, a command that the test starts has the lease's cards, and the others are other jobs'. */
 function leasedUuids(plan: Plan, first: Snapshot): (string | null)[] {
@@ -48,7 +52,8 @@ export function cardGauge(
     const { shares, unknown } = share.of(cards);
     const [hidden] = unknown.filter((label) => watched.some((card) => card.label === label));
     const untold = hidden && `The driver did not say what process ${pid} holds on ${hidden}. ${wholeCardRemedy(spell)}`;
-    return { cards: shares, doubt: doubt ?? untold };
+    const isCounted = shares.some(({ processes }) => processes?.some(isFromCounter));
+    return { cards: shares, doubt: doubt ?? untold, note: isCounted ? counterNote(spell) : undefined };
   }
 
   return {

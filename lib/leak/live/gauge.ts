@@ -17,6 +17,8 @@ export interface Look {
   cards: Card[];
   /** What could not be read, and what would settle that. A run with such a look cannot pass. */
   doubt?: string;
+  /** What a reader of the report should know about these figures. */
+  note?: string;
 }
 
 export interface Gauge {
@@ -49,7 +51,7 @@ export async function openGauge(
 
   let first: Snapshot;
   try {
-    first = await probe.snapshot({ signal });
+    first = await probe.snapshot({ signal, waitForCounters: true });
   } catch (error) {
     if (signal.aborted || codeOf(error) === 'INVALID_OPTION') throw error;
     return withoutCards([messageOf(error)], false);

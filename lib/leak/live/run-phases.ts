@@ -92,8 +92,9 @@ export class Run {
     const look = await gauge.read(signal).catch(() => null);
     // What a process gives back by ending is no evidence.
     if (!look || subject?.ending()) return;
-    const { cards, doubt } = look;
+    const { cards, doubt, note } = look;
     if (doubt) recorder.say('doubt', doubt, 'reading');
+    if (note) recorder.say('note', note);
     const evidence = departure(this.#holders, cards);
     if (evidence) {
       this.#holders = [];

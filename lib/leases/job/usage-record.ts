@@ -1,6 +1,7 @@
 // A job's usage over time, against its reservation. Pure.
 import type { Warning } from '../../errors';
 import type { Count } from '../../limit/index';
+import { isFromCounter } from '../../probe/counter-trust';
 import { formatBytes } from '../../text/quantities';
 import { type HostState, shareOf } from '../decide/state';
 import { askedSize, type LeaseEntry, NOISE_BYTES } from '../model/entries';
@@ -29,7 +30,8 @@ export function usageIn(
     const share = shareOf(state, id, memoryId);
     const usage = state.accounts.get(memoryId)?.usage;
     if (!share?.source || !usage) return { ...UNKNOWN };
-    return { usedBytes: share.usedBytes, source: sharingProcess(share, usage).length > 0 ? 'estimate' : share.source };
+    const isEstimate = sharingProcess(share, usage).length > 0 || usage.processes.some(isFromCounter);
+    return { usedBytes: share.usedBytes, source: isEstimate ? 'estimate' : share.source };
   });
   const indexOf = (position: number) =>
     state.devices.find((each) => each.id === holdings[position]?.deviceId)?.card.index;

@@ -16,17 +16,19 @@ export interface OnlookerOptions {
   probe?: Probe;
   onWarning?: (warning: Warning) => void;
   telemetry?: boolean;
+  waitForCounters?: boolean;
 }
 
 async function look({
   probe: given,
   onWarning: warn = emitWarning,
   telemetry = false,
+  waitForCounters,
 }: OnlookerOptions): Promise<HostState> {
   const probe = given ?? defaultProbe();
   const simulated = Boolean(process.env.VRAMKIT_SIMULATE);
   const ledger = given ? processLedger(given) : ledgerToRead(simulated, warn);
-  return readHost({ ledger, probe, observer: thisProcess() }, { telemetry });
+  return readHost({ ledger, probe, observer: thisProcess() }, { telemetry, waitForCounters });
 }
 
 export async function hostStatus(options: OnlookerOptions = {}): Promise<PoolStatus> {

@@ -18,8 +18,20 @@ export function nvmlCandidates(): string[] {
   ];
 }
 
+const inSystemFolder = (file: string) => join(process.env.SystemRoot ?? 'C:\\Windows', 'System32', file);
+
 /** Absolute paths only: Windows would look for a bare name in the working folder. */
 export function inWindowsDriver(file: string): string[] {
-  const { SystemRoot = 'C:\\Windows', ProgramW6432 = 'C:\\Program Files' } = process.env;
-  return [join(SystemRoot, 'System32', file), join(ProgramW6432, 'NVIDIA Corporation', 'NVSMI', file)];
+  const { ProgramW6432 = 'C:\\Program Files' } = process.env;
+  return [inSystemFolder(file), join(ProgramW6432, 'NVIDIA Corporation', 'NVSMI', file)];
+}
+
+/**
+ * The libraries that have Windows' counters and its list of adapters, or empty names. Simulated cards have no counters,
+ * unless a test names one stand-in for both libraries.
+ */
+export function counterLibraries(simulated: boolean): [pdh: string, gdi: string] {
+  if (process.platform !== 'win32') return ['', ''];
+  const standIn = process.env.VRAMKIT_TEST_COUNTERS ?? '';
+  return simulated ? [standIn, standIn] : [inSystemFolder('pdh.dll'), inSystemFolder('gdi32.dll')];
 }

@@ -13,6 +13,7 @@ import { noteComputeInstance } from '../device-names';
 import { explainStatus, INSTALL_DRIVER, NOT_SUPPORTED } from '../driver-status';
 import type { Answer, Failure, Wanted } from '../source';
 import type { Device, DeviceMemory, GpuProcess, Telemetry } from '../types';
+import { addCounters, readCounters } from './counters';
 import type { Cursor } from './cursor';
 
 /** By NVML's number. 1 is a mode of old drivers that allowed one thread, and so one process. */
@@ -25,13 +26,15 @@ export function toAnswer(next: Cursor, wanted: Wanted): Answer {
 
   const path = next.text() ?? 'NVML';
   const simulated = next.flag();
+  const counters = readCounters(next);
   const driverVersion = next.text();
   const cudaVersion = next.figure();
   const devices: Device[] = [];
   const warnings: Warning[] = [];
   while (next.flag()) devices.push(readCard(next, devices.length, wanted, warnings));
+  if (counters) addCounters(devices, counters);
   const snapshot = { source: 'nvml' as const, simulated, driverVersion, cudaVersion, devices, warnings };
-  return { failures, found: { path, snapshot } };
+  return { failures, found: { path, snapshot, counterFailure: counters?.failure } };
 }
 
 function readFailure(next: Cursor): Failure {

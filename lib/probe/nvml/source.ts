@@ -1,5 +1,6 @@
 import { ADDON_REMEDY, type Addon, native, type RawReading } from '../../native';
 import type { Answer, Source } from '../source';
+import { counterLibraries } from './candidates';
 import { Cursor } from './cursor';
 import { toAnswer } from './reading';
 
@@ -10,13 +11,13 @@ export function nvmlSource(candidates: string[], machine = ''): Source {
 }
 
 function through(addon: Addon, candidates: string[], machine: string): Source {
-  const driver = addon.openDriver(candidates, machine);
+  const driver = addon.openDriver(candidates, machine, ...counterLibraries(machine !== ''));
   const cursor = new Cursor();
   return {
     name: 'nvml',
     async read(wanted, abandoned) {
       const raw = await new Promise<RawReading>((resolve, reject) => {
-        const ticket = addon.read(driver, wanted.processes, wanted.telemetry, resolve);
+        const ticket = addon.read(driver, wanted.processes, wanted.telemetry, wanted.waitForCounters ?? false, resolve);
         abandoned.addEventListener('abort', () => {
           addon.withdraw(driver, ticket);
           reject(abandoned.reason);
@@ -25,7 +26,13 @@ function through(addon: Addon, candidates: string[], machine: string): Source {
       return toAnswer(cursor.over(raw), wanted);
     },
     readSync(wanted, timeoutMs) {
-      const raw = addon.readSync(driver, wanted.processes, wanted.telemetry, timeoutMs);
+      const raw = addon.readSync(
+        driver,
+        wanted.processes,
+        wanted.telemetry,
+        wanted.waitForCounters ?? false,
+        timeoutMs,
+      );
       return raw && toAnswer(cursor.over(raw), wanted);
     },
   };
