@@ -22,6 +22,19 @@ function attempt<T>(check: () => T): T | undefined {
   }
 }
 
+/**
+ * The options with the working folder as an absolute path, so that a later start uses the folder that then has this path.
+ * Our own folder is left unnamed if it cannot be entered by its path, since a child can still inherit it.
+ */
+export function pinFolder(options: SpawnOptions): SpawnOptions {
+  const cwd = attempt(() => {
+    const path = resolve(folderOf(options));
+    if (!options.cwd) accessSync(path, constants.X_OK);
+    return path;
+  });
+  return cwd ? { ...options, cwd } : options;
+}
+
 function searchPath({ env = process.env }: SpawnOptions): string {
   if (!WINDOWS) return env.PATH ?? DEFAULT_PATH;
   return Object.entries(env).findLast(([name]) => name.toUpperCase() === 'PATH')?.[1] ?? process.env.PATH ?? '';

@@ -46,6 +46,8 @@ export interface Addon {
   adoptOrphans?(): boolean;
   /** Linux only: collects a child that Node did not start. False while it runs. */
   collect?(pid: number): boolean;
+  /** Linux only: keeps a descriptor from the children that are not given it. */
+  closeOnExec?(fd: number): void;
   /** Windows only: every process, with its parent. */
   listParents?(): [pid: number, parent: number][];
   /** Windows only: all that this process starts from now on ends when it does. */

@@ -1,15 +1,7 @@
 import type { SpawnOptions } from 'node:child_process';
 import { VramkitError } from './errors';
-import type {
-  JobControl,
-  Lease,
-  LeasedProcess,
-  LeaseRequest,
-  OpenPool,
-  PoolOptions,
-  PoolStatus,
-  Terms,
-} from './leases/index';
+import type { JobSpec, RunningJob, SpawnControl } from './jobs/index';
+import type { Lease, LeasedProcess, LeaseRequest, OpenPool, PoolOptions, PoolStatus, Terms } from './leases/index';
 import type { Device } from './probe/types';
 
 /** Hands out GPU memory, in step with every other pool and `vramkit run` on the host. */
@@ -45,17 +37,17 @@ export class GpuPool {
 
   /**
    * Waits for room, then starts a program there without a shell; Windows' `.cmd` and `.bat` files are quoted safely.
-   * Its lease ends when its job does. As with Node's `spawn`, its output goes to pipes that you must read, unless you
+   * Its lease lasts as long as its processes. `spawnOptions.signal` and `timeout` stop them all. As with Node's `spawn`, its output goes to pipes that you must read, unless you
    * set `stdio`. A command that cannot be started is refused with `SPAWN_FAILED` before the wait, or after it if the
    * command is a path with no space or `=`.
    */
-  spawn(
+  async spawn(
     request: LeaseRequest | undefined,
     command: string,
     args: readonly string[] = [],
     spawnOptions: SpawnOptions = {},
   ): Promise<LeasedProcess> {
-    return this.#pool.spawn(request, command, args, spawnOptions);
+    return (await this.spawnWith({ request, command, args, options: spawnOptions })).child;
   }
 
   /** A fresh snapshot, with every lease and waiter in the ledger. */
@@ -69,14 +61,9 @@ export class GpuPool {
   }
 
   /** @internal */
-  spawnWith(
-    request: LeaseRequest,
-    command: string,
-    args: readonly string[],
-    spawnOptions: SpawnOptions,
-    control: JobControl,
-  ): Promise<LeasedProcess> {
-    return this.#pool.spawn(request, command, args, spawnOptions, control);
+  spawnWith(spec: JobSpec, control?: SpawnControl): Promise<RunningJob> {
+    const { spawnJob } = require('./jobs/index') as typeof import('./jobs/index');
+    return spawnJob(this.#pool, spec, control);
   }
 
   /** What a request would find on each of its devices. @internal */
@@ -84,7 +71,7 @@ export class GpuPool {
     return this.#pool.measureRoom(allowedForBytes);
   }
 
-  /** Rejects the waiters with `POOL_CLOSED` and releases the leases. It ends no job. */
+  /** Rejects the waiters with `POOL_CLOSED`. It ends no job: a lease with processes is released when they end, any other now. */
   close(): Promise<void> {
     return this.#pool.close();
   }

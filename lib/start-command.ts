@@ -20,11 +20,18 @@ function explain(cause: unknown, command: string, options: SpawnOptions): string
   return `it was not found. Check its name and PATH${AFTER_FIRST_WORD.test(command) ? noShell : ''}`;
 }
 
+const withoutFolder = new WeakSet<object>();
+
 function spawnFailed(cause: unknown, command: string, options: SpawnOptions): VramkitError {
   const shown = namesFile(command, options) ? command : command.replace(AFTER_FIRST_WORD, '…');
   const message = `cannot start "${printable(shown)}": ${explain(cause, command, options)}`;
-  return new VramkitError('SPAWN_FAILED', message, { cause });
+  const error = new VramkitError('SPAWN_FAILED', message, { cause });
+  if (!existsSync(folderOf(options))) withoutFolder.add(error);
+  return error;
 }
+
+/** Whether an error says that a command's working folder is missing, and so nothing about the command. */
+export const lacksFolder = (error: unknown) => withoutFolder.has(error as object);
 
 /** Throws `SPAWN_FAILED` if the command could not be started now. Only a shell can tell that of a shell's command. */
 export function checkCommand(command: string, options: SpawnOptions): void {

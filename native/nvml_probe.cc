@@ -178,6 +178,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["allocateWithCuda"] = Napi::Function::New<AllocateWithCuda>(env);
   exports["adoptOrphans"] = Napi::Function::New<AdoptOrphans>(env);
   exports["collect"] = Napi::Function::New<Collect>(env);
+  exports["closeOnExec"] = Napi::Function::New<CloseOnExec>(env);
 #endif
 #ifdef _WIN32
   exports["listParents"] = Napi::Function::New<ListParents>(env);

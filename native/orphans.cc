@@ -2,6 +2,7 @@
 
 #ifdef __linux__
 
+#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -17,6 +18,8 @@ Napi::Value Collect(const Napi::CallbackInfo& info) {
   const pid_t pid = info[0].As<Napi::Number>().Int32Value();
   return Napi::Boolean::New(info.Env(), pid > 0 && waitpid(pid, nullptr, WNOHANG) == pid);
 }
+
+void CloseOnExec(const Napi::CallbackInfo& info) { fcntl(info[0].As<Napi::Number>().Int32Value(), F_SETFD, FD_CLOEXEC); }
 
 }  // namespace vramkit
 

@@ -1,4 +1,4 @@
-// Linux only: keeping a job's orphans in our own tree.
+// Linux only: what `run` needs in order to stand between a caller and its job.
 #pragma once
 
 #include <napi.h>
@@ -10,5 +10,8 @@ Napi::Value AdoptOrphans(const Napi::CallbackInfo& info);
 
 // collect(pid): true if that child had ended, and is now gone. Never blocks.
 Napi::Value Collect(const Napi::CallbackInfo& info);
+
+// closeOnExec(fd): no child inherits that descriptor unless it is given it.
+void CloseOnExec(const Napi::CallbackInfo& info);
 
 }  // namespace vramkit

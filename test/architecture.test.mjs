@@ -10,6 +10,7 @@ const LAYERS = [
   ['index'],
   ['bullmq', 'models', 'metrics'],
   ['match', 'builds', 'leak', 'pool', 'testing'],
+  ['jobs'],
   ['capacity', 'leases'],
   ['limit'],
   ['history', 'probe'],
@@ -71,7 +72,7 @@ test('every file is reached from an entry point', () => {
   expect(files.filter((file) => !reached.has(file))).toEqual([]);
 });
 
-test.for(['leases', 'process'])('others use %s through its index alone', (part) => {
+test.for(['jobs', 'leases', 'process'])('others use %s through its index alone', (part) => {
   const inside = (target) => partOf(target) === part && target !== `${part}/index`;
   expect(files.filter((file) => partOf(file) !== part && importsOf(file, { types: true }).some(inside))).toEqual([]);
 });

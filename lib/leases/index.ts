@@ -1,16 +1,26 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
 export { thisProcess } from './host-state';
-export { countedPeak, limitLease } from './job/lease';
+export type { Keeping } from './job/job-processes';
+export { countedPeak, type HeldLease, limitLease, releaseAfterJob } from './job/lease';
+export { hasGpuOpen } from './job/left-behind';
 export { hostLimitDefault } from './job/limit';
-export type { Cancellation, JobControl } from './job/spawn';
+export { LOCK_FD } from './job/marks';
 export type { Terms } from './job/terms';
 export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';
-export { type LeasableDevice, leasableDevices } from './model/devices';
+export { cudaCards, type LeasableDevice, leasableDevices } from './model/devices';
 export { LONGEST_LABEL, sum } from './model/entries';
 export { noDevices, visibleDevices } from './model/selection';
 export { type OpenPool, openPool } from './open-pool';
-export { checkLabel, checkPlacement, checkPoolOptions, checkPriority, checkScope, checkVram } from './options';
-export type { SizeChoice } from './queue/auto-size';
+export {
+  checkLabel,
+  checkPlacement,
+  checkPoolOptions,
+  checkPriority,
+  checkRequest,
+  checkScope,
+  checkVram,
+} from './options';
+export { AutoSize, type Retry, type SizeChoice } from './queue/auto-size';
 export { Deadline } from './queue/deadline';
 export { hostStatus, measureRoom } from './report/onlooker';
 export type { Room, Rooms } from './report/room';

@@ -1,27 +1,20 @@
 // Puts a pool together from its parts. lib/pool.ts is its public face.
-import type { SpawnOptions } from 'node:child_process';
 import { emitWarning, VramkitError, type Warning } from '../errors';
-import { keyOf } from '../history/index';
-import { arrayOf, callback, name, record, text } from '../options/check';
+import { callback } from '../options/check';
 import { defaultProbe } from '../probe/index';
 import type { Device, Snapshot } from '../probe/types';
-import { checkCommand, checkCommandBeforeWait } from '../start-command';
 import { marginOn } from './decide/margin';
 import { numberingNotice, outOfServiceNotices, outsiderNotices } from './decide/notices';
 import { readHost, thisProcess } from './host-state';
 import { isNamedByIndex } from './job/environment';
 import { Evictions } from './job/evictions';
-import { RecordedJob } from './job/history';
 import { HeldLease, type LeaseContext } from './job/lease';
 import { limitWish } from './job/limit';
 import { needsSampling, ProcessCache } from './job/process-cache';
 import { Sampler } from './job/sampler';
-import { type JobControl, spawnUnder } from './job/spawn';
 import { evictionOf, type Terms } from './job/terms';
-import { warnOfUnreadOutput } from './job/unread-output';
-import { confineVulkan, usesGgmlVulkan } from './job/vulkan';
 import { hostLedger, processLedger } from './ledger/open';
-import { cudaCards, type LeasableDevice } from './model/devices';
+import type { LeasableDevice } from './model/devices';
 import { newId } from './model/id';
 import { namedDevices, noDevices, poolDevices } from './model/selection';
 import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
@@ -32,7 +25,7 @@ import { Scheduler } from './queue/scheduler';
 import { withCounts } from './report/counted';
 import { type Rooms, roomsIn } from './report/room';
 import { statusOf } from './report/status';
-import type { Lease, LeasedProcess, LeaseRequest, PoolOptions, PoolStatus } from './types';
+import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
 
 const DEFAULT_POLL_MS = 1000;
 const MOST_WARNINGS = 100;
@@ -58,8 +51,10 @@ export async function openPool(options?: PoolOptions, signal?: AbortSignal): Pro
 
 export class OpenPool {
   readonly devices: Device[];
+  readonly firstSnapshot: Snapshot;
+  readonly settings: PoolSettings;
+  readonly warn: (warning: Warning) => void;
   readonly #id = newId();
-  readonly #firstSnapshot: Snapshot;
   readonly #leasable: LeasableDevice[];
   readonly #context: LeaseContext;
   readonly #held = new Set<HeldLease>();
@@ -68,7 +63,9 @@ export class OpenPool {
   constructor(settings: PoolSettings, probe: LeaseContext['probe'], firstSnapshot: Snapshot) {
     const { scope = 'auto', pollIntervalMs = DEFAULT_POLL_MS } = settings;
     const warn = eachOnce(settings.onWarning ?? emitWarning);
-    this.#firstSnapshot = firstSnapshot;
+    this.firstSnapshot = firstSnapshot;
+    this.settings = settings;
+    this.warn = warn;
     this.#leasable = poolDevices(firstSnapshot, settings.devices, warn);
     this.devices = this.#leasable.map(({ device }) => structuredClone(device));
     for (const notice of outOfServiceNotices(this.#leasable)) warn(notice);
@@ -101,60 +98,16 @@ export class OpenPool {
   }
 
   async acquire(request?: LeaseRequest, terms: Terms = {}): Promise<Lease> {
-    return (await this.#acquire(request, 'acquire', terms)).lease;
+    return (await this.hold(request, 'acquire', terms)).lease;
   }
 
   async use<T>(request: LeaseRequest | undefined, job: (lease: Lease) => T | Promise<T>): Promise<T> {
     callback()(job, 'job');
-    const held = await this.#acquire(request, 'use', {});
+    const held = await this.hold(request, 'use', {});
     try {
       return await withinLease(held.lease.id, () => job(held.lease));
     } finally {
       held.release();
-    }
-  }
-
-  async spawn(
-    request: LeaseRequest | undefined,
-    command: string,
-    args: readonly string[],
-    options: SpawnOptions,
-    control: JobControl = {},
-  ): Promise<LeasedProcess> {
-    // Checked now, and not after an hour in the queue.
-    name(command, 'command');
-    arrayOf(text)(args, 'args');
-    record(options, 'spawnOptions');
-    const {
-      vram,
-      key = keyOf(command, args, options.cwd),
-      gpus = 1,
-      devices: names,
-    } = checkRequest(request, 'request');
-    checkCommandBeforeWait(command, options);
-    const inherited = options.env ?? process.env;
-    const mayLeaveItsCard = () => cudaCards(this.#firstSnapshot).length > gpus && usesGgmlVulkan(command, options);
-    let wanted = this.#devicesNamed(names);
-    if (wanted.length >= gpus && mayLeaveItsCard())
-      wanted = (await confineVulkan(command, wanted, gpus, inherited)).devices;
-    const { simulated } = this.#firstSnapshot;
-    const recorded = new RecordedJob(key, vram === 'auto', control, { ...this.#context, simulated });
-    const held = await this.#acquire(request, 'spawn', control, { wanted, resizer: recorded.autoSize });
-    try {
-      // The program may have been built, changed or removed during the wait.
-      checkCommand(command, options);
-      const env = { ...inherited, ...held.environment(inherited) };
-      if (mayLeaveItsCard()) Object.assign(env, (await confineVulkan(command, held.grant.devices, gpus, env)).env);
-      request?.signal?.throwIfAborted();
-      if (this.#closed) throw poolClosed();
-      if (recorded.autoSize) control.onSize?.(recorded.autoSize.choice);
-      control.beforeStart?.(held.lease);
-      const child = await spawnUnder(held, command, args, { ...options, env }, control, recorded);
-      warnOfUnreadOutput(child, this.#context.warn);
-      return child;
-    } catch (error) {
-      held.release();
-      throw error;
     }
   }
 
@@ -174,17 +127,27 @@ export class OpenPool {
   async close(): Promise<void> {
     this.#closed = true;
     this.#context.scheduler.refuseAll(poolClosed());
-    for (const held of [...this.#held]) held.release();
+    for (const held of [...this.#held]) {
+      // A command's lease ends with its job in any case.
+      if (held.grant.entry.takenBy === 'spawn') held.onPoolClosed?.();
+      else held.releaseAfterJob();
+    }
+  }
+
+  /** Throws `POOL_CLOSED` once it has been closed. */
+  checkOpen(): void {
+    if (this.#closed) throw poolClosed();
   }
 
   /** The pool's devices, narrowed to those that a request names. */
-  #devicesNamed(names: LeaseRequest['devices']): LeasableDevice[] {
-    const wanted = names ? namedDevices(this.#firstSnapshot, this.#leasable, names) : this.#leasable;
+  devicesNamed(names: LeaseRequest['devices']): LeasableDevice[] {
+    const wanted = names ? namedDevices(this.firstSnapshot, this.#leasable, names) : this.#leasable;
     if (wanted.length > 0) return wanted;
-    throw noDevices(this.#firstSnapshot, { devices: names, "the pool's devices": this.#context.settings.devices });
+    throw noDevices(this.firstSnapshot, { devices: names, "the pool's devices": this.#context.settings.devices });
   }
 
-  #acquire(
+  /** Waits for a lease. `job` is for one that is taken to start a command. */
+  hold(
     given: LeaseRequest | undefined,
     takenBy: Origin['takenBy'],
     terms: Terms,
@@ -209,11 +172,11 @@ export class OpenPool {
           `request.${what} is for pool.spawn, which sees a job from start to end. ${remedy}.`,
         );
       }
-      if (this.#closed) throw poolClosed();
+      this.checkOpen();
       signal?.throwIfAborted();
-      const { wanted = this.#devicesNamed(names), resizer } = job ?? {};
+      const { wanted = this.devicesNamed(names), resizer } = job ?? {};
 
-      const limit = limitWish(request, this.#firstSnapshot, wanted, warn);
+      const limit = limitWish(request, this.firstSnapshot, wanted, warn);
       const origin = {
         poolId: this.#id,
         ...inheritedLeases(),
@@ -240,13 +203,15 @@ export class OpenPool {
               waiter,
               askedAt: made.since,
               enforce,
+              graceMs: request.graceMs,
               isAuto: request.vram === 'auto' || terms.learnsSize === true,
-              driver: this.#firstSnapshot,
+              driver: this.firstSnapshot,
             },
             this.#context,
           );
           this.#held.add(held);
-          const onEvict = () => (terms.preemption ? held.preempt?.() : request.onEvict?.(held.lease));
+          const place = { since: waiter.since, serial: waiter.serial };
+          const onEvict = () => (terms.preemption ? terms.preemption.onPreempt(place) : request.onEvict?.(held.lease));
           if (entry.eviction) this.#context.evictions.add(entry.id, { onEvict, onWanted: terms.onWanted });
           if (needsSampling(entry, state)) void held.follow();
           try {

@@ -61,6 +61,7 @@ export const checkRequest = object({
   placement: checkPlacement,
   onEvict: callback<(lease: Lease) => unknown>(),
   enforce: boolean,
+  graceMs: span,
   limit: satisfying<boolean | 'count'>(
     "true, false or 'count'",
     (value) => typeof value === 'boolean' || value === 'count',

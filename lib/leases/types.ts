@@ -75,6 +75,8 @@ export interface LeaseRequest {
   onEvict?: (lease: Lease) => unknown;
   /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
   enforce?: boolean;
+  /** Whenever the job's processes are stopped: the time from the polite signal to SIGKILL. Default: 10000; for `enforce`, 5000. */
+  graceMs?: number;
   /**
    * What the processes that are started with `lease.env` may take past `vram`. By default they are guarded: they get
    * what no other lease has reserved. `true` refuses them all of it. `'count'` only counts their memory, and `false`
@@ -128,14 +130,15 @@ export interface Lease extends AsyncDisposable {
   usage(): Promise<LeaseUsage>;
   /**
    * Resolves when the lease has ended, and never rejects. Attached processes are sampled from the start; work in this
-   * process only from when this is first read.
+   * process only from when this is first read. Once it has been read, a lease that only waits for its last processes
+   * keeps this process alive.
    */
   readonly ended: Promise<LeaseEnd>;
   /** A second call does nothing. */
   release(): Promise<void>;
 }
 
-/** A child from `pool.spawn`. If `kill` ends it, the job's other processes are ended too. */
+/** A child from `pool.spawn`. If `kill` ends it, or comes after its end, the job's other processes are stopped too. */
 export type LeasedProcess = ChildProcess & { readonly lease: Lease };
 
 /**

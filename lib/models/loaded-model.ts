@@ -55,7 +55,8 @@ export class LoadedModel implements Used {
     this.#unloaded = new Promise((resolve) => {
       this.#settle = resolve;
     });
-    void instance.lease.ended.then(() => this.leave()); // its pool was closed
+    // Closing the pool ends the lease of a model in this process.
+    for (const event of [instance.lease.ended, instance.poolClosed]) void event?.then(() => this.leave());
     instance.onExit?.((how, lastOutput) => {
       if (this.#isGoing) return;
       void lastOutput.then((output) => context.warn(serverExited(owner.name, how, output)));

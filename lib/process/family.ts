@@ -1,10 +1,6 @@
 // All the processes of one job, however they were started.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { LONGEST_TIMER_MS } from '../options/duration';
 import { childrenOf, fileAt, type ProcessId, type ProcessTable, processTable } from './table';
-import { identify, isRunning, processTree, trySignal } from './tree';
-
-const CHECK_MS = 20;
+import { identify, isRunning, processTree } from './tree';
 
 /** Ways to know a member whose parent has gone. */
 export interface FamilyMarks {
@@ -53,34 +49,6 @@ export class ProcessFamily {
       for (let pass = 0; pass < 2 && this.#search().length === 0; pass++);
     } catch {}
     return this.#members;
-  }
-
-  /** Resolves once the last member is gone. */
-  async gone(signal?: AbortSignal, checkMs = CHECK_MS): Promise<void> {
-    while (!signal?.aborted && this.find().length > 0) {
-      // While a known member runs, there is no need to go through all processes again.
-      do await sleep(checkMs);
-      while (!signal?.aborted && this.#anyRuns());
-    }
-  }
-
-  /** Sends `signal` to all but those `spared`, and SIGKILL to all after `graceMs`. Resolves once the last is gone. */
-  async end(signal: NodeJS.Signals, graceMs: number, spared?: (pid: number) => boolean): Promise<void> {
-    for (const { pid } of this.find()) if (!spared?.(pid)) trySignal(pid, signal);
-    if (signal !== 'SIGKILL')
-      await this.gone(AbortSignal.timeout(Math.round(Math.min(Math.max(0, graceMs), LONGEST_TIMER_MS))));
-    for (let pauseMs = 1; this.find().length > 0; pauseMs = Math.min(2 * pauseMs, 1000)) {
-      for (const { pid } of this.#members) trySignal(pid, 'SIGKILL');
-      await sleep(pauseMs);
-    }
-  }
-
-  #anyRuns(): boolean {
-    try {
-      return this.follow().length > 0;
-    } catch {
-      return true;
-    }
   }
 
   #search(): ProcessId[] {

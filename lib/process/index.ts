@@ -1,7 +1,12 @@
+export { type Clock, systemClock } from './clock';
 export { statusOfSignal } from './exit-status';
 export { type FamilyMarks, ProcessFamily } from './family';
+export { dismissHelperShell, startHelperShell } from './helper-shell';
+export { firstMangledArgument, mangledVariables, takeInheritedDescriptors } from './inherited';
 export { isUnderNohup } from './nohup';
 export { adoptOrphans } from './orphans';
+export { type Reached, SIGNAL_SPREAD_MS, SignalRelay } from './relay';
 export { showInterruptToShell } from './shell';
-export { isHostNamespace, type ProcessId, type ProcessTable, pidNamespace, processTable } from './table';
+export { type Stop, type StopReason, Supervisor, type SupervisorState } from './supervisor';
+export { isHostNamespace, openFiles, type ProcessId, type ProcessTable, pidNamespace, processTable } from './table';
 export { identify, isRunning, lineage, trySignal } from './tree';

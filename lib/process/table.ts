@@ -107,6 +107,19 @@ export const processTable = (): ProcessTable => (process.platform === 'win32' ? 
 /** The file that a process has open under a descriptor. Linux only. */
 export const fileAt = (pid: number, fd: number) => readProcLink(`${pid}/fd/${fd}`);
 
+/** All the files that a process has open, by descriptor. Null if they are hidden, as on any system but Linux. */
+export function openFiles(pid: number): Map<number, string> | null {
+  const descriptors = orNull(() => readdirSync(`/proc/${pid}/fd`))?.map(Number);
+  if (!descriptors) return null;
+  const files = new Map<number, string>();
+  for (const fd of descriptors) {
+    const file = fileAt(pid, fd);
+    if (file !== null) files.set(fd, file);
+  }
+  // Root in a container may list another user's descriptors, and read none of them.
+  return files.size === 0 && descriptors.length > 0 ? null : files;
+}
+
 /** The file that a process runs. Linux only. */
 export const programOf = (pid: number) => readProcLink(`${pid}/exe`);
 

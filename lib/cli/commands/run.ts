@@ -1,35 +1,24 @@
 import { basename } from 'node:path';
 import { Command } from 'commander';
-import { codeOf, VramkitError, type Warning } from '../../errors';
-import { findCommand } from '../../find-command';
+import { codeOf, VramkitError } from '../../errors';
 import { checkKey, type JobRecord, keyOf } from '../../history/index';
+import { type JobEvent, OUR_FAILURE, runInForeground } from '../../jobs/index';
 import {
   checkLabel,
   checkPlacement,
   checkPriority,
   checkScope,
   checkVram,
-  type JobControl,
-  type Lease,
   LONGEST_LABEL,
-  openPool,
   type PoolOptions,
-  type SizeChoice,
-  type Standing,
 } from '../../leases/index';
-import { native } from '../../native';
 import { integer, name } from '../../options/check';
-import { adoptOrphans, isUnderNohup, showInterruptToShell, statusOfSignal } from '../../process/index';
-import { checkCommandBeforeWait } from '../../start-command';
+import { checkCommandBeforeWait, lacksFolder } from '../../start-command';
 import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
-import { runAttempts } from '../run/attempts';
-import { OUR_FAILURE } from '../run/outcome';
 import { readRefusedLine } from '../run/refused-line';
+import { remarkOnEvent, remarkOnWarning, waitReporter } from '../run/remarks';
 import { notStarted, prepareReport, replaceEarlierReport, writeReport } from '../run/report';
-import { relaySignals } from '../run/signals';
-import { describeChoice } from '../run/size-choice';
-import { remark } from '../terminal';
 
 interface Flags {
   vram?: number | 'auto';
@@ -55,14 +44,6 @@ interface Flags {
   quiet?: boolean;
 }
 
-/** A reason holds figures that change all the time. */
-const REPEAT_REASON_MS = 60_000;
-
-const DEFAULT_GRACE_MS = 30_000;
-
-/** These warnings are the news of the run itself. */
-const ABOUT_THE_JOB = ['ALLOCATION_REFUSED', 'LEASE_OUTGROWN', 'CANNOT_ENFORCE', 'USAGE_UNREADABLE'];
-
 const EXAMPLES = `
 Examples:
   vramkit run --vram 8G -- python train.py
@@ -78,8 +59,8 @@ export const usageStatus = OUR_FAILURE;
 
 export function statusFor(error: unknown): number | undefined {
   if (codeOf(error) === 'ACQUIRE_TIMEOUT') return 124;
-  if (codeOf(error) === 'SPAWN_FAILED') return codeOf((error as Error).cause) === 'ENOENT' ? 127 : 126;
-  return undefined;
+  if (codeOf(error) !== 'SPAWN_FAILED' || lacksFolder(error)) return undefined;
+  return codeOf((error as Error).cause) === 'ENOENT' ? 127 : 126;
 }
 
 function gpusFlag(value: string): number {
@@ -128,7 +109,11 @@ export function define(command: Command): void {
     )
     .option('--resident', 'a server that is not expected to end')
     .option('--preemptible', 'end the job for one of higher priority, and queue it again')
-    .option('--grace <duration>', 'with --preemptible: from SIGTERM to SIGKILL (default: 30s)', durationFlag('--grace'))
+    .option(
+      '--grace <duration>',
+      'when the job is stopped: from SIGTERM to SIGKILL (default: 10s; 5s for --enforce; 30s for --preemptible)',
+      durationFlag('--grace'),
+    )
     .option('--placement <how>', 'pack: the tightest fit (default); spread: the freest GPU', (how) =>
       checkPlacement(how, '--placement'),
     )
@@ -159,22 +144,22 @@ export function onUsageError(_error: unknown, args: string[]): void {
   replaceEarlierReport(report, command, notStarted(known), usageStatus);
 }
 
-function waitReporter(command: string, mark: string): (standing: Standing) => void {
-  let last = { position: 0, at: 0 };
-  return ({ position, reason }) => {
-    if (position === last.position && performance.now() - last.at < REPEAT_REASON_MS) return;
-    remark(`waiting${mark}, number ${position} in the queue: ${reason}`);
-    // No error: a job ahead of this one may be about to build it.
-    if (last.position === 0 && !findCommand(command, {}))
-      remark(`warning: there is no program "${printable(command)}" yet. Check its name and PATH`);
-    last = { position, at: performance.now() };
+function checkCombination({ vram, minFree, enforce, limit, retries }: Flags): void {
+  const refuse = (message: string) => {
+    throw new VramkitError('INVALID_OPTION', message);
   };
+  if (typeof vram === 'number' && minFree !== undefined)
+    refuse('--min-free is for a job without a size. Leave out --vram or --min-free.');
+  if (vram) return;
+  if (enforce) refuse('--enforce needs a size to enforce. Add --vram.');
+  if (limit) refuse('--limit needs a size to hold the job to. Add --vram.');
+  if (retries) refuse('--retries needs a size to raise. Add --vram.');
 }
 
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
-  const { report, vram, key = keyOf(command, args) } = flags;
+  const { vram, key = keyOf(command, args) } = flags;
   let { label } = flags;
-  if (report) prepareReport(report, [command, ...args]);
+  const report = flags.report && prepareReport(flags.report, [command, ...args]);
   const startedAt = performance.now();
   let record: JobRecord | undefined;
   const finish = (status: number) => {
@@ -188,87 +173,25 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
     const reported = !report || writeReport(report, record ?? notStarted({ ...known, waitedMs }), status);
     process.exitCode = status || (reported ? 0 : OUR_FAILURE);
   };
+  const { gpus, priority, resident, placement, enforce, limit, retries, preemptible, quiet = false } = flags;
+  const { devices, margin, minFree, indices, scope } = flags;
+  const jobName = key === keyOf(command, args) ? `this command (key ${key})` : `"${printable(key)}"`;
+  const onEvent = (event: JobEvent) => {
+    if (event.kind === 'ended') ({ record } = event);
+    remarkOnEvent(event, { jobName, quiet, isShared: scope !== 'process' });
+  };
   try {
     // A mistyped command may hold a secret, so only one that passes this check gives the job its label.
     checkCommandBeforeWait(command, {});
     label ??= shorten(basename(command), LONGEST_LABEL);
-    finish(
-      await runJob(command, args, { ...flags, key, label }, (last) => {
-        record = last;
-      }),
-    );
+    checkCombination(flags);
+    const waiting = { timeoutMs: flags.wait, onWait: quiet ? undefined : waitReporter(command) };
+    const request = { vram, key, gpus, priority, resident, placement, enforce, limit, label, ...waiting };
+    const job = { request: { ...request, graceMs: flags.grace }, command, args, retries, preemptible, onEvent };
+    const pool = { devices, margin, minFree, indices, scope, backfillMs: flags.backfill, onWarning: remarkOnWarning };
+    finish(await runInForeground(job, pool));
   } catch (error) {
     finish(statusFor(error) ?? OUR_FAILURE);
     throw error;
   }
-}
-
-/** Resolves with the status to exit with. */
-async function runJob(
-  command: string,
-  args: string[],
-  flags: Flags & { key: string },
-  onRecord: (record: JobRecord) => void,
-): Promise<number> {
-  const { key, label, retries = 0 } = flags;
-  const { vram, gpus, devices, priority, resident, margin, minFree, indices, scope, enforce, quiet } = flags;
-  if (typeof vram === 'number' && minFree !== undefined)
-    throw new VramkitError('INVALID_OPTION', '--min-free is for a job without a size. Leave out --vram or --min-free.');
-  if (enforce && !vram) throw new VramkitError('INVALID_OPTION', '--enforce needs a size to enforce. Add --vram.');
-  if (flags.limit && !vram)
-    throw new VramkitError('INVALID_OPTION', '--limit needs a size to hold the job to. Add --vram.');
-  if (retries > 0 && !vram) throw new VramkitError('INVALID_OPTION', '--retries needs a size to raise. Add --vram.');
-  if (flags.grace !== undefined && !flags.preemptible)
-    throw new VramkitError('INVALID_OPTION', '--grace is for a job that can be preempted. Add --preemptible.');
-  const interrupted = new AbortController();
-  const nohup = isUnderNohup();
-  const signals = relaySignals((signal) => interrupted.abort(signal), nohup ? ['SIGHUP'] : []);
-  const adopted = adoptOrphans();
-  // Windows cannot hand a lock down, so there the job must not outlive us.
-  native().addon?.endChildrenWithUs?.();
-
-  let status: number;
-  try {
-    const onWarning = ({ code, message }: Warning) =>
-      remark(ABOUT_THE_JOB.includes(code) ? message : `warning: ${message}`);
-    const pool = await openPool(
-      { devices, margin, minFree, indices, scope, backfillMs: flags.backfill, onWarning },
-      interrupted.signal,
-    );
-    const mark = process.env.VRAMKIT_SIMULATE ? ' (simulated)' : '';
-    const onWait = quiet ? undefined : waitReporter(command, mark);
-    const request = {
-      vram,
-      key,
-      gpus,
-      priority,
-      resident,
-      placement: flags.placement,
-      enforce,
-      limit: flags.limit,
-      label,
-      onWait,
-      timeoutMs: flags.wait,
-      signal: interrupted.signal,
-    };
-    const beforeStart = ({ devices }: Lease) => {
-      const names = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
-      if (!quiet) remark(`starting on ${names.join(', ')}${mark}`);
-    };
-    const job = key === keyOf(command, args) ? `this command (key ${key})` : `"${printable(key)}"`;
-    const onSize = quiet ? undefined : (choice: SizeChoice) => remark(describeChoice(choice, job));
-    const control = { ...signals, adopted, beforeStart, onSize, nohup };
-    const start = (attempt: JobControl) =>
-      pool.spawn(request, command, args, { stdio: 'inherit' }, { ...control, ...attempt });
-    const graceMs = flags.preemptible ? (flags.grace ?? DEFAULT_GRACE_MS) : undefined;
-    status = await runAttempts({ graceMs, start, signals, retries, quiet, onRecord });
-  } catch (error) {
-    if (!interrupted.signal.aborted) throw error;
-    status = statusOfSignal(interrupted.signal.reason);
-  }
-  if (status === statusOfSignal('SIGINT')) {
-    await signals.cancellations(); // the job can die of Ctrl-C before we have heard it
-    if (signals.wasCancelled()) showInterruptToShell();
-  }
-  return status;
 }

@@ -1,5 +1,6 @@
 // `run --report`: the job's record in a file.
 import { truncateSync, writeFileSync } from 'node:fs';
+import { resolve } from 'node:path';
 import { messageOf } from '../../errors';
 import { type JobRecord, VERSION } from '../../history/index';
 import {
@@ -30,11 +31,12 @@ const REPORT_OUTPUT: OutputKind = {
 
 /**
  * Refuses a file that is no report, or that the job's `command` line names. Empties an earlier run's report, which
- * would pass for this one's if we were killed.
+ * would pass for this one's if we were killed. Returns an absolute path, since our folder may be replaced meanwhile.
  */
-export function prepareReport(path: string, command: readonly string[]): void {
+export function prepareReport(path: string, command: readonly string[]): string {
   prepareOutput(['--report', path], REPORT_OUTPUT, inputsOf(command));
   if (isRegularFile(path)) truncateSync(path);
+  return resolve(path);
 }
 
 /** Stands in for the record of a job that never started. */

@@ -1,6 +1,7 @@
 // The process that a run watches: one that it was shown, or one that it starts and ends.
+import { randomUUID } from 'node:crypto';
 import { VramkitError } from '../../errors';
-import { identify, isRunning, ProcessFamily } from '../../process/index';
+import { identify, isRunning, Supervisor } from '../../process/index';
 import { startCommand } from '../../start-command';
 
 const GRACE_MS = 10_000;
@@ -23,8 +24,13 @@ export function attachTo(pid: number): Subject {
 }
 
 export async function launch([program = '', ...args]: readonly string[]): Promise<Subject> {
+  // By this variable a process is still known as the command's after its parent has ended.
+  const variable = { name: 'VRAMKIT_LEAK_RUN', value: randomUUID() };
+  const env = { ...process.env, [variable.name]: variable.value };
   // Standard output is the report's.
-  const child = await startCommand(program, args, { stdio: ['inherit', 2, 2] });
+  const child = await startCommand(program, args, { env, stdio: ['inherit', 2, 2] });
+  const supervisor = new Supervisor({ marks: { variable } });
+  supervisor.addCommand(child);
   const pid = child.pid as number;
   const ending = () => {
     if (child.signalCode) return { how: `${program} was ended by ${child.signalCode}`, clean: false };
@@ -34,6 +40,6 @@ export async function launch([program = '', ...args]: readonly string[]): Promis
   return {
     pid,
     ending,
-    close: async () => (ending() ? undefined : new ProcessFamily([identify(pid)]).end('SIGTERM', GRACE_MS)),
+    close: async () => (ending()?.clean ? undefined : supervisor.stop({ reason: 'cancelled', graceMs: GRACE_MS })),
   };
 }

@@ -1,66 +1,82 @@
-// The processes of one lease's job.
+// The processes of one lease's job: their supervisor, and the keeper that takes over from it if the holder goes.
 import { messageOf, type Warning } from '../../errors';
-import { type FamilyMarks, ProcessFamily, type ProcessId } from '../../process/index';
-import { Keeper } from './keeper';
+import { LONGEST_TIMER_MS } from '../../options/duration';
+import type { Probe } from '../../probe/types';
+import { type FamilyMarks, Supervisor, type SupervisorState } from '../../process/index';
+import { Keeper, type KeeperTask } from './keeper';
+import { awaitJobEnd } from './left-behind';
 import { marksOf } from './marks';
 
 export interface Keeping {
   adopted?: FamilyMarks['adopted'];
-  /** If the holder dies, the job is ended, and not waited for. */
-  endsWithHolder?: boolean;
+  /** If the holder dies, the job is stopped with this grace, and not waited for. */
+  stopGraceMs?: number;
+}
+
+interface Context {
+  probe: Probe;
+  warn(warning: Warning): void;
 }
 
 export class JobProcesses {
-  readonly family: ProcessFamily;
-  readonly #keeper: Keeper | undefined;
-  #ending: Promise<void> | undefined;
+  readonly supervisor: Supervisor;
+  readonly #task: KeeperTask;
+  readonly #lockFd: number | undefined;
+  readonly #context: Context;
+  readonly #closed = new AbortController();
+  /** Undefined until it is needed, and null where there can be none. */
+  #keeper: Keeper | null | undefined;
+  #ended: Promise<unknown> | undefined;
+  #keepAlive: NodeJS.Timeout | undefined;
 
-  constructor(
-    leaseId: string,
-    lockFd: number | undefined,
-    warn: (warning: Warning) => void,
-    { adopted, endsWithHolder = false }: Keeping = {},
-  ) {
-    this.family = new ProcessFamily([], { ...marksOf(leaseId), adopted });
-    const onError = (error: unknown) =>
-      warn({
-        code: 'LEASE_UNGUARDED',
-        message: `if this process is killed, its leases may end before their jobs do: /bin/sh cannot be started (${messageOf(error)})`,
-      });
-    try {
-      // Windows cannot hand a lock down, and there a child ends with its parent.
-      const isNeeded = (lockFd !== undefined || endsWithHolder) && process.platform !== 'win32';
-      if (isNeeded) this.#keeper = new Keeper(leaseId, lockFd, endsWithHolder, onError);
-    } catch (error) {
-      onError(error);
-    }
+  constructor(leaseId: string, lockFd: number | undefined, context: Context, { adopted, stopGraceMs }: Keeping = {}) {
+    this.#task = { leaseId, stopGraceMs: stopGraceMs === undefined ? null : Math.min(stopGraceMs, Number.MAX_VALUE) };
+    this.#lockFd = lockFd;
+    this.#context = context;
+    this.supervisor = new Supervisor({
+      marks: { ...marksOf(leaseId), adopted },
+      onChange: (state) => this.#tellKeeper(state),
+    });
+    // Such a job's keeper must be there before its command, or a holder that is killed in between leaves it running.
+    if (stopGraceMs !== undefined) this.#tellKeeper({ roots: [], members: [], killAtMs: null });
   }
 
-  /** Set once `end` has been called. */
-  get ending(): Promise<void> | undefined {
-    return this.#ending;
+  /** Resolves when the job has ended, by the rule in left-behind.ts. Never rejects. */
+  awaitEnd(): Promise<unknown> {
+    this.#ended ??= awaitJobEnd(this.supervisor, () => this.#context.probe, this.#closed.signal);
+    return this.#ended;
   }
 
-  add(root: ProcessId): void {
-    this.family.add(root);
-    this.#keeper?.tell(this.family.members);
-  }
-
-  follow(): void {
-    try {
-      const members = this.family.follow();
-      // With none in sight, the last ones still say since when to look for others.
-      if (members.length > 0) this.#keeper?.tell(members);
-    } catch {} // the next look catches up
-  }
-
-  /** As `ProcessFamily.end`, but only the first call signals. */
-  end(...how: Parameters<ProcessFamily['end']>): Promise<void> {
-    this.#ending ??= this.family.end(...how);
-    return this.#ending;
+  /** Keeps this process alive for as long as `awaitEnd` waits. Otherwise it may exit, and leave that to the keeper. */
+  keepAlive(): void {
+    if (this.#ended && !this.#closed.signal.aborted) this.#keepAlive ??= setInterval(() => {}, LONGEST_TIMER_MS);
   }
 
   close(): void {
+    this.#closed.abort();
+    clearInterval(this.#keepAlive);
     this.#keeper?.dismiss();
+    this.#keeper = null;
+  }
+
+  #tellKeeper(state: SupervisorState): void {
+    if (this.#keeper === undefined) this.#keeper = this.#startKeeper(state);
+    else this.#keeper?.tell(state);
+  }
+
+  #startKeeper(state: SupervisorState): Keeper | null {
+    // Windows cannot hand a lock down, and there a child ends with its parent.
+    if (process.platform === 'win32' || (this.#lockFd === undefined && this.#task.stopGraceMs === null)) return null;
+    const onError = (error: unknown) =>
+      this.#context.warn({
+        code: 'LEASE_UNGUARDED',
+        message: `once this process has ended, its leases may end before their jobs do: /bin/sh cannot be started (${messageOf(error)})`,
+      });
+    try {
+      return new Keeper(this.#task, this.#lockFd, state, onError);
+    } catch (error) {
+      onError(error);
+      return null;
+    }
   }
 }

@@ -1,4 +1,5 @@
 // A granted lease, from the holder's side.
+import type { ChildProcess } from 'node:child_process';
 import { messageOf, VramkitError, type Warning } from '../../errors';
 import { type Driver, frameworkEnvironment } from '../../limit/index';
 import { boolean, integer } from '../../options/check';
@@ -17,7 +18,7 @@ import type { Lease, LeaseEnd, LeaseUsage } from '../types';
 import { largestIn } from '../usage/by-count';
 import type { ListedProcess } from '../usage/listed-processes';
 import { withLowerFloors, withStrays } from './amendments';
-import { endLease, noteDaemons } from './end-lease';
+import { endLease } from './end-lease';
 import { environment } from './environment';
 import type { Evictions } from './evictions';
 import { JobProcesses, type Keeping } from './job-processes';
@@ -49,6 +50,8 @@ export interface Grant {
   waiter: Waiter;
   askedAt: Moment;
   enforce: boolean;
+  /** The request's own, for every kind of stop. */
+  graceMs: number | undefined;
   /** Its size is learnt from the job's earlier runs, or this run is to measure it. */
   isAuto: boolean;
   driver: Driver;
@@ -64,6 +67,13 @@ export function limitLease(lease: object): void {
   if (!held.limit) held.startLimit({ kind: 'limit', required: true });
 }
 
+/** Releases a lease once the processes that were attached to it have ended. */
+export function releaseAfterJob(lease: Pick<Lease, 'release'>): void {
+  const held = holders.get(lease);
+  if (held) held.releaseAfterJob();
+  else void lease.release();
+}
+
 /** The most that the lease's job has held on a card so far, if it is counted. Unlike a sample, this misses no spike. */
 export const countedPeak = (lease: object): number => largestIn(holders.get(lease)?.limit?.read(), 'peakBytes');
 
@@ -76,8 +86,8 @@ export class HeldLease {
   limit: JobLimit | undefined;
   /** Called while the lease is still in the ledger. It must not throw. */
   beforeRelease: ((end: LeaseEnd) => void) | undefined;
-  /** Set once its command runs, if that can be preempted. */
-  preempt: (() => void) | undefined;
+  /** For a command's lease, which closing its pool does not end. */
+  onPoolClosed: (() => void) | undefined;
   /** Ends a wait to grow. */
   onRelease: (() => void) | undefined;
   readonly #context: LeaseContext;
@@ -90,7 +100,8 @@ export class HeldLease {
   #awaitsGuard = false;
   /** Infinity if the lease has ever been without a size. */
   #largestSize: number;
-  #enforced = false;
+  /** The user has read `ended`, and may be waiting for it. */
+  #isAwaited = false;
   #sampled = false;
   #resizes: Resizes | undefined;
 
@@ -124,7 +135,7 @@ export class HeldLease {
     this.lease = Object.defineProperties(lease, {
       env: { get: () => (this.#env ??= this.environment(process.env)), enumerable: true },
       // Not enumerable, since reading it starts the sampling.
-      ended: { get: () => this.follow() },
+      ended: { get: () => this.#await() },
     }) as unknown as Lease;
     holders.set(this.lease, this);
   }
@@ -162,20 +173,60 @@ export class HeldLease {
     return this.#context.ledger.lockFd(this.grant.entry.id);
   }
 
-  /** Starts the keeper, if it does not run yet. */
+  /** Only the first call's `keeping` counts. */
   keepProcesses(keeping?: Keeping): JobProcesses {
-    this.processes ??= new JobProcesses(this.grant.entry.id, this.lockFd, this.#context.warn, keeping);
+    this.processes ??= new JobProcesses(this.grant.entry.id, this.lockFd, this.#context, keeping);
     return this.processes;
   }
 
-  attach(pid: number, keeping?: Keeping): void {
+  attach(pid: number): void {
     const entry = this.entryTo(`attach pid ${pid}`);
     const root = identify(pid);
     if (entry.attached.some((known) => known.pid === pid && known.startTicks === root.startTicks)) return;
     this.#context.ledger.putLease({ ...entry, attached: [...entry.attached, root].slice(-MOST_ATTACHED) });
-    if (pid !== process.pid) this.keepProcesses(keeping).add(root);
+    if (pid !== process.pid) this.keepProcesses().supervisor.add(root);
     void this.follow();
     if (entry.takenBy !== 'spawn') this.#context.ledger.announce(); // a tree that has run for a while may have allocated already
+  }
+
+  /** As `attach`, for the command that the lease was taken for. The command runs already, so this never fails. */
+  attachCommand(child: ChildProcess): void {
+    this.keepProcesses().supervisor.addCommand(child);
+    this.#amend({ attached: [identify(child.pid as number)] });
+    void this.follow();
+  }
+
+  /** The command has ended, and the lease goes on for the processes that it left behind. */
+  goOnFor(survivors: ProcessId[]): void {
+    // Only a command can be started again, so the rest is not preempted.
+    const eviction = this.entry?.eviction?.when === 'outranked' ? null : this.entry?.eviction;
+    this.#amend({ attached: survivors.slice(-MOST_ATTACHED), leftBehind: true, eviction });
+    this.releaseAfterJob();
+  }
+
+  /** Releases the lease once its processes have ended, and at once if it has none. */
+  releaseAfterJob(): void {
+    const { processes } = this;
+    if (!processes?.supervisor.find().length) return void this.release();
+    // Processes that are still there at the end have left the GPU alone, and are no longer the job's.
+    void processes.awaitEnd().then(() => this.release([]));
+    if (this.#isAwaited) processes.keepAlive();
+  }
+
+  /** How the job has gone so far. */
+  summary(count = this.limit?.read()): LeaseEnd {
+    const { entry, askedAt } = this.grant;
+    this.#record.notePeak(count, this.#largestSize);
+    const { peak, outgrown } = this.#record;
+    return {
+      peakBytes: peak.usedBytes,
+      peakSource: peak.source,
+      waitedMs: Math.max(0, msSince(askedAt, entry.since)),
+      ranMs: msSince(entry.since, this.#context.observer.clock()),
+      outgrown,
+      enforced: this.processes?.supervisor.reason === 'outgrown',
+      ...limitEnd(count),
+    };
   }
 
   /** `survivors` are the job's processes that still run, where the caller has just looked. */
@@ -184,29 +235,16 @@ export class HeldLease {
     if (!entry) return;
     const context = this.#context;
     const itself = entry.attached.filter(({ pid }) => pid === process.pid);
-    const running = [...itself, ...(survivors ?? processes?.family.find() ?? [])];
+    const running = [...itself, ...(survivors ?? processes?.supervisor.find() ?? [])];
     context.sampler.delete(this);
     context.evictions.delete(entry.id);
     this.onRelease?.();
-    const now = context.observer.clock();
-    const count = this.limit?.end();
-    this.#record.notePeak(count, this.#largestSize);
-    const { peak, outgrown } = this.#record;
-    const end = {
-      peakBytes: peak.usedBytes,
-      peakSource: peak.source,
-      waitedMs: Math.max(0, msSince(this.grant.askedAt, entry.since)),
-      ranMs: msSince(entry.since, now),
-      outgrown,
-      enforced: this.#enforced,
-      ...limitEnd(count),
-    };
+    const end = this.summary(this.limit?.end());
     this.beforeRelease?.(end);
 
     if (endLease(context, entry, running)) ProcessCache.of(context).checkSoon(context);
     processes?.close();
     context.onRelease(this);
-    if (entry.takenBy === 'spawn' && running.length > 0) void noteDaemons(context, entry, processes?.family, now);
     // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
     for (const warning of this.limit?.guard?.warnings() ?? []) queueMicrotask(() => context.warn(warning));
     this.#settle(end);
@@ -216,8 +254,7 @@ export class HeldLease {
   onState(state: HostState): void {
     const { entry, processes } = this;
     if (!entry || includesNewerLease(state, entry, this.#context.ledger)) return;
-    processes?.follow();
-    const members = new Set(processes?.family.members.map(({ pid }) => pid));
+    const members = new Set(processes?.supervisor.follow().map(({ pid }) => pid));
     const isOurs = ({ pid, leaseId, ancestry }: ListedProcess) =>
       ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
     const amended = withLowerFloors(processes ? withStrays(entry, state, isOurs) : entry, state);
@@ -226,16 +263,14 @@ export class HeldLease {
     const guard = this.limit?.guard;
     guard?.onState(state, amended);
     warnings.push(...(guard?.warnings() ?? []).filter(({ code }) => this.#record.isFirst(code)));
-    if (this.#record.outgrown && this.grant.enforce && processes && !processes.ending) {
-      this.#enforced = true;
-      void processes.end('SIGTERM', ENFORCE_GRACE_MS);
-    }
+    if (this.#record.outgrown && this.grant.enforce && !processes?.supervisor.reason)
+      void processes?.supervisor.stop({ reason: 'outgrown', graceMs: this.grant.graceMs ?? ENFORCE_GRACE_MS });
     for (const warning of warnings) this.#context.warn(warning);
   }
 
   onFailure(error: unknown): void {
     const code = 'USAGE_UNREADABLE';
-    if (this.processes?.ending || !this.#record.isFirst(code)) return;
+    if (this.processes?.supervisor.reason || !this.#record.isFirst(code)) return;
     this.#context.warn({ code, message: `the job's memory cannot be read just now: ${messageOf(error)}` });
   }
 
@@ -251,6 +286,21 @@ export class HeldLease {
     const { entry } = this;
     if (entry) return entry;
     throw new VramkitError('LEASE_RELEASED', `cannot ${action}: the lease has been released. Acquire a new one.`);
+  }
+
+  #await(): Promise<LeaseEnd> {
+    this.#isAwaited = true;
+    this.processes?.keepAlive();
+    return this.follow();
+  }
+
+  /** For a change that others can do without: they then only hold back more than they need to. */
+  #amend(change: Partial<LeaseEntry>): void {
+    try {
+      if (this.entry) this.#context.ledger.putLease({ ...this.entry, ...change });
+    } catch (error) {
+      this.#context.warn({ code: 'LEDGER_UNAVAILABLE', message: messageOf(error) });
+    }
   }
 
   #markAllocated(): void {

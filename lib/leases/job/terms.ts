@@ -11,8 +11,6 @@ export interface Terms {
   backfillMs?: number;
   /** For an evictable lease: called while it is busy and a waiter that has waited long needs its room. */
   onWanted?(): void;
-  /** For a command: it is ended if this process dies. */
-  endsWithHolder?: boolean;
   /** For a command: a waiter of higher priority may have it ended, with this long between SIGTERM and SIGKILL. */
   preemption?: { graceMs: number; onPreempt(place: Arrival): void };
   /** The place in the queue that an earlier request for the same job had. */

@@ -10,6 +10,8 @@ export interface Instance {
   unload(): Promise<void>;
   /** Whenever its last running call has ended. */
   afterCall?(): void;
+  /** A server's, whose lease outlasts its pool. Resolves if that is closed. */
+  poolClosed?: Promise<void>;
   /** A server's. Heard before its lease ends. `how` is "exited with status 1", for example. */
   onExit?(listener: (how: string, lastOutput: Promise<string>) => void): void;
   /** A server's. If it is dying, resolves only once `onExit` has said so. */

@@ -1,6 +1,7 @@
 // A model that a child process serves.
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { JobControl, LeasedProcess } from '../../leases/index';
+import type { RunningJob } from '../../jobs/index';
+import type { LeasedProcess } from '../../leases/index';
 import { checkArgs, type ServerSettings } from '../options';
 import type { ModelServer } from '../types';
 import type { Ask, Instance, Starting } from './instance';
@@ -15,28 +16,31 @@ const LONGEST_PAUSE_MS = 200;
 const REPORT_MS = 500;
 
 export async function startServer(settings: ServerSettings, ask: Ask, key: string): Promise<Starting> {
-  const { command, cwd, env } = settings;
+  const { command, cwd, env, graceMs = DEFAULT_GRACE_MS } = settings;
   const { port, free } = await reservePort();
-  const control: JobControl = {
-    beforeStart: free,
-    // However the server ends, the workers that it leaves behind go too.
-    cancellations: async () => [{ signal: 'SIGTERM', reached: () => false }],
-  };
   try {
-    const child = await ask.pool.spawnWith(
-      { ...ask.request, key },
-      command,
-      checkArgs(settings.args({ port }), 'args()'),
-      { cwd, env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] },
-      { ...ask.terms, endsWithHolder: true, ...control },
+    const job = await ask.pool.spawnWith(
+      {
+        request: { ...ask.request, key, graceMs },
+        command,
+        args: checkArgs(settings.args({ port }), 'args()'),
+        options: { cwd, env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] },
+      },
+      {
+        terms: ask.terms,
+        stopGraceMs: graceMs,
+        leavesNothing: true,
+        onEvent: ({ kind }) => kind === 'starting' && free(),
+      },
     );
-    return new Server(child, port, settings);
+    return new Server(job, port, settings);
   } finally {
     free();
   }
 }
 
 class Server implements Starting {
+  readonly #job: RunningJob;
   readonly #child: LeasedProcess;
   readonly #port: number;
   readonly #settings: ServerSettings;
@@ -46,7 +50,9 @@ class Server implements Starting {
   #output = '';
   #healthFailure: string | null = null;
 
-  constructor(child: LeasedProcess, port: number, settings: ServerSettings) {
+  constructor(job: RunningJob, port: number, settings: ServerSettings) {
+    const { child } = job;
+    this.#job = job;
     this.#child = child;
     this.#port = port;
     this.#settings = settings;
@@ -92,6 +98,7 @@ class Server implements Starting {
       model,
       lease: this.lease,
       unload: () => this.#stop(),
+      poolClosed: this.#job.poolClosed,
       onExit: (listener) => this.#child.once('exit', () => listener(howEnded(this.#child), this.#lastOutput())),
       confirmAlive: async () => {
         if (!(await this.#isHealthy(REPORT_MS, this.#gone.signal))) await within(REPORT_MS, this.#exited);
@@ -117,14 +124,8 @@ class Server implements Starting {
     return failure === null;
   }
 
-  /** The pool ends the rest of the server's processes, and then the lease. */
   async #stop(): Promise<void> {
-    const child = this.#child;
-    child.kill('SIGTERM');
-    const timer = setTimeout(() => child.kill('SIGKILL'), this.#settings.graceMs ?? DEFAULT_GRACE_MS);
-    await this.#exited;
-    clearTimeout(timer);
-    await child.lease.ended;
+    await Promise.all([this.#job.stop(), this.#exited, this.#job.ended]);
   }
 }
 

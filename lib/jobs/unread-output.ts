@@ -1,7 +1,7 @@
 import type { ChildProcess } from 'node:child_process';
 import type { Readable } from 'node:stream';
-import type { Warning } from '../../errors';
-import { printable } from '../../text/printable';
+import type { Warning } from '../errors';
+import { printable } from '../text/printable';
 
 const CHECK_MS = 2000;
 

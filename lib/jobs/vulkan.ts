@@ -4,10 +4,10 @@ import { execFile, type SpawnOptions } from 'node:child_process';
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
-import { VramkitError } from '../../errors';
-import { findCommand } from '../../find-command';
-import { printable } from '../../text/printable';
-import type { LeasableDevice } from '../model/devices';
+import { VramkitError } from '../errors';
+import { findCommand } from '../find-command';
+import type { LeasableDevice } from '../leases/index';
+import { printable } from '../text/printable';
 
 const BACKENDS = ['libggml-vulkan.so', 'ggml-vulkan.dll', '../lib/libggml-vulkan.so'];
 const VULKANINFO_TIMEOUT_MS = 10_000;

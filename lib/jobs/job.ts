@@ -1,0 +1,103 @@
+// A job from its request to its result. It starts again in its old place if it is preempted, and again with more memory
+// if it runs out of its reservation.
+import { codeOf } from '../errors';
+import { pinFolder } from '../find-command';
+import type { JobRecord } from '../history/index';
+import type { OpenPool, Terms } from '../leases/index';
+import { type Reached, statusOfSignal } from '../process/index';
+import type { RunningJob } from './running-job';
+import { type SpawnControl, spawnJob } from './spawn';
+import type { JobSpec, TryEnd } from './types';
+
+const DEFAULT_PREEMPTION_GRACE_MS = 30_000;
+
+export interface JobOptions extends Pick<SpawnControl, 'adopted' | 'ignoresHangUp' | 'onEvent'> {
+  /** How often it is queued again after running out of its reservation. Default: 0. */
+  retries?: number;
+  /** It steps aside for any request of a higher priority. Default: false. */
+  preemptible?: boolean;
+}
+
+export class Job {
+  /** How its last try ended. Rejects if a try cannot be started, and with the stop's reason if it is stopped waiting. */
+  readonly result: Promise<TryEnd>;
+  readonly #pool: OpenPool;
+  readonly #spec: JobSpec;
+  readonly #options: JobOptions;
+  readonly #stopped = new AbortController();
+  /** Undefined while it waits. */
+  #running: RunningJob | undefined;
+
+  /** Puts the job into the queue. Its request's `signal` is not used: call `stop`. */
+  constructor(pool: OpenPool, spec: JobSpec, options: JobOptions = {}) {
+    this.#pool = pool;
+    this.#spec = {
+      ...spec,
+      request: { ...spec.request, signal: this.#stopped.signal },
+      options: pinFolder(spec.options),
+    };
+    this.#options = options;
+    this.result = this.#runWithRetries();
+  }
+
+  /** Takes the job out of the queue, or stops its processes. */
+  stop(reason?: unknown): void {
+    this.#stopped.abort(reason);
+    void this.#running?.stop();
+  }
+
+  /** A job that waits is stopped with the signal as the reason, just as a program that had no handler would be. */
+  handOn(signal: NodeJS.Signals, reached: Promise<Reached>): void {
+    const harmless = signal === 'SIGHUP' && this.#options.ignoresHangUp === true;
+    if (this.#running) void this.#running.handOn(signal, reached, harmless);
+    else if (!harmless) this.stop(signal);
+  }
+
+  async #runWithRetries(): Promise<TryEnd> {
+    const { retries = 0, onEvent } = this.#options;
+    let last = await this.#runUntilNotPreempted();
+    while (last.record.outcome === 'out-of-reservation' && last.record.attempts <= retries && !last.cancelled) {
+      onEvent?.({ kind: 'retrying', retry: last.record.attempts, retries });
+      try {
+        last = await this.#runUntilNotPreempted(last.record);
+      } catch (error) {
+        if (codeOf(error) !== 'NEVER_FITS') throw error;
+        onEvent?.({ kind: 'too-large', wantedBytes: last.record.wantedBytes });
+        break;
+      }
+    }
+    return last;
+  }
+
+  async #runUntilNotPreempted(earlierTry?: JobRecord): Promise<TryEnd> {
+    const { retries = 0, preemptible, ...control } = this.#options;
+    const graceMs = this.#spec.request?.graceMs ?? DEFAULT_PREEMPTION_GRACE_MS;
+    let place: Terms['place'];
+    const onPreempt = (oldPlace: Terms['place']) => {
+      place = oldPlace;
+      if (this.#running?.preempt(graceMs)) control.onEvent?.({ kind: 'preempted' });
+    };
+    const preemption = preemptible ? { graceMs, onPreempt } : undefined;
+    const retry = { earlierTry, isLastTry: earlierTry?.attempts === retries };
+    const willRetry = (earlierTry?.attempts ?? 0) < retries;
+    for (;;) {
+      const end = await this.#runOnce({ ...control, retry, willRetry, terms: { preemption, place } });
+      if (!end.preempted) return end;
+      // A job that saves its work and exits with 0 has not finished, and must not seem to have.
+      if (end.cancelled) return { ...end, status: end.status || statusOfSignal('SIGTERM') };
+    }
+  }
+
+  async #runOnce(control: SpawnControl): Promise<TryEnd> {
+    const { onEvent } = control;
+    this.#running = undefined;
+    const running = await spawnJob(this.#pool, this.#spec, control);
+    this.#running = running;
+    running.child.on('error', (error) => onEvent?.({ kind: 'cannot-signal', error }));
+    if (this.#stopped.signal.aborted) void running.stop();
+    onEvent?.({ kind: 'started' });
+    const end = await running.ended;
+    onEvent?.({ kind: 'ended', ...end });
+    return end;
+  }
+}
