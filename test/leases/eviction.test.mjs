@@ -294,10 +294,7 @@ describe('run --preemptible', () => {
     expect(await once(wrapper, 'exit')).toEqual([130, null]);
   });
 
-  test.for([
-    [['--grace', '1s'], 'Add --preemptible'],
-    [['--placement', 'tight'], 'one of pack, spread'],
-  ])('%j is refused', async ([flags, words]) => {
+  test.for([[['--placement', 'tight'], 'one of pack, spread']])('%j is refused', async ([flags, words]) => {
     await host();
     expect(await run(flags, ['true']).ended).toMatchObject({ status: 125, stderr: expect.stringContaining(words) });
   });

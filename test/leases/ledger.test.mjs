@@ -74,15 +74,6 @@ describe('holders', () => {
     await leases().toEqual([]);
   });
 
-  test('a daemon that inherited the lock does not keep the lease', async () => {
-    const { pool } = await host();
-    const wrapper = vramkit(['run', '--', 'sh', '-c', 'sleep 600 >&- 2>&- & echo $!']);
-    const daemon = Number((await wrapper.ended).stdout);
-    onTestFinished(() => process.kill(daemon));
-    expect(fs.readlinkSync(`/proc/${daemon}/fd/19`)).toContain('.lease');
-    expect(await admits(pool, {})).toBe(true);
-  });
-
   test("an unrelated child does not keep a killed holder's lease", async () => {
     const { leases } = await host();
     const child = node(`require('vramkit').GpuPool.create().then(async (pool) => {

@@ -210,9 +210,14 @@ test.for([
 test('a job that ends with its holder does so even if the holder is killed as it starts', async () => {
   const { leases } = await host();
   const holder = node(`
-    const onStart = () => process.kill(process.pid, 'SIGKILL');
+    const cp = require('node:child_process'), { spawn } = cp;
+    cp.spawn = (program, ...rest) => {
+      const child = spawn(program, ...rest);
+      if (program === 'sleep') process.kill(process.pid, 'SIGKILL');
+      return child;
+    };
     require('vramkit').GpuPool.create({ scope: 'host' }).then((pool) =>
-      pool.spawnWith({ vram: '1G' }, 'sleep', ['100'], { stdio: 'ignore' }, { endsWithHolder: true, onStart }));`);
+      pool.spawnWith({ request: { vram: '1G' }, command: 'sleep', args: ['100'], options: { stdio: 'ignore' } }, { stopGraceMs: 1000 }));`);
   expect((await holder.ended).signal).toBe('SIGKILL');
   await leases().toEqual([]);
 });
