@@ -50,8 +50,10 @@ function candidates(command: string, options: SpawnOptions): string[] {
 export const namesFile = (command: string, options: SpawnOptions) => candidates(command, options).some(existsSync);
 
 function isExecutable(file: string): boolean {
+  // Most folders of PATH lack the file, and an error for each would be slow.
+  if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return false;
   accessSync(file, constants.X_OK);
-  return statSync(file).isFile();
+  return true;
 }
 
 /** Windows also looks in the working folder, and tries PATHEXT's endings. */

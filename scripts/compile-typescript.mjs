@@ -6,10 +6,13 @@ export const TSC = inRoot('node_modules/typescript/bin/tsc');
 
 /** Builds dist/, one file for each source, if the sources have changed. Ends the process if they do not compile. */
 export function compileTypeScript() {
-  if (!isStale('dist/cli/main.js', ['lib', 'tsconfig.json', 'scripts/compile-typescript.mjs'])) return;
+  if (
+    !isStale('dist/cli/main.js', ['lib', 'tsconfig.json', 'scripts/compile-typescript.mjs', 'scripts/bundle-run.mjs'])
+  )
+    return;
   console.error('Compiling the TypeScript');
   rmSync(inRoot('dist'), { recursive: true, force: true });
-  const args = [TSC, '--project', inRoot('.'), '--noEmitOnError'];
-  if (spawnSync(process.execPath, args, { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
+  for (const args of [[TSC, '--project', inRoot('.'), '--noEmitOnError'], [inRoot('scripts/bundle-run.mjs')]])
+    if (spawnSync(process.execPath, args, { stdio: ['ignore', 2, 2] }).status !== 0) process.exit(1);
   chmodSync(inRoot('dist/cli/main.js'), 0o755);
 }

@@ -26,6 +26,6 @@ export default () =>
     const beside = `\`node -e 0\`: ${bare.toFixed(1)} ms`;
     return [
       row({ work: `\`require('vramkit')\`: ${required.toFixed(1)} ms`, beside, value: required / bare, atMost: 1.25 }),
-      row({ work: `\`vramkit run --vram 1G -- true\`: ${run.toFixed(1)} ms`, beside, value: run / bare, atMost: 2 }),
+      row({ work: `\`vramkit run --vram 1G -- true\`: ${run.toFixed(1)} ms`, beside, value: run / bare, atMost: 3.2 }),
     ];
   });

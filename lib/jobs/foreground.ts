@@ -19,6 +19,8 @@ import { printable } from '../text/printable';
 import { Job, type JobOptions } from './job';
 import type { JobEvent, JobSpec } from './types';
 
+/** Each helper process takes some milliseconds to start, so a command that ends within this time goes without them. */
+const HELPERS_AFTER_MS = 20;
 /** Once the job has ended, nothing of ours may keep this process for longer than this. */
 const EXIT_WITHIN_MS = 1000;
 
@@ -64,7 +66,8 @@ export async function runInForeground(spec: ForegroundJob, poolOptions: PoolOpti
   // Windows cannot hand a lock down, so there the job must not outlive us.
   native().addon?.endChildrenWithUs?.();
   const onEvent = (event: JobEvent) => {
-    if (event.kind === 'started') relay.startWitness();
+    if (event.kind === 'started')
+      void systemClock.sleep(HELPERS_AFTER_MS, { ref: false }).then(() => relay.startWitness());
     spec.onEvent?.(event);
   };
 
@@ -72,7 +75,7 @@ export async function runInForeground(spec: ForegroundJob, poolOptions: PoolOpti
   try {
     const pool = await openPool(poolOptions, opening.signal);
     opening.signal.throwIfAborted();
-    const options = { retries, preemptible, adopted, ignoresHangUp, onEvent };
+    const options = { retries, preemptible, adopted, ignoresHangUp, onEvent, keeperDelayMs: HELPERS_AFTER_MS };
     job = new Job(pool, { request, command, args, options: { stdio } }, options);
     ({ status } = await job.result);
   } catch (reason) {

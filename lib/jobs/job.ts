@@ -11,7 +11,7 @@ import type { JobSpec, TryEnd } from './types';
 
 const DEFAULT_PREEMPTION_GRACE_MS = 30_000;
 
-export interface JobOptions extends Pick<SpawnControl, 'adopted' | 'ignoresHangUp' | 'onEvent'> {
+export interface JobOptions extends Pick<SpawnControl, 'adopted' | 'keeperDelayMs' | 'ignoresHangUp' | 'onEvent'> {
   /** How often it is queued again after running out of its reservation. Default: 0. */
   retries?: number;
   /** It steps aside for any request of a higher priority. Default: false. */

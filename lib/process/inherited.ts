@@ -1,8 +1,11 @@
 // What this process was given by its caller, and Node would not hand on to a child as it came. Linux only.
 import { isUtf8 } from 'node:buffer';
-import { readFileSync } from 'node:fs';
+import { lstatSync, readFileSync } from 'node:fs';
 import { native } from '../native';
 import { fileAt, openFiles } from './table';
+
+/** The permissions of a descriptor's link say whether it is open for reading or for writing. */
+const accessOf = (fd: number) => lstatSync(`/proc/self/fd/${fd}`).mode;
 
 /**
  * The descriptors above standard error that the caller left open. Call it before this process opens any file or
@@ -14,7 +17,8 @@ export function takeInheritedDescriptors(): Map<number, string> {
     // Node's own are those of its event loops, and pipes of which it has both ends. So has a child of `make -j`, but
     // make has that pipe too.
     if (file.startsWith('anon_inode:')) return false;
-    const hasBothEnds = file.startsWith('pipe:') && open.some(([other, same]) => other !== fd && same === file);
+    const hasBothEnds =
+      file.startsWith('pipe:') && open.some(([other, same]) => same === file && accessOf(other) !== accessOf(fd));
     return !hasBothEnds || fileAt(process.ppid, fd) === file;
   });
   for (const [fd] of inherited) native().addon?.closeOnExec?.(fd);

@@ -3,7 +3,7 @@ import { fstatSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename } from 'node:path';
 import { isatty } from 'node:tty';
 
-const read = (path: string) => readFileSync(`/proc/${path}`, 'latin1');
+const read = (path: string) => readFileSync(`/proc/${path}`, 'utf8');
 const readsNothing = () => readlinkSync('/proc/self/fd/0') === '/dev/null';
 
 /** Whether the process belongs to a terminal, whose closing would send it SIGHUP. */

@@ -31,6 +31,7 @@ export class SignalRelay {
   /** One for each question that the witness has not answered yet. */
   readonly #awaitedAnswers: (() => void)[] = [];
   #witness: ChildProcess | undefined;
+  #isClosed = false;
 
   /** It installs handlers for the whole process, so it is for one that does nothing but run one job. */
   constructor(onSignal: (signal: NodeJS.Signals, reached: Promise<Reached>) => void, clock = systemClock) {
@@ -40,10 +41,10 @@ export class SignalRelay {
 
   /** Call it once the job runs. If the witness cannot be started, the job may hear a signal twice, and misses none. */
   startWitness(): void {
-    if (WINDOWS || this.#witness) return;
+    if (WINDOWS || this.#witness || this.#isClosed) return;
     try {
       const witness = startHelperShell('vramkit-witness', WITNESS, [], { stdio: ['pipe', 'pipe', 'ignore'] });
-      this.#witness = witness.on('error', () => {}).once('exit', (_, signal) => this.#onExit(witness, signal));
+      this.#witness = witness.on('error', () => {}).once('exit', (_, signal) => this.#onExit(signal));
       // Each line is written at once, and is far too short to be split.
       witness.stdout?.on('data', (lines: Buffer) => {
         for (const line of lines.toString().split('\n').slice(0, -1)) this.#onLine(line);
@@ -52,9 +53,8 @@ export class SignalRelay {
   }
 
   close(): void {
-    const witness = this.#witness;
-    this.#witness = undefined;
-    if (witness) dismissHelperShell(witness);
+    this.#isClosed = true;
+    if (this.#witness) dismissHelperShell(this.#witness);
   }
 
   #onLine(line: string): void {
@@ -63,10 +63,9 @@ export class SignalRelay {
   }
 
   /** A signal that comes before the shell has set its traps kills it, which is as good as a report. */
-  #onExit(witness: ChildProcess, signal: NodeJS.Signals | null): void {
+  #onExit(signal: NodeJS.Signals | null): void {
     if (signal) this.#onLine(signal);
     for (const answer of this.#awaitedAnswers.splice(0)) answer();
-    if (this.#witness !== witness) return;
     this.#witness = undefined;
     if (signal) this.startWitness();
   }

@@ -11,6 +11,8 @@ export interface Keeping {
   adopted?: FamilyMarks['adopted'];
   /** If the holder dies, the job is stopped with this grace, and not waited for. */
   stopGraceMs?: number;
+  /** The keeper is started this much later. Until then, the lock that the command has inherited keeps the lease. */
+  keeperDelayMs?: number;
 }
 
 interface Context {
@@ -24,12 +26,13 @@ export class JobProcesses {
   readonly #lockFd: number | undefined;
   readonly #context: Context;
   readonly #closed = new AbortController();
-  /** Undefined until it is needed, and null where there can be none. */
+  /** Undefined until it is needed, and null while there is to be none. */
   #keeper: Keeper | null | undefined;
   #ended: Promise<unknown> | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
 
-  constructor(leaseId: string, lockFd: number | undefined, context: Context, { adopted, stopGraceMs }: Keeping = {}) {
+  constructor(leaseId: string, lockFd: number | undefined, context: Context, keeping: Keeping = {}) {
+    const { adopted, stopGraceMs, keeperDelayMs } = keeping;
     this.#task = { leaseId, stopGraceMs: stopGraceMs === undefined ? null : Math.min(stopGraceMs, Number.MAX_VALUE) };
     this.#lockFd = lockFd;
     this.#context = context;
@@ -37,6 +40,7 @@ export class JobProcesses {
       marks: { ...marksOf(leaseId), adopted },
       onChange: (state) => this.#tellKeeper(state),
     });
+    if (keeperDelayMs) void this.#delayKeeper(keeperDelayMs);
     // Such a job's keeper must be there before its command, or a holder that is killed in between leaves it running.
     if (stopGraceMs !== undefined) this.#tellKeeper({ roots: [], members: [], killAtMs: null });
   }
@@ -57,6 +61,14 @@ export class JobProcesses {
     clearInterval(this.#keepAlive);
     this.#keeper?.dismiss();
     this.#keeper = null;
+  }
+
+  async #delayKeeper(delayMs: number): Promise<void> {
+    this.#keeper = null;
+    await this.supervisor.clock.sleep(delayMs, { ref: false });
+    if (this.#closed.signal.aborted) return;
+    this.#keeper = undefined;
+    this.supervisor.follow();
   }
 
   #tellKeeper(state: SupervisorState): void {
