@@ -28,6 +28,7 @@ export const SLOW = [
   'test/bullmq/{load,recovery}.test.mjs',
   'test/builds/**/real-*.test.mjs',
   'test/leak/live/{services,server,process}.test.mjs',
+  'test/jobs/{minute,soak}.test.mjs',
   'test/limit/{crowd,soak}.test.mjs',
   'test/release/mixed-versions.test.mjs',
   'test/models/chaos.test.mjs',

@@ -76,3 +76,11 @@ test.for(['jobs', 'leases', 'process'])('others use %s through its index alone',
   const inside = (target) => partOf(target) === part && target !== `${part}/index`;
   expect(files.filter((file) => partOf(file) !== part && importsOf(file, { types: true }).some(inside))).toEqual([]);
 });
+
+test("only the supervisor signals a job's processes", () => {
+  const runsJobs = /^(jobs|leases|models|bullmq|leak|pool|cli\/run|cli\/commands\/run)\b/;
+  const signals = /\.kill\(|trySignal\((?![\w.]+, 0\))/;
+  const signalling = files.filter((file) => signals.test(readFileSync(join(ROOT, 'lib', `${file}.ts`), 'utf8')));
+  expect(signalling).toContain('process/supervisor');
+  expect(signalling.filter((file) => runsJobs.test(file))).toEqual([]);
+});

@@ -4,6 +4,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { DelayedError, UnrecoverableError } from 'bullmq';
 import { expect, test } from 'vitest';
 import { GpuPool } from '../../dist/index.js';
+import { start } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { fleet, GiB, heldJobs } from './support/fleet.mjs';
 
@@ -58,6 +59,23 @@ test('a timed-out job fails, and keeps its slot and its memory until it ends', a
   jobs.end('slow');
   await jobs.haveStarted('slow', 'next');
   expect(await slow.getState()).toBe('failed');
+});
+
+test('a process that a timed-out job attached keeps its lease, also past zombieTtlMs', async (context) => {
+  const { queue, worker, cards, finished } = await fleet(context);
+  const gpus = cards('24G');
+  const pool = await GpuPool.create({ probe: gpus.probe });
+  const program = start('sleep', ['600']);
+  const processor = async (_job, lease, signal) => {
+    await lease.attach(program.pid);
+    if (!signal.aborted) await once(signal, 'abort');
+  };
+  await worker('desk', gpus, processor, { pool, timeoutMs: 200, zombieTtlMs: 1 });
+  await finished(await queue.add('slow', {}, { vram: '16G' }));
+  await expect.poll(() => queue.workers()).toMatchObject([{ activeJobs: 0, parkedJobs: 0 }]);
+  expect((await pool.status()).leases).toMatchObject([{ attachedPids: [program.pid] }]);
+  program.kill();
+  await expect.poll(async () => (await pool.status()).leases).toEqual([]);
 });
 
 test('a park ends after zombieTtlMs', async (context) => {

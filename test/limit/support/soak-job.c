@@ -19,6 +19,6 @@ int main(int count, char** words) {
     const int64_t bytes = mib > 0 ? (int64_t)mib << 20 : -latest_bytes;
     const int outcome = allocate(machine, device, bytes);
     latest_bytes = mib > 0 && outcome == 0 ? bytes : 0;
-    if (mib > 0) printf("%d", outcome);
+    if (mib > 0) dprintf(STDOUT_FILENO, "%d", outcome);
   }
 }

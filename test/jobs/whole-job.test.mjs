@@ -2,10 +2,10 @@
 import { once } from 'node:events';
 import { existsSync } from 'node:fs';
 import { describe, expect, test, vi } from 'vitest';
+import { admits, GiB, waiting } from '../leases/support/cards.mjs';
+import { host } from '../leases/support/host.mjs';
+import { quoted, run, worker } from '../leases/support/jobs.mjs';
 import { CLI, node } from '../support/children.mjs';
-import { admits, GiB, waiting } from './support/cards.mjs';
-import { host } from './support/host.mjs';
-import { quoted, run, worker } from './support/jobs.mjs';
 
 /** Starts a program with no descriptor but the first three, as Python's subprocess does, and leaves it an orphan. */
 const launcher = (options) => [
