@@ -89,9 +89,8 @@ export class RunningJob {
   async handOn(signal: NodeJS.Signals, reached: Promise<Reached>, harmless = false): Promise<void> {
     const isEnding = !harmless && this.#note(signal, reached);
     const hasHad = await reached;
-    if (this.#hasExited && isEnding) await this.#stopTheRest(signal);
-    // Signal 0 is none, and still continues a suspended job so that it hears the one that it has had.
-    else this.#supervisor.signalCommand(hasHad(this.child.pid as number) ? 0 : signal, { continues: isEnding });
+    if (!hasHad(this.child.pid as number)) this.#supervisor.signalCommand(signal);
+    if (isEnding) this.#makeHeard(signal);
   }
 
   get #hasExited(): boolean {
@@ -116,10 +115,16 @@ export class RunningJob {
 
   /** Stands in for `child.kill`. */
   #onKill(signal: NodeJS.Signals | number): boolean {
+    const wasSent = this.#supervisor.signalCommand(signal);
     const ending = endingSignal(signal);
-    if (ending) this.#note(ending, REACHED_NOBODY);
-    if (ending && this.#hasExited) void this.#stopTheRest(ending);
-    return this.#supervisor.signalCommand(signal, { continues: ending !== undefined });
+    if (ending && this.#note(ending, REACHED_NOBODY)) this.#makeHeard(ending);
+    return wasSent;
+  }
+
+  /** A request to end must reach a job that is suspended, and one whose command has gone. */
+  #makeHeard(signal: NodeJS.Signals): void {
+    if (this.#hasExited) void this.#stopTheRest(signal);
+    else this.#supervisor.resume();
   }
 
   /** Returns whether the signal asks the job to end. */
@@ -137,8 +142,11 @@ export class RunningJob {
   async #stopTheRest(signal: NodeJS.Signals): Promise<void> {
     if (!this.#held.entry) return;
     const hasHad = await (this.#sent.findLast((sent) => sent.signal === signal)?.reached ?? REACHED_NOBODY);
-    const graceMs = signal === 'SIGKILL' ? 0 : this.#supervisor.reason ? Infinity : undefined;
-    await this.#stop({ reason: 'command-ended', signal, graceMs, tells: (pid) => !hasHad(pid) });
+    const { reason } = this.#supervisor;
+    const graceMs = signal === 'SIGKILL' ? 0 : reason ? Infinity : undefined;
+    // After a stop that told all, a new process is likely to be part of the job's tidying up.
+    const wereAllTold = reason !== undefined && reason !== 'preempted';
+    await this.#stop({ reason: 'command-ended', signal, graceMs, tells: (pid) => !wereAllTold && !hasHad(pid) });
   }
 
   async #onExit(): Promise<void> {
@@ -175,7 +183,8 @@ export class RunningJob {
     const ending = { end, status: this.#status, interrupted: this.#wasInterrupted };
     const record = this.#recorder.save(this.#held, { ...ending, goesOn: leftBehind.some(hasGpuOpen) });
     const cancelled = this.#wasStopped || this.#cancellingSignal !== undefined;
-    const isOurDoing = this.child.killed || (reason !== undefined && reason !== 'command-ended');
+    const wasHandedOn = this.#sent.some(({ signal }) => signal === this.child.signalCode);
+    const isOurDoing = wasHandedOn || (reason !== undefined && reason !== 'command-ended');
     settle({
       record,
       end,

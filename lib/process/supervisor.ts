@@ -104,10 +104,13 @@ export class Supervisor {
   }
 
   /** Sends a signal to the command alone. That is no stop, and starts no grace. False if the command has ended. */
-  signalCommand(signal: NodeJS.Signals | number, { continues = false } = {}): boolean {
-    const wasSent = this.#command?.kill(signal) ?? false;
-    if (wasSent && continues) for (const { pid } of this.find()) trySignal(pid, 'SIGCONT');
-    return wasSent;
+  signalCommand(signal: NodeJS.Signals | number): boolean {
+    return this.#command?.kill(signal) ?? false;
+  }
+
+  /** Continues the job's processes. One that is suspended hears no signal but SIGKILL until then. */
+  resume(): void {
+    for (const { pid } of this.find()) trySignal(pid, 'SIGCONT');
   }
 
   /**
@@ -117,10 +120,8 @@ export class Supervisor {
   stop({ reason, graceMs, signal = 'SIGTERM', tells = () => true }: Stop): Promise<void> {
     this.reason ??= reason;
     this.#killAtMs = Math.min(this.#killAtMs, this.clock.now() + graceMs);
-    const members = this.find();
-    for (const { pid } of members) if (tells(pid) && !this.#told.has(pid)) this.#tell(pid, signal);
-    // A suspended process hears no signal but SIGKILL until it is continued.
-    for (const { pid } of members) trySignal(pid, 'SIGCONT');
+    for (const { pid } of this.find()) if (tells(pid) && !this.#told.has(pid)) this.#tell(pid, signal);
+    this.resume();
     this.#stopped ??= this.#finishStop();
     return this.#stopped;
   }
