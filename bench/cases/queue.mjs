@@ -1,4 +1,4 @@
-// What the host's ledger costs: one hand-over between processes, and a long queue.
+// What the host's ledger costs: a hand-over between processes, a long queue, many releases, and neighbours that have aged.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
@@ -16,12 +16,18 @@ const WAITER = `
       process.send(String(heldAt));
     }).send('ready'));`;
 
-async function handOverMs(pool) {
-  const waiter = spawn(process.execPath, ['-e', WAITER], {
+/** Resolves with the child once it has sent its first message. */
+async function startNode(source) {
+  const child = spawn(process.execPath, ['-e', source], {
     cwd: new URL('../..', import.meta.url),
     stdio: ['ignore', 1, 2, 'ipc'],
   });
-  await once(waiter, 'message');
+  await once(child, 'message');
+  return child;
+}
+
+async function handOverMs(pool) {
+  const waiter = await startNode(WAITER);
   const times = [];
   while (times.length < 100) {
     const lease = await pool.acquire();
@@ -47,7 +53,69 @@ async function drainMs(pool, count) {
   return performance.now() - start;
 }
 
-export default () =>
+async function releaseMs(pool, count) {
+  const leases = await Promise.all(Array.from({ length: count }, () => pool.acquire({ vram: '1G' })));
+  const start = performance.now();
+  await Promise.all(leases.map((lease) => lease.release()));
+  return performance.now() - start;
+}
+
+const releasing = () =>
+  onSimulatedHost('8x800G', async () => {
+    const pool = await GpuPool.create({ scope: 'host' });
+    const rounds = [];
+    while (rounds.length < 6) rounds.push([await releaseMs(pool, 200), await releaseMs(pool, 2000)]);
+    const [few, many] = [0, 1].map((column) => median(rounds.slice(1).map((round) => round[column])));
+    return row({
+      work: `releasing 2,000 leases: ${many.toFixed(0)} ms`,
+      beside: `200: ${few.toFixed(0)} ms`,
+      value: many / few,
+      atMost: 15,
+    });
+  });
+
+// Each call makes the model's lease busy and then idle again, which is two changes to the ledger.
+const SERVICE = `
+  require('vramkit').GpuPool.create().then((pool) => {
+    const cache = new (require('vramkit/models').ModelCache)({ pool });
+    const load = async ({ device }) => require('vramkit/testing').allocate('900M', { device: device.uuid });
+    cache.define('model', { vram: '1G', load, unload: (memory) => memory.free() });
+    process.on('disconnect', () => process.exit()).on('message', async (calls) => {
+      for (; calls > 0; calls--) {
+        await cache.use('model', () => {});
+        await require('node:timers/promises').setTimeout(25);
+      }
+      process.send('served');
+    }).send('ready');
+  });`;
+
+const besideAgedServices = () =>
+  onSimulatedHost('2x24G', async () => {
+    const pool = await GpuPool.create({ scope: 'host' });
+    const services = await Promise.all([0, 1, 2].map(() => startNode(SERVICE)));
+    const leaseMsAfter = async (calls) => {
+      await Promise.all(services.map((service) => service.send(calls) && once(service, 'message')));
+      await sleep(1000);
+      const times = [];
+      while (times.length < 400) {
+        const start = performance.now();
+        await pool.use({ vram: '1G' }, () => {});
+        times.push(performance.now() - start);
+        await sleep(5);
+      }
+      return median(times.slice(200)); // the first half warms up
+    };
+    const [fresh, aged] = [await leaseMsAfter(1), await leaseMsAfter(1000)];
+    for (const service of services) service.disconnect();
+    return row({
+      work: `a lease beside three services that have served 1,000 calls each: ${aged.toFixed(2)} ms`,
+      beside: `fresh ones: ${fresh.toFixed(2)} ms`,
+      value: aged / fresh,
+      atMost: 1.5,
+    });
+  });
+
+const queueing = () =>
   onSimulatedHost('24G', async () => {
     const pool = await GpuPool.create({ scope: 'host' });
     const handOver = await handOverMs(pool);
@@ -74,3 +142,5 @@ export default () =>
       }),
     ];
   });
+
+export default async () => [...(await queueing()), await releasing(), await besideAgedServices()];

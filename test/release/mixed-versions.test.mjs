@@ -32,12 +32,13 @@ function upgrade(context) {
 }
 
 test.runIf(process.platform === 'linux')(
-  'the old version counts a lease that has been resized, or is idle, at its size',
+  'the old version leaves the card of a resized lease alone, and draws on it up to its size',
   async (context) => {
     const { old, new: today } = upgrade(context);
     const holder = today.program(`require('vramkit').GpuPool.create().then(async (pool) => {
     const lease = await pool.acquire({ vram: '4G', onEvict: () => console.log('asked') });
     await lease.setIdle(true);
+    console.log(lease.id);
     for await (const size of require('node:readline').createInterface(process.stdin)) {
       await lease.resize(size);
       console.log('is', size);
@@ -46,8 +47,14 @@ test.runIf(process.platform === 'linux')(
     for (const size of [16, 8]) {
       holder.stdin.write(`${size}G\n`);
       await holder.says(`is ${size}G`);
-      const statusFor = async (asked) => (await old.run(`--vram ${asked}G --wait 0`).ended).status;
-      expect([await statusFor(25 - size), await statusFor(24 - size)]).toEqual([124, 0]);
+      const under = `process.env.VRAMKIT_LEASE = '${holder.output.stdout.split('\n')[0]}';`;
+      const ask = (asked, before = '') =>
+        old.program(`${before} require('vramkit').GpuPool.create({ scope: 'host' })
+          .then((pool) => pool.use({ vram: '${asked}G', timeoutMs: 0 }, () => 'granted'))
+          .catch(({ code }) => code).then(console.log)`).ended;
+      expect(await ask(1)).toMatchObject({ stdout: 'ACQUIRE_TIMEOUT\n', stderr: '' });
+      expect(await ask(size + 1, under)).toMatchObject({ stdout: 'NEVER_FITS\n' });
+      expect(await ask(size, under)).toMatchObject({ stdout: 'granted\n' });
     }
   },
 );
@@ -66,18 +73,18 @@ describe.runIf(process.platform === 'linux').for([
     return status === 0;
   };
 
-  test('a reservation counts once, before and after it is allocated', async (context) => {
+  test('a lease is shown, and has its card to itself before and after it is allocated', async (context) => {
     const [holder, asker] = sides(context);
     const first = holder.run('--vram 16G --label first', job('10G'));
     await first.says('started');
-    expect([await admits(asker, '--vram 9G'), await admits(asker, '--label unsized')]).toEqual([false, false]);
+    expect([await admits(asker, '--vram 1G'), await admits(asker, '--label unsized')]).toEqual([false, false]);
     first.stdin.write('\n');
     await first.says('allocated');
     expect(await asker.status()).toMatchObject({
-      leases: [{ label: 'first', vramBytes: 16 * GiB, devices: [{ usedBytes: 10 * GiB, heldBackBytes: 6 * GiB }] }],
+      leases: [{ label: 'first', vramBytes: 16 * GiB }],
       warnings: [],
     });
-    expect([await admits(asker, '--vram 9G'), await admits(asker, '--vram 8G')]).toEqual([false, true]);
+    expect(await admits(asker, '--vram 1G')).toBe(false);
   });
 
   test('a lease with no size has the card to itself', async (context) => {

@@ -53,7 +53,8 @@ test('leases and a queue', async (context) => {
     { label: 'unsized', vramBytes: 0, priority: 0, position: 2 },
   ]);
   const tryOnce = (size) => vramkit(['run', '--vram', size, '--priority', '9', '--wait', '0', 'true'], gpus).ended;
-  expect([(await tryOnce('5G')).status, (await tryOnce('4G')).status]).toEqual([124, 0]);
+  // A lease of another version has its card to itself, though 4 GiB lie beside it.
+  expect((await tryOnce('4G')).status).toBe(124);
 });
 
 test.skipIf(process.platform === 'win32')('pins, an installed build and a build that failed', async () => {

@@ -10,11 +10,10 @@ import { ProcessCache } from './process-cache';
 export function endLease(host: Host, lease: LeaseEntry, survivors: ProcessId[]): boolean {
   const { ledger, observer } = host;
   const livesOn = isInProcess(lease) || survivors.length > 0;
-  const leases = livesOn ? knownLeases(host) : [];
   // What a nested lease leaves in a living process is its parent's.
-  const caches = livesOn && new Nesting(leases).parentOf(lease) === null;
+  const caches = livesOn && (lease.parentId === null || new Nesting(knownLeases(host)).parentOf(lease) === null);
   if (caches) {
-    const others = leases.filter(({ id }) => id !== lease.id);
+    const others = () => knownLeases(host).filter(({ id }) => id !== lease.id);
     const otherProcesses = survivors.filter(({ pid }) => pid !== observer.pid);
     ProcessCache.of(host).add(host, lease, others, otherProcesses);
   }

@@ -21,6 +21,8 @@ const byLedger = new WeakMap<object, ProcessCache>();
 
 export class ProcessCache {
   readonly #bounds = new Map<string, CacheBound>();
+  /** Memories with a release since the last reading. Every grant follows a reading, so later releases find no more beside them. */
+  readonly #releasedOn = new Set<string>();
   #timer: NodeJS.Timeout | undefined;
 
   /** All pools of a process share one. */
@@ -31,15 +33,16 @@ export class ProcessCache {
   }
 
   /** `others` are the leases that the process goes on holding. */
-  add(host: Host, lease: LeaseEntry, others: LeaseEntry[], survivors: ProcessId[]): void {
+  add(host: Host, lease: LeaseEntry, others: () => LeaseEntry[], survivors: ProcessId[]): void {
     for (const holding of lease.holdings) {
       const { memoryId } = holding;
-      const beside = others.filter(
+      const beside = (this.#releasedOn.has(memoryId) ? [] : others()).filter(
         (other) =>
           isInProcess(other) &&
           isSameProcess(other, lease) &&
           other.holdings.some((each) => each.memoryId === memoryId),
       );
+      this.#releasedOn.add(memoryId);
       const bound = this.#boundOn(memoryId);
       bound.add(lease, holding, beside, survivors, host.observer.clock());
       host.ledger.setCache(memoryId, bound.leftover);
@@ -47,6 +50,7 @@ export class ProcessCache {
   }
 
   learn({ ledger, observer }: Host, state: HostState): void {
+    this.#releasedOn.clear();
     for (const [memoryId, account] of state.accounts) {
       const bound = this.#boundOn(memoryId);
       // The newer lease's memory would pass for another's, and the figure would fall short of it for good.

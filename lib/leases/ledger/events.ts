@@ -1,5 +1,5 @@
 // Empty, short-lived files in events/, whose names wake waiters.
-import { closeSync, type FSWatcher, openSync, readdirSync, statSync, watch } from 'node:fs';
+import { closeSync, type FSWatcher, openSync, readdirSync, realpathSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { readClock } from '../model/time';
 import { tryRemove } from './files';
@@ -39,8 +39,9 @@ export function isSpentEvent(name: string, clockMs: number): boolean {
 export function watchEvents(folder: string, ownId: string, listener: Listener): FSWatcher | undefined {
   let last: string | null = null;
   try {
-    return watch(folder, { persistent: false }, (_kind, name) => {
-      if (name === last || /\.(returning|abandoned|cache|draft|call)$/.test(name ?? '')) return;
+    // On Windows, libuv 1.52 aborts the process if a watched path has a short name in it, such as RUNNER~1.
+    return watch(realpathSync.native(folder), { persistent: false }, (_kind, name) => {
+      if (name === last || /\.(returning|abandoned|cache|draft|gone|call)$/.test(name ?? '')) return;
       last = name; // a file comes and goes, and that is one event
       const [, from, to] = WAKE.exec(name ?? '') ?? [];
       if (from !== ownId && (!to || to === ownId)) listener(to === ownId);

@@ -4,8 +4,16 @@ import { printable } from '../../text/printable';
 const REMEDY =
   "Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use --scope process (scope: 'process'), which only waits for free memory.";
 
-/** Whether it is this process that is short of something for now, and the ledger itself is sound. */
-export const isPassing = (cause: unknown) => ['EMFILE', 'ENFILE', 'ENOMEM', 'EINTR'].includes(codeOf(cause) ?? '');
+/** The folder's file system cannot say who lives, so no lease in it can be relied on. */
+export class UnsoundLocks extends Error {
+  constructor(cause: string) {
+    super(`${cause}. The folder must be on a local file system, not on NFS or in a virtual machine's shared folder`);
+  }
+}
+
+/** Whether this process is short of something, or a file is busy, for now. The ledger itself is sound. */
+export const isPassing = (cause: unknown) =>
+  ['EMFILE', 'ENFILE', 'ENOMEM', 'EINTR', 'EBUSY'].includes(codeOf(cause) ?? '');
 
 const describe = (path: string, cause: unknown, verb: string) =>
   printable(`the lease ledger in ${path} cannot be ${verb}: ${messageOf(cause).replace(/\.$/, '')}`);
@@ -16,7 +24,7 @@ const unwritable = new WeakSet<object>();
 export const isUnwritable = (error: unknown) => unwritable.has(error as object);
 
 export function ledgerUnavailable(path: string, cause: unknown, verb: 'used' | 'read'): VramkitError {
-  const isLasting = verb !== 'read' && !isPassing(cause);
+  const isLasting = cause instanceof UnsoundLocks || (verb !== 'read' && !isPassing(cause));
   const error = new VramkitError(
     'LEDGER_UNAVAILABLE',
     `${describe(path, cause, verb)}.${isLasting ? ` ${REMEDY}` : ''}`,

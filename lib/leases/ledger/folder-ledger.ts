@@ -2,15 +2,15 @@
 import type { FSWatcher } from 'node:fs';
 import { join } from 'node:path';
 import type { Warning } from '../../errors';
-import type { Entries, LeaseEntry, Leftover, Waiter } from '../model/entries';
+import { type Entries, type LeaseEntry, type Leftover, reservedSize, type Waiter } from '../model/entries';
 import { newId } from '../model/id';
-import { reservedBytes } from '../model/reservation';
 import { AdmissionLock } from './admission-lock';
 import { leaveCall, pollEvents, wake, watchEvents } from './events';
 import { isPassing, ledgerUnavailable, unwritableWarning } from './failures';
 import type { Folder } from './folder';
-import { clearLine, leaseLine, leaveLine, leftoverLine, waitLine } from './format';
+import { clearLine, leaveLine, leftoverLine, waitLine } from './format';
 import { Journal } from './journal';
+import { LeaseFile } from './lease-file';
 import { FRONT_RANK, type Ledger, type Listener, NEAR_RANK, type QueuePlace } from './ledger';
 import { writeNote } from './leftover-notes';
 import { Reader } from './reader';
@@ -20,13 +20,13 @@ const UPKEEP_MS = 200;
 const HEARTBEAT_MS = 1000;
 
 /** What this process has cached, by the ledger's path. It outlives the pools. */
-const cachesByPath = new Map<string, { name: string; journal: Journal<Leftover> }>();
+const cachesByPath = new Map<string, { id: string; journal: Journal<Leftover> }>();
 
 function cachesIn(folder: Folder) {
-  const name = `${newId()}.cache`;
+  const id = newId();
   const caches = cachesByPath.get(folder.path) ?? {
-    name,
-    journal: new Journal(folder, join(folder.events, name), leftoverLine),
+    id,
+    journal: new Journal(folder, join(folder.events, id), 'cache', leftoverLine),
   };
   cachesByPath.set(folder.path, caches);
   return caches;
@@ -34,6 +34,12 @@ function cachesIn(folder: Folder) {
 
 /** A pool's waiters and its leases are called under different names. */
 const asHolder = (poolId: string) => `${poolId}holder`;
+
+/** Whether a change takes anything that others, going by the lease as it was, could take too. */
+const claimsMore = (lease: LeaseEntry, before: LeaseEntry) =>
+  reservedSize(lease) > reservedSize(before) ||
+  (lease.workersPerDevice ?? Infinity) < (before.workersPerDevice ?? Infinity) ||
+  (before.reservation.state === 'allocated' && lease.reservation.state !== 'allocated');
 
 export interface FolderSettings {
   poolId: string;
@@ -47,7 +53,7 @@ export class FolderLedger implements Ledger {
   readonly #settings: FolderSettings;
   readonly #reader: Reader;
   readonly #lock: AdmissionLock;
-  readonly #leases = new Map<string, Journal<LeaseEntry>>();
+  readonly #leases = new Map<string, LeaseFile>();
   readonly #queue: Journal<Waiter>;
   #retained = 0;
   #listening: { listener: Listener; place: QueuePlace; poll(): void; watcher?: FSWatcher } | undefined;
@@ -62,13 +68,12 @@ export class FolderLedger implements Ledger {
     this.identity = cachesIn(folder);
     this.#reader = new Reader(folder.path, folder.locks, settings.warn);
     this.#lock = new AdmissionLock(join(folder.path, 'turn.lock'), folder.locks);
-    this.#queue = new Journal(folder, join(folder.path, `${settings.poolId}.queue`), waitLine);
+    this.#queue = new Journal(folder, join(folder.path, settings.poolId), 'queue', waitLine);
   }
 
   read({ waiters = true } = {}): Entries {
-    const leases = [...this.#leases.keys()].flatMap((id) => this.lease(id) ?? []);
-    const ownNames = [`${this.#settings.poolId}.queue`, this.identity.name];
-    const has = (name: string) => ownNames.includes(name) || this.#leases.has(name.slice(0, -'.lease'.length));
+    const leases = [...this.#leases.values()].map(({ entry }) => entry);
+    const has = (id: string) => id === this.#settings.poolId || id === this.identity.id || this.#leases.has(id);
     const release = this.retain();
     try {
       const own = () => ({
@@ -104,28 +109,25 @@ export class FolderLedger implements Ledger {
   }
 
   lease(id: string): LeaseEntry | undefined {
-    return this.#leases.get(id)?.entries.get(id);
+    return this.#leases.get(id)?.entry;
   }
 
   putLease(lease: LeaseEntry): void {
-    const { id, reservation } = lease;
-    const before = this.lease(id);
-    const journal =
-      this.#leases.get(id) ?? new Journal(this.#folder, join(this.#folder.path, `${id}.lease`), leaseLine);
-    this.#leases.set(id, journal);
-    this.#keepUp();
+    const file = this.#leases.get(lease.id);
     try {
-      journal.put(id, lease);
+      if (file) file.put(lease);
+      else this.#leases.set(lease.id, new LeaseFile(this.#folder, lease));
     } catch (cause) {
-      // Any other change that is not seen only makes others hold back more than they need to.
-      const reservesMore = !before || reservedBytes(reservation) > reservedBytes(before.reservation);
-      if (reservesMore) throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      if (!file || claimsMore(lease, file.entry)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      // A change that claims nothing stands. Until it is written, others only hold back more than they need to.
+      file.putLater(lease);
       this.#warnOf(cause);
     }
+    this.#keepUp();
   }
 
   removeLease(id: string): void {
-    this.#tolerating(() => this.#leases.get(id)?.delete(id));
+    this.#tolerating(() => this.#leases.get(id)?.remove());
     this.#leases.delete(id);
   }
 
@@ -217,13 +219,13 @@ export class FolderLedger implements Ledger {
 
   #tend(): void {
     const leases = [...this.#leases.values()];
-    for (const journal of [...leases, this.#queue]) this.#tolerating(() => journal.repair());
+    for (const file of [...leases, this.#queue]) this.#tolerating(() => file.repair());
     try {
       this.identity.journal.repair();
     } catch {} // it is no lease, and may be another pool's
     if (performance.now() - this.#touchedAt > HEARTBEAT_MS - UPKEEP_MS) {
       this.#touchedAt = performance.now();
-      for (const journal of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => journal.touch());
+      for (const file of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => file.touch());
     }
     this.#tolerating(() => this.#pollAsHolder?.());
     this.#checkOthers();

@@ -1,10 +1,13 @@
 // The host's ledger on disk: its folders, and the files that one writer keeps there.
+import { closeSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../../errors';
 import { ADDON_REMEDY, native } from '../../native';
 import { ensureSharedFolder, stateFolder } from '../../state-folder';
 import { newId } from '../model/id';
-import type { Locks } from './files';
+import { UnsoundLocks } from './failures';
+import { type Locks, openToRead } from './files';
+import { journalHeader } from './framing';
 import { HeldFile } from './held-file';
 
 export function ledgerPath(simulated: boolean): string {
@@ -27,9 +30,21 @@ export class Folder {
     this.#makeFolders();
   }
 
-  /** Throws unless a file can be written and locked here. */
+  /** Throws unless a file can be written here, and its lock keeps others out. */
   tryWriting(): void {
-    this.remaking(() => new HeldFile(join(this.path, `${newId()}.queue`), this.locks, [])).remove();
+    // The name is one that readers leave alone, and clear only after a kill.
+    const path = join(this.path, `${newId()}.draft`);
+    this.remaking(() => {
+      const file = new HeldFile(path, this.locks, journalHeader(0));
+      let rival: number | undefined;
+      try {
+        rival = openToRead(path);
+        if (this.locks.tryLock(rival, false)) throw new UnsoundLocks('its locks do not keep others out');
+      } finally {
+        if (rival !== undefined) closeSync(rival);
+        file.remove();
+      }
+    });
   }
 
   /** Does `act`, making the folders again if a cleaner has deleted them. It may still be at work meanwhile. */

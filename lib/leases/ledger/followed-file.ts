@@ -2,10 +2,13 @@ import { closeSync, fstatSync, readSync, type Stats } from 'node:fs';
 import { messageOf } from '../../errors';
 import type { Now } from '../model/time';
 import { type Locks, openToRead } from './files';
-import { applyLine, clockIn, header, noContents } from './format';
+import { applyLine, noContents } from './format';
+import { digestOf, type Extent, HEADER_BYTES, type Header, parseHeader } from './framing';
 
 const LONGEST_LINE = 128 * 1024;
 const LARGEST_FILE = 64 * 1024 ** 2;
+/** A record is torn only if its writer changes it twice, or changes the header, while we read. */
+const MOST_TRIES = 100;
 
 const buffer = Buffer.allocUnsafe(LONGEST_LINE);
 
@@ -19,7 +22,10 @@ export class FollowedFile {
   heldAt = -Infinity;
   readonly #fd: number;
   readonly #locks: Locks;
+  /** How far its lines have been read. */
   #offset = 0;
+  /** The digest of the record that `contents` has. */
+  #digest: string | undefined;
 
   constructor(path: string, locks: Locks) {
     this.#fd = openToRead(path);
@@ -48,23 +54,64 @@ export class FollowedFile {
 
   /** By the monotonic clock alone, which a keeper does not write. */
   wasWrittenWithin(ms: number, now: Now): boolean {
-    if (!this.stats.isFile()) return false;
-    const length = readSync(this.#fd, buffer, 0, header(0).length, 0);
-    return Math.abs(now.clockMs - clockIn(buffer.toString('latin1', 0, length))) < ms;
+    return Math.abs(now.clockMs - this.header().clockMs) < ms;
+  }
+
+  header(): Header {
+    return parseHeader(this.stats.isFile() ? this.#read(0, HEADER_BYTES).toString('latin1') : '');
+  }
+
+  /** Brings `contents` up to date. */
+  catchUp(): void {
+    this.stats = fstatSync(this.#fd);
+    if (!this.stats.isFile() || this.#readRecord()) return;
+    this.#readLines();
+    // Its lines are all that we understand of this lease, and its holder may not understand ours. It gets its cards to itself.
+    const { lease } = this.contents;
+    if (lease && lease.workersPerDevice !== 1) this.contents.lease = { ...lease, workersPerDevice: 1 };
+  }
+
+  close(): void {
+    closeSync(this.#fd);
+  }
+
+  /** Reads a lease's current record. False if the file has none that we can read. */
+  #readRecord(): boolean {
+    for (let tries = 0; tries < MOST_TRIES; tries++) {
+      const { record } = this.header();
+      if (!record) return false;
+      if (record.digest === this.#digest) return true;
+      const text = this.#wholeRecord(record);
+      if (text === undefined) continue;
+      try {
+        applyLine(this.contents, text);
+      } catch {
+        return false;
+      }
+      [this.#digest, this.#offset, this.damage] = [record.digest, 0, undefined];
+      return true;
+    }
+    return false;
+  }
+
+  #wholeRecord({ at, bytes, digest }: Extent): string | undefined {
+    if (!(at <= LARGEST_FILE && bytes <= LONGEST_LINE)) return undefined;
+    const found = this.#read(at, bytes);
+    return digestOf(found) === digest ? found.toString() : undefined;
   }
 
   /** Reads the whole lines that are new. */
-  catchUp(): void {
-    this.stats = fstatSync(this.#fd);
-    if (this.damage || !this.stats.isFile()) return;
+  #readLines(): void {
+    this.#digest = undefined;
+    if (this.damage) return;
     try {
       while (this.#offset < this.stats.size) {
         if (this.#offset > LARGEST_FILE) throw new Error('it is too large');
-        const length = readSync(this.#fd, buffer, 0, LONGEST_LINE, this.#offset);
-        const end = buffer.subarray(0, length).lastIndexOf('\n');
-        if (end < 0 && length === LONGEST_LINE) throw new Error('a line is too long');
+        const found = this.#read(this.#offset, LONGEST_LINE);
+        const end = found.lastIndexOf('\n');
+        if (end < 0 && found.length === LONGEST_LINE) throw new Error('a line is too long');
         if (end < 0) return;
-        for (const line of buffer.toString('utf8', 0, end).split('\n')) applyLine(this.contents, line);
+        for (const line of found.toString('utf8', 0, end).split('\n')) applyLine(this.contents, line);
         this.#offset += end + 1;
       }
     } catch (error) {
@@ -74,7 +121,8 @@ export class FollowedFile {
     }
   }
 
-  close(): void {
-    closeSync(this.#fd);
+  /** The result is valid until the next read of any file. */
+  #read(position: number, bytes: number): Buffer {
+    return buffer.subarray(0, readSync(this.#fd, buffer, 0, bytes, position));
   }
 }

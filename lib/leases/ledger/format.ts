@@ -32,11 +32,6 @@ export interface Contents {
 
 export const noContents = (): Contents => ({ waiters: new Map(), leftovers: new Map() });
 
-/** The first line. Always of one length, so that a heartbeat can write it again in place. */
-export const header = (clockMs: number) => `{"version":1,"clockMs":${String(Math.round(clockMs)).padStart(16)}}\n`;
-
-export const clockIn = (firstBytes: string) => Number(/^[^\n]*"clockMs": *(\d+)/.exec(firstBytes)?.[1] ?? Number.NaN);
-
 function storedClaim<T extends Claim>({ reservation, since, ...rest }: T) {
   return {
     ...rest,

@@ -1,26 +1,32 @@
+import { readClock } from '../model/time';
 import type { Folder } from './folder';
+import { journalHeader } from './framing';
 import { HeldFile } from './held-file';
 
-/** Lines that no longer say anything are dropped once there are this many more of them than entries. */
-const SLACK_LINES = 2000;
+/** A file is replaced once it has had this many more lines appended than twice its entries. */
+const SLACK_LINES = 50;
 
-/** Some of our entries, in memory and in one locked file. The file exists only while there are any. */
+const asText = (line: object) => `${JSON.stringify(line)}\n`;
+
+/**
+ * Entries that come and go, in memory and in one locked file, to which each change is appended. The file exists only
+ * while there are any. Once it is mostly history, a new one takes over, under the next name: `<stem>.<serial>.<kind>`.
+ */
 export class Journal<T> {
   readonly entries = new Map<string, T>();
   readonly #folder: Folder;
-  readonly #path: string;
+  readonly #pathOf: (serial: number) => string;
   readonly #lineOf: (entry: T) => object;
   #file: HeldFile | undefined;
+  #serial = 0;
+  #size = 0;
+  #appended = 0;
   #isBehind = false;
 
-  constructor(folder: Folder, path: string, lineOf: (entry: T) => object) {
+  constructor(folder: Folder, stem: string, kind: string, lineOf: (entry: T) => object) {
     this.#folder = folder;
-    this.#path = path;
+    this.#pathOf = (serial) => `${stem}.${serial}.${kind}`;
     this.#lineOf = lineOf;
-  }
-
-  get lockFd(): number | undefined {
-    return this.#file?.lockFd;
   }
 
   /** If this throws, the entry is in memory all the same, and `repair` will write it. */
@@ -30,7 +36,7 @@ export class Journal<T> {
   }
 
   /** `line` says so to readers, where other entries remain. */
-  delete(key: string, line: object = {}): void {
+  delete(key: string, line: object): void {
     if (!this.entries.delete(key)) return;
     try {
       if (this.entries.size > 0) return void this.#append(line);
@@ -43,28 +49,31 @@ export class Journal<T> {
 
   /** Writes what could not be written, or what a cleaner has deleted. */
   repair(): void {
-    if (this.entries.size > 0 && (this.#isBehind || !this.#file?.isIntact())) this.#rewrite();
+    if (this.entries.size > 0 && (this.#isBehind || this.#file?.listedSize() !== this.#size)) this.#replace();
   }
 
   touch(): void {
-    this.#file?.touch();
+    this.#file?.touch(journalHeader(readClock().clockMs));
   }
 
   #append(line: object): void {
     const file = this.#file;
-    if (!file || this.#isBehind || file.appended > 2 * this.entries.size + SLACK_LINES) return void this.#rewrite();
+    if (!file || this.#isBehind || this.#appended > 2 * this.entries.size + SLACK_LINES) return void this.#replace();
     this.#isBehind = true;
-    file.append(line);
+    this.#size = file.write(asText(line), this.#size);
+    this.#appended++;
     this.#isBehind = false;
   }
 
-  #rewrite(): void {
-    const lines = [...this.entries.values()].map(this.#lineOf);
+  #replace(): void {
+    const lines = [...this.entries.values()].map((entry) => asText(this.#lineOf(entry)));
+    const text = journalHeader(readClock().clockMs) + lines.join('');
     this.#isBehind = true;
-    this.#folder.remaking(() => {
-      if (this.#file) this.#file.rewrite(lines);
-      else this.#file = new HeldFile(this.#path, this.#folder.locks, lines);
-    });
+    const file = this.#folder.remaking(() => new HeldFile(this.#pathOf(this.#serial++), this.#folder.locks, text));
+    this.#file?.remove();
+    this.#file = file;
+    this.#size = Buffer.byteLength(text);
+    this.#appended = 0;
     this.#isBehind = false;
   }
 }

@@ -9,17 +9,19 @@ import { leftoverLine } from './format';
 const NAME = /^(\d+)_(\d+)_[^_]+_(.+)\.(returning|abandoned)$/;
 
 /** Best effort. The name alone says what matters most, so it works on a full disk and vramkit 0.1 can read it. */
-export function writeNote(folder: string, leftover: Leftover): void {
+export function writeNote(folder: string, leftover: Leftover): string {
   const { endedAt, bytes, memoryId, state } = leftover;
   const name = [Math.round(endedAt.wallMs), Math.ceil(bytes), newId(), Buffer.from(memoryId).toString('base64url')];
+  const path = join(folder, `${name.join('_')}.${state}`);
   try {
-    const fd = createReadable(join(folder, `${name.join('_')}.${state}`));
+    const fd = createReadable(path);
     try {
       writeSync(fd, `{"version":1}\n${JSON.stringify(leftoverLine(leftover))}\n`);
     } finally {
       closeSync(fd);
     }
   } catch {}
+  return path;
 }
 
 /** What a note's name says. Undefined if it is no note. */

@@ -1,19 +1,25 @@
 // Reads what others have in the ledger's folder, and clears what the dead left there.
 import { lstatSync, readdirSync } from 'node:fs';
-import { join } from 'node:path';
+import { basename, extname, join } from 'node:path';
 import { codeOf, type Warning } from '../../errors';
 import { printable } from '../../text/printable';
 import { leftByDead, stillCounting } from '../decide/leftovers';
 import { type Entries, type LeaseEntry, type Leftover, RETURN_MS, type Waiter } from '../model/entries';
 import { type Now, readClock } from '../model/time';
 import { isSpentEvent } from './events';
-import { type Locks, tryRemove } from './files';
+import { discard, type Locks, tryRemove } from './files';
 import { FollowedFile } from './followed-file';
 import { noteNamed, writeNote } from './leftover-notes';
+import { UnlockedLeases } from './liveness';
 
 /** A waiter that has not touched its file for this long is suspended, and loses its turn. */
 const ASLEEP_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
+const MOST_LISTINGS = 3;
+
+/** A file's name begins with the id of its lease, pool or cache. A journal's serial number follows. */
+const idOf = (path: string) => basename(path).split('.')[0] as string;
+const serialOf = (path: string) => Number(basename(path).split('.')[1]);
 
 /** A holder that is dead or suspended is not given the time that it asked for to answer. */
 const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
@@ -27,8 +33,15 @@ export interface OwnEntries {
   leases: LeaseEntry[];
   waiters: Iterable<Waiter>;
   caches: Iterable<Leftover>;
-  /** Whether a file is the caller's. */
-  has(name: string): boolean;
+  /** Whether the lease, pool or cache with this id is the caller's. */
+  has(id: string): boolean;
+}
+
+/** Removes what a writer that was killed while it made or removed a file has left of it. */
+function clearRemnant(path: string, { wallMs }: Now): void {
+  try {
+    if (path.endsWith('.gone') || wallMs - lstatSync(path).mtimeMs > DRAFT_LIFE_MS) tryRemove(path);
+  } catch {} // its writer has finished with it
 }
 
 export class Reader {
@@ -38,6 +51,7 @@ export class Reader {
   readonly #warn: (warning: Warning) => void;
   /** By path. */
   readonly #followed = new Map<string, FollowedFile>();
+  readonly #unlocked = new UnlockedLeases();
   /** By name. A note never changes once it is whole. */
   #notes = new Map<string, Leftover>();
   /** Dead files that only their own user can remove, by path, with what they left when first found. */
@@ -54,7 +68,7 @@ export class Reader {
     const now = readClock();
     const entries: Entries = { leases: [...own.leases], waiters: [...own.waiters], leftovers: [] };
     const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
-    for (const file of this.#liveFiles(this.#folder, readdirSync(this.#folder), wanted, own.has, now)) {
+    for (const file of this.#liveFiles(this.#folder, wanted, own, now).files) {
       const { lease, waiters } = file.contents;
       // A keeper touches the file, and does not write to it.
       if (lease)
@@ -66,10 +80,7 @@ export class Reader {
     }
 
     // Read last: whoever removes a lease notes its leftover first.
-    let names = readdirSync(this.#events);
-    const caches = this.#liveFiles(this.#events, names, /\.cache$/, own.has, now);
-    if (names.filter((name) => name.endsWith('.cache') && !own.has(name)).length > caches.length)
-      names = readdirSync(this.#events);
+    const { files: caches, names } = this.#liveFiles(this.#events, /\.cache$/, own, now);
     const notes = this.#readNotes(names, now);
     const all = [
       ...own.caches,
@@ -78,7 +89,7 @@ export class Reader {
       ...[...this.#unremovable.values()].flat(),
     ];
     entries.leftovers = stillCounting(all, entries.leases, now);
-    for (const [name, note] of notes) if (!entries.leftovers.includes(note)) tryRemove(join(this.#events, name));
+    for (const [name, note] of notes) if (!entries.leftovers.includes(note)) discard(join(this.#events, name));
     return entries;
   }
 
@@ -89,7 +100,7 @@ export class Reader {
 
   /** Whether a pool of the last reading has left the queue, died or been suspended. */
   hasStoppedWaiting(poolId: string): boolean {
-    const file = this.#followed.get(join(this.#folder, `${poolId}.queue`));
+    const [, file] = [...this.#followed].findLast(([path]) => path.endsWith('.queue') && idOf(path) === poolId) ?? [];
     file?.catchUp();
     return file !== undefined && !(file.isHeld() && file.wasTouchedWithin(ASLEEP_MS, readClock()));
   }
@@ -100,36 +111,59 @@ export class Reader {
     this.#followed.clear();
   }
 
-  #liveFiles(
-    folder: string,
-    names: string[],
-    wanted: RegExp,
-    isOwn: (name: string) => boolean,
-    now: Now,
-  ): FollowedFile[] {
-    for (const name of names) if (name.endsWith('.draft')) this.#clearDraft(join(folder, name), now);
-    const listed = new Set(names.flatMap((name) => (wanted.test(name) && !isOwn(name) ? join(folder, name) : [])));
-    for (const path of this.#unremovable.keys())
-      if (wanted.test(path) && !listed.has(path)) this.#unremovable.delete(path);
-    const known = [...this.#followed.keys()].filter((path) => wanted.test(path));
+  /** The others' files that count, one for each id, and the last listing of the folder. */
+  #liveFiles(folder: string, wanted: RegExp, own: OwnEntries, now: Now): { files: FollowedFile[]; names: string[] } {
+    const live = new Map<string, { path: string; file: FollowedFile }>();
+    const visited = new Set<string>();
+    for (let listings = 1; ; listings++) {
+      const names = readdirSync(folder);
+      for (const name of names) if (/\.(draft|gone)$/.test(name)) clearRemnant(join(folder, name), now);
+      const others = names.filter((name) => wanted.test(name) && !own.has(idOf(name)));
+      const listed = new Set(others.map((name) => join(folder, name)));
+      const mayBeThere = (path: string) => listed.has(path) || !wanted.test(path);
+      for (const path of this.#unremovable.keys()) if (!mayBeThere(path)) this.#unremovable.delete(path);
+      this.#unlocked.keep(mayBeThere);
 
-    return [...new Set([...listed, ...known])].flatMap((path) => {
-      const file = this.#follow(path, listed.has(path));
-      if (!file) return [];
-      if (!file.isHeld()) {
-        this.#removeDead(path, file, now);
-        return [];
+      let anyHasGone = false;
+      for (const path of [...listed, ...this.#followed.keys()]) {
+        if (visited.has(path) || !wanted.test(path)) continue;
+        visited.add(path);
+        const file = this.#liveFile(path, listed.has(path), now);
+        const key = idOf(path) + extname(path);
+        const rival = live.get(key);
+        if (!file) anyHasGone = true;
+        else if (!rival || serialOf(rival.path) < serialOf(path)) live.set(key, { path, file });
       }
-      if (file.damage) this.#warnOf(path, file.damage);
-      return file;
-    });
+      // Whatever takes the place of a file that has gone was written first, but perhaps after this listing.
+      if (!anyHasGone || listings === MOST_LISTINGS)
+        return { files: [...live.values()].map(({ file }) => file), names };
+    }
   }
 
-  /** The file, read to its end. */
+  /** The file, read to its end, if it still counts. */
+  #liveFile(path: string, listed: boolean, now: Now): FollowedFile | undefined {
+    const file = this.#follow(path, listed);
+    if (!file) return undefined;
+    if (file.isHeld()) {
+      if (file.damage) this.#warnOf(path, file.damage);
+      return file;
+    }
+    // Until it is closed, no other file can have its number.
+    const isNamed = lstatSync(path, { throwIfNoEntry: false })?.ino === file.stats.ino;
+    if (isNamed && this.#unlocked.mayLive(path, file, now)) return file;
+    try {
+      if (isNamed && !this.#unremovable.has(path)) this.#removeDead(path, file, now);
+    } finally {
+      file.close();
+      this.#followed.delete(path);
+    }
+    return undefined;
+  }
+
   #follow(path: string, listed: boolean): FollowedFile | undefined {
     const known = this.#followed.get(path);
     known?.catchUp();
-    const replaced = listed && known?.stats.nlink === 0;
+    const replaced = listed && known && lstatSync(path, { throwIfNoEntry: false })?.ino !== known.stats.ino;
     if (known && !replaced) return known;
     const file = this.#open(path);
     if (!file) return known;
@@ -144,10 +178,11 @@ export class Reader {
       return new FollowedFile(path, this.#locks);
     } catch (error) {
       const code = codeOf(error);
+      // Windows says EPERM for EACCES. It says the same of a deleted file that is still open, but `discard` renames those.
+      const isDenied = code === 'EACCES' || code === 'EPERM';
       if (code === 'ELOOP' || code === 'ENXIO') tryRemove(path);
-      else if (code === 'EACCES' && !path.endsWith('.lease')) this.#warnOf(path, 'permission denied');
-      // Windows says EPERM of a file that is being deleted.
-      else if (code !== 'ENOENT' && !(code === 'EPERM' && process.platform === 'win32')) throw error;
+      else if (isDenied && !path.endsWith('.lease')) this.#warnOf(path, 'permission denied');
+      else if (code !== 'ENOENT') throw error;
       return undefined;
     }
   }
@@ -177,23 +212,15 @@ export class Reader {
   }
 
   #removeDead(path: string, file: FollowedFile, now: Now): void {
-    // Until it is closed, no other file can have its number.
-    const stillThere = lstatSync(path, { throwIfNoEntry: false })?.ino === file.stats.ino;
     const diedJustNow = performance.now() - file.heldAt < RETURN_MS || file.wasTouchedWithin(RETURN_MS, now);
-    file.close();
-    this.#followed.delete(path);
-    if (!stillThere || this.#unremovable.has(path)) return;
-
     const { lease, leftovers } = file.contents;
     const left = leftByDead(lease, [...leftovers.values()], now, diedJustNow);
     const uid = process.getuid?.() ?? 0;
-    const removable = uid === 0 || uid === file.stats.uid;
-    if (removable) for (const leftover of left) writeNote(this.#events, leftover);
-    if (!tryRemove(path)) this.#unremovable.set(path, !removable && diedJustNow ? left : []);
-  }
-
-  #clearDraft(path: string, { wallMs }: Now): void {
-    if (wallMs - (lstatSync(path, { throwIfNoEntry: false })?.mtimeMs ?? wallMs) > DRAFT_LIFE_MS) tryRemove(path);
+    const notes = uid === 0 || uid === file.stats.uid ? left.map((leftover) => writeNote(this.#events, leftover)) : [];
+    if (file.stats.isFile() ? discard(path) : tryRemove(path)) return;
+    // Windows has no uid to go by. If the notes stayed, every newcomer would note this lease's end again.
+    for (const note of notes) discard(note);
+    this.#unremovable.set(path, diedJustNow ? left : []);
   }
 
   #warnOf(path: string, cause: string): void {

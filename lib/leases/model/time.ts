@@ -16,3 +16,12 @@ export const readClock = (): Now => ({ wallMs: Date.now(), clockMs: Number(proce
 export function msSince(moment: Moment, now: Moment): number {
   return moment.clockMs === null || now.clockMs === null ? now.wallMs - moment.wallMs : now.clockMs - moment.clockMs;
 }
+
+/** The two clocks are not read at the same instant, so they must differ by this much to show that the date was set. */
+const DATE_STEP_MS = 1000;
+
+/** When `moment` was by the wall clock as it is set now, so that `now.wallMs` less this is the time that has passed. */
+export function dateOf(moment: Moment, now: Moment): number {
+  const wallMs = Math.round(now.wallMs - msSince(moment, now));
+  return Math.abs(wallMs - moment.wallMs) < DATE_STEP_MS ? moment.wallMs : wallMs;
+}

@@ -4,7 +4,7 @@ import { describeReason } from '../decide/reasons';
 import { type HostState, shareOf } from '../decide/state';
 import { askedSize, type Claim, inQueueOrder } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import { msSince } from '../model/time';
+import { dateOf, msSince } from '../model/time';
 import type { PoolStatus } from '../types';
 
 /** The host as users see it. */
@@ -17,7 +17,7 @@ export function statusOf(state: HostState): PoolStatus {
     pid: pidNamespace === observer.pidNamespace ? pid : null,
     vramBytes: reservedBytes(reservation),
     resident,
-    sinceMs: since.wallMs,
+    sinceMs: dateOf(since, state.now),
   });
 
   const leases = entries.leases
