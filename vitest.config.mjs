@@ -9,8 +9,8 @@ export const COMMON = {
   testTimeout: 120_000,
   hookTimeout: 120_000,
   expect: { poll: { timeout: 60_000, interval: 20 } },
-  // No test may write to the user's own history.
-  env: { VRAMKIT_HISTORY: 'off' },
+  // No test may write to the user's own history or jobs.
+  env: { VRAMKIT_HISTORY: 'off', VRAMKIT_JOBS: 'off' },
   // Many tests spend their time waiting for a child process or a timer.
   maxWorkers: availableParallelism() + 2,
 };
@@ -28,7 +28,7 @@ export const SLOW = [
   'test/bullmq/{load,recovery}.test.mjs',
   'test/builds/**/real-*.test.mjs',
   'test/leak/live/{services,server,process}.test.mjs',
-  'test/jobs/{minute,soak}.test.mjs',
+  'test/jobs/{minute,night,soak}.test.mjs',
   'test/limit/{crowd,soak}.test.mjs',
   'test/release/mixed-versions.test.mjs',
   'test/models/chaos.test.mjs',

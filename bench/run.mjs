@@ -4,8 +4,8 @@ import { availableParallelism, cpus } from 'node:os';
 
 // With this set, every Node process reads a bundle of certificates first, which would flatter each ratio to one.
 delete process.env.NODE_EXTRA_CA_CERTS;
-// The user's own history is left alone. A simulated host has its own.
-process.env.VRAMKIT_HISTORY = 'off';
+// The user's own history and jobs are left alone. A simulated host has its own.
+Object.assign(process.env, { VRAMKIT_HISTORY: 'off', VRAMKIT_JOBS: 'off' });
 
 const all = readdirSync(new URL('cases', import.meta.url)).map((file) => file.replace(/\.mjs$/, ''));
 const names = process.argv.length > 2 ? process.argv.slice(2) : all;

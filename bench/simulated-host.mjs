@@ -11,7 +11,11 @@ export async function onSimulatedHost(cards, work) {
   const history = mkdtempSync(join(tmpdir(), 'vramkit-bench-'));
   const before = { ...process.env };
   delete process.env.CUDA_VISIBLE_DEVICES;
-  Object.assign(process.env, gpus.env, { VRAMKIT_STATE_DIR: ledger, VRAMKIT_HISTORY: join(history, 'history.jsonl') });
+  Object.assign(process.env, gpus.env, {
+    VRAMKIT_STATE_DIR: ledger,
+    VRAMKIT_HISTORY: join(history, 'history.jsonl'),
+    VRAMKIT_JOBS: join(history, 'jobs'),
+  });
   try {
     return await work(gpus);
   } finally {

@@ -1,10 +1,10 @@
-// What a long queue of `vramkit run` processes costs while nothing happens. Linux only, and it needs some 3 GB.
-import { spawn } from 'node:child_process';
-import { once } from 'node:events';
+// What a long queue of detached jobs costs while nothing happens. Linux only, and it needs some 3 GB.
+import { execFileSync } from 'node:child_process';
 import { readFileSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import { GpuPool } from '../../dist/index.js';
+import { JobControl } from '../../dist/jobs/index.js';
 import { row } from '../row.mjs';
 import { onSimulatedHost } from '../simulated-host.mjs';
 
@@ -21,40 +21,44 @@ function cpuMs(pid) {
   return 10 * (Number(fields[11]) + Number(fields[12]));
 }
 
+/** Its own memory, and its share of what it has in common with other processes. */
+const memoryMiB = (pid) => /^Pss: +(\d+)/m.exec(readFileSync(`/proc/${pid}/smaps_rollup`, 'latin1'))[1] / 1024;
+
 export default () =>
   onSimulatedHost('24G', async () => {
     const pool = await GpuPool.create({ scope: 'host' });
     const blocker = await pool.acquire({ vram: '24G' });
-    const waiters = [];
+    const control = new JobControl();
     try {
-      while (waiters.length < WAITERS) {
-        const waiter = spawn(process.execPath, [CLI, 'run', '--vram', '6G', '--', 'true'], {
-          stdio: ['ignore', 'ignore', 'pipe'],
-        });
-        waiters.push(Object.assign(waiter, { ended: once(waiter, 'exit') }));
-        await once(waiter.stderr, 'data');
+      const args = [CLI, 'run', '--detach', '--vram', '6G', '--', 'true'];
+      for (let count = 0; count < WAITERS; count++) {
+        execFileSync(process.execPath, args, { stdio: 'ignore' });
+        await sleep(0); // The blocker must go on showing that it is awake.
       }
+      const jobs = control.unfinished();
+      const waiters = jobs.map(({ runner }) => runner);
       await sleep(SETTLE_MS);
       const total = () => waiters.reduce((sum, { pid }) => sum + cpuMs(pid), 0);
       const before = total();
       await sleep(MEASURE_MS);
       const percent = (100 * (total() - before)) / MEASURE_MS;
+      const mebibytes = waiters.reduce((sum, { pid }) => sum + memoryMiB(pid), 0);
 
       const releasedAt = performance.now();
       await blocker.release();
-      const statuses = await Promise.all(waiters.map(({ ended }) => ended));
-      if (statuses.some(([status]) => status !== 0)) throw new Error('a waiter failed');
+      for (const job of jobs) if ((await control.ended(job)).status !== 0) throw new Error('a waiter failed');
       const seconds = (performance.now() - releasedAt) / 1000;
       return [
         row({
-          work: `${WAITERS} waiting \`run\` processes together`,
+          work: `${WAITERS} detached jobs that wait, together`,
           beside: '% of one core',
           value: percent,
           atMost: 20,
         }),
+        row({ work: 'their memory together', beside: 'MiB', value: mebibytes }),
         row({ work: 'then running them all, four at a time', beside: 'seconds', value: seconds }),
       ];
     } finally {
-      for (const waiter of waiters) waiter.kill('SIGKILL');
+      await control.cancel(control.unfinished());
     }
   });

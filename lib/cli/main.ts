@@ -10,6 +10,12 @@ import { remark, setWriteFailureStatus, writeErr, writeOut } from './terminal';
 const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
   ['status', () => import('./commands/status')],
   ['run', () => import('./commands/run')],
+  ['jobs', () => import('./commands/jobs')],
+  ['logs', () => import('./commands/logs')],
+  ['wait', () => import('./commands/wait')],
+  ['cancel', () => import('./commands/cancel')],
+  ['priority', () => import('./commands/priority')],
+  ['rerun', () => import('./commands/rerun')],
   ['history', () => import('./commands/history')],
   ['doctor', () => import('./commands/doctor')],
   ['demo', () => import('./commands/demo')],
@@ -26,6 +32,7 @@ const EXAMPLES = `
 Examples:
   vramkit                                   cards, leases and the queue
   vramkit run --vram 8G -- python train.py  wait for 8 GiB, then run there
+  vramkit run --detach -- python train.py   queue it, and print its id
   vramkit demo                              see why, with no GPU
   vramkit help run                          one command's flags`;
 

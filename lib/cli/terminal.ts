@@ -34,9 +34,9 @@ function exitOnWriteError(error: unknown): void {
 /** A result, on standard output. The caller has made other people's text `printable`. */
 export const print = (text: string) => writeOut(`${text}\n`);
 
-export function writeOut(text: string): void {
+export function writeOut(text: string | Uint8Array, onWritten?: (error: unknown) => void): void {
   if (process.stdout.listenerCount('error') === 0) process.stdout.on('error', exitOnWriteError);
-  process.stdout.write(text);
+  process.stdout.write(text, onWritten);
 }
 
 /** A result as JSON. JSON leaves DEL and the C1 controls raw, and a terminal would obey those. */
@@ -50,7 +50,7 @@ export function remark(message: string): void {
   writeErr(`${painter(process.stderr)('dim', 'vramkit:')} ${printableLines(message)}\n`);
 }
 
-export function writeErr(text: string): void {
+export function writeErr(text: string | Uint8Array): void {
   // A closed terminal or a full log must not end a command that is watching over a job.
   if (process.stderr.listenerCount('error') === 0) process.stderr.on('error', () => {});
   process.stderr.write(text);

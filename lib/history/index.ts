@@ -1,7 +1,7 @@
 // Each user's record of past jobs, and the sizes that are learnt from it.
 export { JobHistory } from './job-history';
 export { keyOf } from './key';
-export { historyPath } from './location';
+export { historyPath, userStateFolder } from './location';
 export { outcomeOf } from './outcome';
 export { readHistory } from './read';
 export { checkKey, type JobRecord, VERSION } from './record';

@@ -4,7 +4,8 @@ import { isAbsolute, join, resolve } from 'node:path';
 
 const FILE = 'history.jsonl';
 
-function userStateFolder(): string {
+/** Where programs keep what they remember for one user. */
+export function userStateFolder(): string {
   const { XDG_STATE_HOME = '', LOCALAPPDATA } = process.env;
   if (process.platform === 'win32') return LOCALAPPDATA || join(homedir(), 'AppData', 'Local');
   if (isAbsolute(XDG_STATE_HOME)) return XDG_STATE_HOME;

@@ -36,6 +36,8 @@ export interface JobRecord {
   outcome: Outcome;
   /** Which try this was, from 1. */
   attempts: number;
+  /** The id that `vramkit jobs` knows it by. Only a job of `vramkit run` has one. */
+  jobId?: string;
 }
 
 export const checkKey = satisfying<string>(
@@ -66,6 +68,7 @@ const FIELDS: Record<keyof JobRecord, Check<unknown>> = {
   status: orNull(integer()),
   outcome: name,
   attempts: integer(1),
+  jobId: (value, field) => value === undefined || name(value, field),
 };
 const CHECKS = Object.entries(FIELDS);
 

@@ -1,7 +1,12 @@
 // A job is a program under a lease. docs/architecture.md says how these files fit together.
-export { type ForegroundJob, runInForeground } from './foreground';
+export { JobControl } from './control';
+export { type Detached, detach, rerunOf } from './detach';
+export { checkEncoding, Foreground, statusOfFailure } from './foreground';
 export { Job, type JobOptions } from './job';
+export { readLog } from './log';
+export { ownLogoutWarning } from './logout';
 export { OUR_FAILURE } from './record';
 export type { RunningJob } from './running-job';
 export { type SpawnControl, spawnJob } from './spawn';
+export { JobReader, type SeenJob } from './store/reader';
 export type * from './types';

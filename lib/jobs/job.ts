@@ -3,7 +3,7 @@
 import { codeOf } from '../errors';
 import { pinFolder } from '../find-command';
 import type { JobRecord } from '../history/index';
-import type { OpenPool, Terms } from '../leases/index';
+import { Deadline, type OpenPool, type Terms } from '../leases/index';
 import { type Reached, statusOfSignal } from '../process/index';
 import type { RunningJob } from './running-job';
 import { type SpawnControl, spawnJob } from './spawn';
@@ -12,17 +12,31 @@ import type { JobSpec, TryEnd } from './types';
 const DEFAULT_PREEMPTION_GRACE_MS = 30_000;
 
 export interface JobOptions extends Pick<SpawnControl, 'adopted' | 'keeperDelayMs' | 'ignoresHangUp' | 'onEvent'> {
+  /** What `vramkit status` and the history know it by. */
+  id?: string;
+  /** It is stopped once its command has run for this long, and is then not retried. Each start has the whole time. */
+  timeMs?: number;
   /** How often it is queued again after running out of its reservation. Default: 0. */
   retries?: number;
   /** It steps aside for any request of a higher priority. Default: false. */
   preemptible?: boolean;
 }
 
+/** What a job's result rejects with if it is stopped while it waits. */
+export class JobStopped extends Error {
+  readonly signal: NodeJS.Signals;
+
+  constructor(signal: NodeJS.Signals) {
+    super(`the job was stopped by ${signal} before it started`);
+    this.signal = signal;
+  }
+}
+
 export class Job {
-  /** How its last try ended. Rejects if a try cannot be started, and with the stop's reason if it is stopped waiting. */
+  /** How its last try ended. Rejects if a try cannot be started, or with `JobStopped`. */
   readonly result: Promise<TryEnd>;
   readonly #pool: OpenPool;
-  readonly #spec: JobSpec;
+  #spec: JobSpec;
   readonly #options: JobOptions;
   readonly #stopped = new AbortController();
   /** Undefined while it waits. */
@@ -40,13 +54,20 @@ export class Job {
     this.result = this.#runWithRetries();
   }
 
-  /** Takes the job out of the queue, or stops its processes. */
-  stop(reason?: unknown): void {
-    this.#stopped.abort(reason);
+  /** Takes the job out of the queue, or stops its processes. `signal` is only what a waiting job is said to end by. */
+  stop(signal: NodeJS.Signals = 'SIGTERM'): void {
+    if (this.#stopped.signal.aborted) return;
+    this.#stopped.abort(new JobStopped(signal));
     void this.#running?.stop();
   }
 
-  /** A job that waits is stopped with the signal as the reason, just as a program that had no handler would be. */
+  /** Moves the job if it waits now, and holds for its later tries. */
+  setPriority(priority: number): void {
+    this.#spec = { ...this.#spec, request: { ...this.#spec.request, priority } };
+    if (this.#options.id) this.#pool.setPriority(this.#options.id, priority);
+  }
+
+  /** A job that waits ends by the signal, just as a program that had no handler would be. */
   handOn(signal: NodeJS.Signals, reached: Promise<Reached>): void {
     const harmless = signal === 'SIGHUP' && this.#options.ignoresHangUp === true;
     if (this.#running) void this.#running.handOn(signal, reached, harmless);
@@ -70,7 +91,7 @@ export class Job {
   }
 
   async #runUntilNotPreempted(earlierTry?: JobRecord): Promise<TryEnd> {
-    const { retries = 0, preemptible, ...control } = this.#options;
+    const { id: jobId, retries = 0, preemptible, timeMs, ...control } = this.#options;
     const graceMs = this.#spec.request?.graceMs ?? DEFAULT_PREEMPTION_GRACE_MS;
     let place: Terms['place'];
     const onPreempt = (oldPlace: Terms['place']) => {
@@ -81,21 +102,26 @@ export class Job {
     const retry = { earlierTry, isLastTry: earlierTry?.attempts === retries };
     const willRetry = (earlierTry?.attempts ?? 0) < retries;
     for (;;) {
-      const end = await this.#runOnce({ ...control, retry, willRetry, terms: { preemption, place } });
-      if (!end.preempted) return end;
-      // A job that saves its work and exits with 0 has not finished, and must not seem to have.
-      if (end.cancelled) return { ...end, status: end.status || statusOfSignal('SIGTERM') };
+      const end = await this.#runOnce({ ...control, retry, willRetry, terms: { jobId, preemption, place } }, timeMs);
+      if (end.stoppedFor === 'preempted' && !end.cancelled) continue;
+      // A job that is stopped, saves its work and exits with 0 has not finished, and must not seem to have.
+      const isUnfinished = end.stoppedFor === 'preempted' || end.stoppedFor === 'cancelled';
+      return isUnfinished ? { ...end, status: end.status || statusOfSignal('SIGTERM') } : end;
     }
   }
 
-  async #runOnce(control: SpawnControl): Promise<TryEnd> {
+  async #runOnce(control: SpawnControl, timeMs = Infinity): Promise<TryEnd> {
     const { onEvent } = control;
     this.#running = undefined;
+    onEvent?.({ kind: 'queued' });
     const running = await spawnJob(this.#pool, this.#spec, control);
     this.#running = running;
     running.child.on('error', (error) => onEvent?.({ kind: 'cannot-signal', error }));
     if (this.#stopped.signal.aborted) void running.stop();
-    onEvent?.({ kind: 'started' });
+    const timeLimit = new Deadline(() => void running.stop('SIGTERM', 'out-of-time'));
+    timeLimit.setWithin(timeMs);
+    running.child.once('exit', () => timeLimit.cancel());
+    onEvent?.({ kind: 'started', pid: running.child.pid as number });
     const end = await running.ended;
     onEvent?.({ kind: 'ended', ...end });
     return end;

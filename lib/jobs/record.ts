@@ -6,6 +6,8 @@ import { printable } from '../text/printable';
 
 /** The status of a job that vramkit has ended itself, or has failed to run. */
 export const OUR_FAILURE = 125;
+/** The status of a job that has waited or run for too long, as from `timeout`. */
+export const TIMED_OUT = 124;
 
 export interface Ending {
   end: LeaseEnd;
@@ -41,7 +43,7 @@ export class JobRecorder {
 
   /** Call it before the lease leaves the ledger: a waiter that this wakes must find the record. */
   save({ entry: current, grant, lease }: HeldLease, ending: Ending): JobRecord {
-    const { label, reservation, holdings } = current ?? grant.entry;
+    const { jobId, label, reservation, holdings } = current ?? grant.entry;
     const { end, status, goesOn } = ending;
     const peakBytes = (!goesOn && end.peakBytes) || null;
     const record: JobRecord = {
@@ -61,6 +63,7 @@ export class JobRecorder {
       status: end.enforced ? OUR_FAILURE : status,
       outcome: endingOutcome(ending),
       attempts: this.#attempt,
+      ...(jobId !== null && { jobId }),
     };
     this.#history.save(record);
     if (this.#isAuto && record.peakBytes === null && record.wantedBytes === null) {

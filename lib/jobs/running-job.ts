@@ -10,10 +10,10 @@ import {
   statusOfSignal,
 } from '../process/index';
 import { cancellingSignal, endingSignal, type SentSignal, signalForTheRest } from './cancellation';
-import { endingOutcome, type JobRecorder, OUR_FAILURE } from './record';
+import { endingOutcome, type JobRecorder, OUR_FAILURE, TIMED_OUT } from './record';
 import type { TryEnd } from './types';
 
-const DEFAULT_GRACE_MS = 10_000;
+export const DEFAULT_GRACE_MS = 10_000;
 /** Helpers such as Python's resource tracker outlive their command by a moment, and are not left behind. */
 const LINGER_MS = 500;
 
@@ -66,9 +66,9 @@ export class RunningJob {
   }
 
   /** Stops all the job's processes. Resolves once they are gone. */
-  stop(signal?: NodeJS.Signals): Promise<void> {
+  stop(signal?: NodeJS.Signals, reason: 'cancelled' | 'out-of-time' = 'cancelled'): Promise<void> {
     this.#wasStopped = true;
-    return this.#stop({ reason: 'cancelled', signal });
+    return this.#stop({ reason, signal });
   }
 
   /**
@@ -110,7 +110,7 @@ export class RunningJob {
   get #wasInterrupted(): boolean {
     const { reason } = this.#supervisor;
     if (reason === 'outgrown') return false;
-    return reason === 'cancelled' || reason === 'preempted' || this.#cancellingSignal !== undefined;
+    return (reason !== undefined && reason !== 'command-ended') || this.#cancellingSignal !== undefined;
   }
 
   /** Stands in for `child.kill`. */
@@ -180,7 +180,8 @@ export class RunningJob {
     if (!settle) return;
     this.#settle = undefined;
     const { reason } = this.#supervisor;
-    const ending = { end, status: this.#status, interrupted: this.#wasInterrupted };
+    const status = reason === 'out-of-time' ? TIMED_OUT : this.#status;
+    const ending = { end, status, interrupted: this.#wasInterrupted };
     const record = this.#recorder.save(this.#held, { ...ending, goesOn: leftBehind.some(hasGpuOpen) });
     const cancelled = this.#wasStopped || this.#cancellingSignal !== undefined;
     const wasHandedOn = this.#sent.some(({ signal }) => signal === this.child.signalCode);
@@ -192,8 +193,8 @@ export class RunningJob {
       status: record.status ?? OUR_FAILURE,
       diedOf: isOurDoing ? null : this.child.signalCode,
       cancelled,
-      preempted: reason === 'preempted',
-      leftBehind: leftBehind.map(({ pid }) => pid),
+      stoppedFor: reason,
+      leftBehind,
     });
   }
 }

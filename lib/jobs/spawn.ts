@@ -18,7 +18,7 @@ export interface SpawnControl extends EndingRules, Keeping {
   retry?: Retry;
   /** Starts the command through `nohup`, so that it ignores SIGHUP. */
   ignoresHangUp?: boolean;
-  /** Hears `sized` and `starting`. */
+  /** Hears `granted`, `sized` and `starting`. */
   onEvent?(event: JobEvent): void;
 }
 
@@ -60,6 +60,7 @@ export async function spawnJob(pool: OpenPool, spec: JobSpec, control: SpawnCont
     checkCommand(command, options);
     const env = { ...inherited, ...held.environment(inherited) };
     if (mayLeaveItsCard()) Object.assign(env, (await confineVulkan(command, held.grant.devices, gpus, env)).env);
+    control.onEvent?.({ kind: 'granted' });
     signal?.throwIfAborted();
     pool.checkOpen();
     if (recorder.autoSize) control.onEvent?.({ kind: 'sized', choice: recorder.autoSize.choice });

@@ -1,6 +1,7 @@
 import type { SpawnOptions } from 'node:child_process';
 import type { JobRecord } from '../history/index';
 import type { Lease, LeaseEnd, LeaseRequest, SizeChoice } from '../leases/index';
+import type { ProcessId, StopReason } from '../process/index';
 
 /** A program, and the memory that it asks for. */
 export interface JobSpec {
@@ -16,23 +17,27 @@ export interface TryEnd {
   end: LeaseEnd;
   /** The lease's size on each card. 0 if it had none. */
   reservedBytes: number;
-  /** The command's exit status, or 128 plus the number of its signal. 125 if `enforce` ended it. */
+  /** The command's exit status, or 128 plus the number of its signal. 125 if `enforce` ended it, 124 if its time did. */
   status: number;
   /** The signal that the command died of, unless that came through us. */
   diedOf: NodeJS.Signals | null;
   /** It was told to end, so it must not be started again. */
   cancelled: boolean;
-  preempted: boolean;
-  /** The pids of the processes that the command left running. */
-  leftBehind: number[];
+  /** Why it was first stopped, if it was. */
+  stoppedFor: StopReason | undefined;
+  /** The processes that the command left running. */
+  leftBehind: ProcessId[];
 }
 
 /** What happens to a job, in the order of one try. A waiting job's news go to its request's `onWait`. */
 export type JobEvent =
+  | { kind: 'queued' }
+  /** It has its lease. If it is stopped now, it still does not start. */
+  | { kind: 'granted' }
   /** Its size was worked out, and not given. */
   | { kind: 'sized'; choice: SizeChoice }
   | { kind: 'starting'; lease: Lease }
-  | { kind: 'started' }
+  | { kind: 'started'; pid: number }
   | { kind: 'cannot-signal'; error: Error }
   | { kind: 'preempted' }
   | ({ kind: 'ended' } & TryEnd)

@@ -4,7 +4,7 @@ export type { Keeping } from './job/job-processes';
 export { countedPeak, type HeldLease, limitLease, releaseAfterJob } from './job/lease';
 export { hasGpuOpen } from './job/left-behind';
 export { hostLimitDefault } from './job/limit';
-export { LOCK_FD } from './job/marks';
+export { LOCK_FD, marksOf } from './job/marks';
 export type { Terms } from './job/terms';
 export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';
 export { cudaCards, type LeasableDevice, leasableDevices } from './model/devices';

@@ -134,6 +134,11 @@ export class OpenPool {
     }
   }
 
+  /** Moves a job's request in the queue, if it waits. */
+  setPriority(jobId: string, priority: number): void {
+    this.#context.scheduler.setPriority(jobId, priority);
+  }
+
   /** Throws `POOL_CLOSED` once it has been closed. */
   checkOpen(): void {
     if (this.#closed) throw poolClosed();
@@ -179,6 +184,7 @@ export class OpenPool {
       const limit = limitWish(request, this.firstSnapshot, wanted, warn);
       const origin = {
         poolId: this.#id,
+        jobId: terms.jobId ?? null,
         ...inheritedLeases(),
         takenBy,
         enclosingIds: terms.independent ? [] : enclosingLeaseIds(),

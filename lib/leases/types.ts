@@ -177,6 +177,8 @@ export interface LeaseEnd {
 
 interface ClaimStatus {
   id: string;
+  /** What `vramkit jobs` knows it by. Null unless it is from `vramkit run`. */
+  jobId: string | null;
   label: string | null;
   user: string | null;
   /** The process that asked. Null if it is in another PID namespace. */

@@ -12,9 +12,10 @@ const MOST_ROOTS = 1000;
 
 /**
  * `cancelled`: its owner asked for it. `preempted`: a job of higher priority needs its memory. `outgrown`: `enforce`
- * found it past its size. `command-ended`: the command has gone, and the rest of the job must follow it.
+ * found it past its size. `out-of-time`: it has run for as long as it may. `command-ended`: the command has gone, and
+ * the rest of the job must follow it.
  */
-export type StopReason = 'cancelled' | 'preempted' | 'outgrown' | 'command-ended';
+export type StopReason = 'cancelled' | 'preempted' | 'outgrown' | 'out-of-time' | 'command-ended';
 
 export interface Stop {
   reason: StopReason;

@@ -2,10 +2,10 @@
 import { readFileSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { expect, test } from 'vitest';
+import { hostWithJobs } from '../jobs/support/queue.mjs';
 import { CLI, ROOT, start } from '../support/children.mjs';
 import { needProgram } from '../support/programs.mjs';
 import { scratch } from '../support/scratch.mjs';
-import { hostWithHistory } from './support/host.mjs';
 import { GiB } from './support/records.mjs';
 
 const manual = readFileSync(join(ROOT, 'docs/sizes.md'), 'utf8');
@@ -15,7 +15,7 @@ test.runIf(process.platform === 'linux').for([
   ['python', 'python3'],
 ])('the sweep in %s measures one job and sizes the rest', async ([language, program], context) => {
   const interpreter = needProgram(context, program, 'Debian');
-  await hostWithHistory();
+  const { records } = await hostWithJobs();
   const cwd = scratch();
   const standIn = (name, args) =>
     writeFileSync(join(cwd, name), `#!/bin/sh\nexec '${process.execPath}' ${args}\n`, { mode: 0o755 });
@@ -27,7 +27,7 @@ test.runIf(process.platform === 'linux').for([
   const env = { PATH: cwd + delimiter + process.env.PATH };
   expect(await start(interpreter, ['-c', script], { cwd, env }).ended).toMatchObject({ status: 0 });
 
-  const reports = ['0.1', '0.03', '0.01'].map((lr) => JSON.parse(readFileSync(join(cwd, `lr-${lr}.json`), 'utf8')));
+  const reports = records();
   expect(reports).toMatchObject(Array(3).fill({ status: 0, peakBytes: 5 * GiB, attempts: 1 }));
   expect(reports.map(({ vramBytes }) => vramBytes / GiB).sort()).toEqual([0, 5.5, 5.5]);
 });

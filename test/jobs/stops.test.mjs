@@ -158,8 +158,8 @@ describe('Job.stop', () => {
     await pool.acquire();
     const job = await queued(worker('1G'));
     await waiters().toHaveLength(1);
-    job.stop('no longer wanted');
-    await expect(job.result).rejects.toBe('no longer wanted');
+    job.stop();
+    await expect(job.result).rejects.toThrow('stopped by SIGTERM before it started');
     await waiters().toEqual([]);
   });
 

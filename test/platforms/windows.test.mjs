@@ -29,7 +29,7 @@ async function play(node, name, env) {
   return said;
 }
 
-test.for(['snapshot', 'sharing', 'run-on-windows', 'no-driver-on-windows'])(
+test.for(['snapshot', 'sharing', 'run-on-windows', 'detached', 'no-driver-on-windows'])(
   'the scenario %s',
   { timeout: 300_000 },
   (name, context) => play(windowsNode(context), name),

@@ -4,8 +4,9 @@ import { printable, shorten } from '../../text/printable';
 import { formatBytes, formatDuration, plural } from '../../text/quantities';
 import { table } from '../table';
 import { painter, print, printJson, remark } from '../terminal';
+import { localTime } from '../time';
 
-const HEADING = ['ENDED', 'KEY', 'LABEL', 'OUTCOME', 'RESERVED', 'PEAK', 'WAITED', 'RAN'];
+const HEADING = ['ENDED', 'JOB', 'KEY', 'LABEL', 'OUTCOME', 'RESERVED', 'PEAK', 'WAITED', 'RAN'];
 
 const EXAMPLES = `
 Examples:
@@ -21,19 +22,11 @@ export function define(command: Command): void {
     .action(showHistory);
 }
 
-/** `2026-03-01 14:05`, in local time. */
-function localTime(ms: number): string {
-  const date = new Date(ms);
-  const [month, day, hours, minutes] = [date.getMonth() + 1, date.getDate(), date.getHours(), date.getMinutes()].map(
-    (part) => String(part).padStart(2, '0'),
-  );
-  return `${date.getFullYear()}-${month}-${day} ${hours}:${minutes}`;
-}
-
 function rowFor(record: JobRecord): string[] {
   const { outcome, status, simulated, vramBytes, peakBytes, peakSource } = record;
   return [
     localTime(record.endedAtMs),
+    printable(shorten(record.jobId ?? '-', 24)),
     printable(record.key),
     printable(shorten(record.label ?? '-', 24)) + (simulated ? ' (simulated)' : ''),
     printable(shorten(outcome, 24)) + (status ? ` (${status})` : ''),
@@ -55,7 +48,7 @@ function showHistory({ key, json }: { key?: string; json?: boolean }): void {
   }
   if (json) printJson(chosen);
   else if (chosen.length > 0) {
-    const [heading = '', ...lines] = table([HEADING, ...chosen.map(rowFor)], 4);
+    const [heading = '', ...lines] = table([HEADING, ...chosen.map(rowFor)], 5);
     print([painter(process.stdout)('dim', heading), ...lines].join('\n'));
   } else if (path) print(printable(`No runs${key ? ` with the key "${key}"` : ''} in ${path}`));
 }

@@ -1,8 +1,8 @@
 import { basename } from 'node:path';
 import { Command } from 'commander';
-import { codeOf, VramkitError } from '../../errors';
+import { VramkitError } from '../../errors';
 import { checkKey, type JobRecord, keyOf } from '../../history/index';
-import { type JobEvent, OUR_FAILURE, runInForeground } from '../../jobs/index';
+import { checkEncoding, Foreground, type JobEvent, OUR_FAILURE, statusOfFailure } from '../../jobs/index';
 import {
   checkLabel,
   checkPlacement,
@@ -13,11 +13,12 @@ import {
   type PoolOptions,
 } from '../../leases/index';
 import { integer, name } from '../../options/check';
-import { checkCommandBeforeWait, lacksFolder } from '../../start-command';
+import { checkCommandBeforeWait } from '../../start-command';
 import { printable, shorten } from '../../text/printable';
 import { durationFlag, numberFlag, sizeFlag } from '../flags';
+import { queueDetached } from '../jobs/queue';
 import { readRefusedLine } from '../run/refused-line';
-import { remarkOnEvent, remarkOnWarning, waitReporter } from '../run/remarks';
+import { remarkOnEvent, remarkOnWarning, waitReporter, warnIfMissing } from '../run/remarks';
 import { notStarted, prepareReport, replaceEarlierReport, writeReport } from '../run/report';
 
 interface Flags {
@@ -36,6 +37,8 @@ interface Flags {
   resident?: boolean;
   preemptible?: boolean;
   grace?: number;
+  time?: number;
+  detach?: boolean;
   placement?: PoolOptions['placement'];
   indices?: boolean;
   scope: PoolOptions['scope'];
@@ -49,19 +52,16 @@ Examples:
   vramkit run --vram 8G -- python train.py
   vramkit run --vram auto --key sweep -- python train.py --lr 0.01
   vramkit run --vram 20G --gpus 2 --wait 30m -- torchrun --nproc-per-node 2 a.py
+  vramkit run --detach --vram 8G --time 2h -- python train.py
   vramkit run --vram 6G --resident --label whisper -- ./serve
 
-Exit status: the command's own; 124 waited too long; 125 --enforce ended it, or
-vramkit failed; 126 the command cannot be run; 127 it was not found.`;
+Exit status: the command's own; 124 waited or ran too long; 125 --enforce ended
+it, or vramkit failed; 126 the command cannot be run; 127 it was not found.`;
 
 export const failureStatus = OUR_FAILURE;
 export const usageStatus = OUR_FAILURE;
 
-export function statusFor(error: unknown): number | undefined {
-  if (codeOf(error) === 'ACQUIRE_TIMEOUT') return 124;
-  if (codeOf(error) !== 'SPAWN_FAILED' || lacksFolder(error)) return undefined;
-  return codeOf((error as Error).cause) === 'ENOENT' ? 127 : 126;
-}
+export const statusFor = statusOfFailure;
 
 function gpusFlag(value: string): number {
   if (!value.includes(',')) return numberFlag('--gpus', integer(1))(value);
@@ -107,6 +107,8 @@ export function define(command: Command): void {
     .option('--label <text>', "shown in `vramkit status` (default: the program's name)", (text) =>
       checkLabel(text, '--label'),
     )
+    .option('--detach', 'queue it in the background with a log, and print its id; see `vramkit jobs`')
+    .option('--time <duration>', 'stop the job once it has run for this long', durationFlag('--time'))
     .option('--resident', 'a server that is not expected to end')
     .option('--preemptible', 'end the job for one of higher priority, and queue it again')
     .option(
@@ -144,19 +146,31 @@ export function onUsageError(_error: unknown, args: string[]): void {
   replaceEarlierReport(report, command, notStarted(known), usageStatus);
 }
 
-function checkCombination({ vram, minFree, enforce, limit, retries }: Flags): void {
+function checkCombination({ vram, minFree, enforce, limit, retries, time }: Flags): void {
   const refuse = (message: string) => {
     throw new VramkitError('INVALID_OPTION', message);
   };
   if (typeof vram === 'number' && minFree !== undefined)
     refuse('--min-free is for a job without a size. Leave out --vram or --min-free.');
+  if (time === 0) refuse('--time must be more than 0. For no limit, leave it out.');
   if (vram) return;
   if (enforce) refuse('--enforce needs a size to enforce. Add --vram.');
   if (limit) refuse('--limit needs a size to hold the job to. Add --vram.');
   if (retries) refuse('--retries needs a size to raise. Add --vram.');
 }
 
+/** The words of our command line between `run` and the job's command. */
+const flagWords = (args: string[]) => process.argv.slice(3, -args.length - 1);
+
 async function run(command: string, args: string[], flags: Flags): Promise<void> {
+  const foreground = new Foreground();
+  if (!flags.detach || foreground.isRunner) return runHere(foreground, command, args, flags);
+  checkEncoding(args, remarkOnWarning);
+  process.exitCode = await queueDetached({ flags: flagWords(args), command: [command, ...args] });
+  if (process.exitCode === 0) warnIfMissing(command);
+}
+
+async function runHere(foreground: Foreground, command: string, args: string[], flags: Flags): Promise<void> {
   const { vram, key = keyOf(command, args) } = flags;
   let { label } = flags;
   const report = flags.report && prepareReport(flags.report, [command, ...args]);
@@ -172,6 +186,7 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
     const waitedMs = Math.round(performance.now() - startedAt);
     const reported = !report || writeReport(report, record ?? notStarted({ ...known, waitedMs }), status);
     process.exitCode = status || (reported ? 0 : OUR_FAILURE);
+    foreground.close(process.exitCode);
   };
   const { gpus, priority, resident, placement, enforce, limit, retries, preemptible, quiet = false } = flags;
   const { devices, margin, minFree, indices, scope } = flags;
@@ -185,13 +200,26 @@ async function run(command: string, args: string[], flags: Flags): Promise<void>
     checkCommandBeforeWait(command, {});
     label ??= shorten(basename(command), LONGEST_LABEL);
     checkCombination(flags);
-    const waiting = { timeoutMs: flags.wait, onWait: quiet ? undefined : waitReporter(command) };
-    const request = { vram, key, gpus, priority, resident, placement, enforce, limit, label, ...waiting };
-    const job = { request: { ...request, graceMs: flags.grace }, command, args, retries, preemptible, onEvent };
+    // `vramkit status` says why a detached job waits.
+    const waiting = { timeoutMs: flags.wait, onWait: quiet || foreground.isRunner ? undefined : waitReporter(command) };
+    const request = {
+      vram,
+      key,
+      gpus,
+      priority,
+      resident,
+      placement,
+      enforce,
+      limit,
+      label,
+      graceMs: flags.grace,
+      ...waiting,
+    };
+    const job = { request, flags: flagWords(args), command, args, retries, preemptible, timeMs: flags.time, onEvent };
     const pool = { devices, margin, minFree, indices, scope, backfillMs: flags.backfill, onWarning: remarkOnWarning };
-    finish(await runInForeground(job, pool));
+    finish(await foreground.run(job, pool));
   } catch (error) {
-    finish(statusFor(error) ?? OUR_FAILURE);
+    finish(statusFor(error));
     throw error;
   }
 }

@@ -28,14 +28,18 @@ const simulatedMark = () => (process.env.VRAMKIT_SIMULATE ? ' (simulated)' : '')
 export const remarkOnWarning = ({ code, message }: Warning) =>
   remark(ABOUT_THE_JOB.includes(code) ? message : `warning: ${message}`);
 
+/** That is no error: a job ahead of this one may be about to build it. */
+export function warnIfMissing(command: string): void {
+  if (!findCommand(command, {}))
+    remark(`warning: there is no program "${printable(command)}" yet. Check its name and PATH`);
+}
+
 export function waitReporter(command: string): (standing: Standing) => void {
   let last = { position: 0, at: 0 };
   return ({ position, reason }) => {
     if (position === last.position && performance.now() - last.at < REPEAT_REASON_MS) return;
     remark(`waiting${simulatedMark()}, number ${position} in the queue: ${reason}`);
-    // No error: a job ahead of this one may be about to build it.
-    if (last.position === 0 && !findCommand(command, {}))
-      remark(`warning: there is no program "${printable(command)}" yet. Check its name and PATH`);
+    if (last.position === 0) warnIfMissing(command);
     last = { position, at: performance.now() };
   };
 }
@@ -52,6 +56,8 @@ function describeEvent(event: JobEvent, { jobName, quiet, isShared }: Audience):
       const names = event.lease.devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : `GPU ${index}`));
       return [!quiet && `starting on ${names.join(', ')}${simulatedMark()}`];
     }
+    case 'queued':
+    case 'granted':
     case 'started':
       return [];
     case 'cannot-signal':
@@ -59,7 +65,12 @@ function describeEvent(event: JobEvent, { jobName, quiet, isShared }: Audience):
     case 'preempted':
       return ['a job of higher priority needs the memory. Ending this one, to queue it again (--preemptible)'];
     case 'ended':
-      return [!quiet && describeEnd(event), describeLimitHit(event.end), describeLeftBehind(event, isShared)];
+      return [
+        event.stoppedFor === 'out-of-time' && 'the job has run out of time (--time), and was stopped',
+        !quiet && describeEnd(event),
+        describeLimitHit(event.end),
+        describeLeftBehind(event, isShared),
+      ];
     case 'retrying':
       return [`the job ran out of its reservation. Asking for more (retry ${event.retry} of ${event.retries})`];
     case 'too-large': {
@@ -113,7 +124,8 @@ function describeLimitHit({ limitBytes, refused }: LeaseEnd): string | false {
 function describeLeftBehind({ leftBehind }: TryEnd, isShared: boolean): string | false {
   if (leftBehind.length === 0) return false;
   const more = leftBehind.length > MOST_PIDS_NAMED ? ` and ${leftBehind.length - MOST_PIDS_NAMED} more` : '';
-  const pids = `${leftBehind.length === 1 ? 'pid' : 'pids'} ${leftBehind.slice(0, MOST_PIDS_NAMED).join(', ')}${more}`;
+  const named = leftBehind.slice(0, MOST_PIDS_NAMED).map(({ pid }) => pid);
+  const pids = `${leftBehind.length === 1 ? 'pid' : 'pids'} ${named.join(', ')}${more}`;
   if (process.platform === 'win32')
     return `warning: the command left ${pids} running. On Windows they end now, so keep a server in the foreground`;
   if (!isShared) return `warning: the command left ${pids} running, with no lease (--scope process)`;

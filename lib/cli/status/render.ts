@@ -134,7 +134,7 @@ function leaseLines({ leases, waiting }: PoolStatus, nowMs: number, paint: Paint
       const note = lease.idle ? 'idle' : lease.parentId ? 'nested' : lease.resident ? 'resident' : '';
       return `  ${cell(where, 4)} ${claimCells(lease, nowMs, 14)} ${used.padStart(10)} ${note}`;
     }),
-    ...leaseNotes(lease, waiting)
+    ...[...(lease.jobId ? [`job ${lease.jobId}`] : []), ...leaseNotes(lease, waiting)]
       .flatMap((note) => wrap(printable(note), 7))
       .map((line) => paint('dim', line)),
   ]);
@@ -152,7 +152,9 @@ function queueLines(waiting: WaiterStatus[], most: number, nowMs: number, paint:
     .slice(0, most)
     .flatMap((waiter) => [
       `  ${cell(String(waiter.position), 4)} ${claimCells(waiter, nowMs, 14)} ${cell(String(waiter.priority).padStart(10), 10)}`,
-      ...wrap(printable(waiter.reason), 7).map((line) => paint('dim', line)),
+      ...wrap(printable(waiter.jobId ? `job ${waiter.jobId}: ${waiter.reason}` : waiter.reason), 7).map((line) =>
+        paint('dim', line),
+      ),
     ]);
   const more = waiting.length > most ? [`  and ${waiting.length - most} more: see \`vramkit status --all\``] : [];
   return [

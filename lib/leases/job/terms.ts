@@ -3,6 +3,8 @@ import type { Eviction, Waiter } from '../model/entries';
 
 /** What vramkit's own parts may add to a request. */
 export interface Terms {
+  /** For a job of `vramkit run`: its id. */
+  jobId?: string;
   /** No lease of this process waits for this request. */
   independent?: boolean;
   /** The caller learns the size from earlier runs, as `vram: 'auto'` does, and resizes a lease that has none yet. */

@@ -69,6 +69,7 @@ const readStoredClaim = stored({
   id: text,
   poolId: text,
   label: orNull(text),
+  jobId: orNull(text),
   user: orNull(text),
   pid: count,
   pidNamespace: text,

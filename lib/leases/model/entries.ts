@@ -14,6 +14,8 @@ export interface Claim extends Requester {
   id: string;
   poolId: string;
   label: string | null;
+  /** The id that `vramkit jobs` knows it by. Null unless it is from `vramkit run`. */
+  jobId: string | null;
   user: string | null;
   reservation: Reservation;
   workersPerDevice: number | null;

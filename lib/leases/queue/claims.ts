@@ -31,7 +31,7 @@ function userName(): string | null {
 /** Where a request comes from. */
 export type Origin = Pick<
   Waiter,
-  'poolId' | 'takenBy' | 'parentId' | 'outerIds' | 'enclosingIds' | 'callerPids' | 'eviction'
+  'poolId' | 'jobId' | 'takenBy' | 'parentId' | 'outerIds' | 'enclosingIds' | 'callerPids' | 'eviction'
 >;
 
 /** The leases that this process runs under. */

@@ -80,6 +80,12 @@ export class Scheduler {
     this.#put(request.waiter);
   }
 
+  setPriority(jobId: string, priority: number): void {
+    for (const [id, { waiter }] of this.#pending)
+      if (waiter.jobId === jobId) this.revise(id, () => ({ ...waiter, priority }));
+    this.#settings.ledger.announce();
+  }
+
   refuseAll(reason: unknown): void {
     for (const id of [...this.#pending.keys()]) this.refuse(id, reason);
   }

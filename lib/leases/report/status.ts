@@ -10,8 +10,9 @@ import type { PoolStatus } from '../types';
 /** The host as users see it. */
 export function statusOf(state: HostState): PoolStatus {
   const { snapshot, entries, devices, nesting, observer } = state;
-  const describeClaim = ({ id, label, user, pid, pidNamespace, reservation, resident, since }: Claim) => ({
+  const describeClaim = ({ id, jobId, label, user, pid, pidNamespace, reservation, resident, since }: Claim) => ({
     id,
+    jobId,
     label,
     user,
     pid: pidNamespace === observer.pidNamespace ? pid : null,
