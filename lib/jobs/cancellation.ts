@@ -24,6 +24,8 @@ export interface Exit {
 export const endingSignal = (signal: NodeJS.Signals | number) =>
   ENDING.find((name) => name === signal || constants.signals[name] === signal);
 
+export const mayBeCaught = (signal: NodeJS.Signals) => signal in CAUGHT_AFTER_MS;
+
 /** The signal that the command died of, or that a shell passed on as its status. */
 const signalOf = ({ exitCode, signalCode }: Exit) =>
   signalCode ?? ENDING.find((name) => statusOfSignal(name) === exitCode);

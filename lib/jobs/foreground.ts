@@ -48,14 +48,16 @@ export function statusOfFailure(error: unknown): number {
 
 /** Node reads its arguments and variables as UTF-8, and has replaced any other byte before we see it. */
 export function checkEncoding(args: string[], warn: (warning: Warning) => void): void {
-  const remedy = 'Set it in a script, and run that';
   const position = firstMangledArgument(args.length + 1);
   if (position >= 0) {
     const what = position === 0 ? "the command's name" : `the command's argument ${position}`;
-    throw new VramkitError('INVALID_OPTION', `${what} is not UTF-8, and Node cannot hand it on unchanged. ${remedy}.`);
+    throw new VramkitError(
+      'INVALID_OPTION',
+      `${what} is not UTF-8, and Node cannot hand it on unchanged. Write the command into a script, and run that.`,
+    );
   }
   for (const name of mangledVariables()) {
-    const message = `the variable ${printable(name)} is not UTF-8, so the job does not get it unchanged. ${remedy}`;
+    const message = `the variable ${printable(name)} is not UTF-8, so the job does not get it unchanged. Set it within the job's own script`;
     warn({ code: 'VARIABLE_NOT_UTF8', message });
   }
 }

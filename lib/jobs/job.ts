@@ -96,7 +96,8 @@ export class Job {
     let place: Terms['place'];
     const onPreempt = (oldPlace: Terms['place']) => {
       place = oldPlace;
-      if (this.#running?.preempt(graceMs)) control.onEvent?.({ kind: 'preempted' });
+      if (this.#running?.preempt(graceMs))
+        control.onEvent?.({ kind: 'preempted', requeues: !this.#running.isCancelled });
     };
     const preemption = preemptible ? { graceMs, onPreempt } : undefined;
     const retry = { earlierTry, isLastTry: earlierTry?.attempts === retries };

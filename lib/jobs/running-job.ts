@@ -9,7 +9,7 @@ import {
   type Supervisor,
   statusOfSignal,
 } from '../process/index';
-import { cancellingSignal, endingSignal, type SentSignal, signalForTheRest } from './cancellation';
+import { cancellingSignal, endingSignal, mayBeCaught, type SentSignal, signalForTheRest } from './cancellation';
 import { endingOutcome, type JobRecorder, OUR_FAILURE, TIMED_OUT } from './record';
 import type { TryEnd } from './types';
 
@@ -36,7 +36,7 @@ export class RunningJob {
   readonly #supervisor: Supervisor;
   readonly #recorder: JobRecorder;
   readonly #rules: EndingRules;
-  readonly #sent: SentSignal[] = [];
+  #sent: SentSignal[] = [];
   /** When it was preempted, or else when its command exited. */
   #endedAtMs: number | undefined;
   #wasStopped = false;
@@ -65,6 +65,11 @@ export class RunningJob {
     return this.#held.follow();
   }
 
+  /** It has been told to end, so it must not be started again. */
+  get isCancelled(): boolean {
+    return this.#wasStopped || this.#cancellingSignal !== undefined;
+  }
+
   /** Stops all the job's processes. Resolves once they are gone. */
   stop(signal?: NodeJS.Signals, reason: 'cancelled' | 'out-of-time' = 'cancelled'): Promise<void> {
     this.#wasStopped = true;
@@ -78,6 +83,7 @@ export class RunningJob {
   preempt(graceMs: number): boolean {
     if (this.#hasExited || this.#supervisor.reason) return false;
     this.#endedAtMs = this.#supervisor.clock.now();
+    this.#sent = this.#sent.filter(({ signal }) => !mayBeCaught(signal));
     void this.#stop({ reason: 'preempted', graceMs, tells: (pid) => pid === this.child.pid });
     return true;
   }
@@ -118,7 +124,7 @@ export class RunningJob {
     const wasSent = this.#supervisor.signalCommand(signal);
     const ending = endingSignal(signal);
     if (ending && this.#note(ending, REACHED_NOBODY)) this.#makeHeard(ending);
-    return wasSent;
+    return wasSent || (ending !== undefined && this.#hasExited && this.#held.entry !== undefined);
   }
 
   /** A request to end must reach a job that is suspended, and one whose command has gone. */
@@ -146,7 +152,7 @@ export class RunningJob {
     const graceMs = signal === 'SIGKILL' ? 0 : reason ? Infinity : undefined;
     // After a stop that told all, a new process is likely to be part of the job's tidying up.
     const wereAllTold = reason !== undefined && reason !== 'preempted';
-    await this.#stop({ reason: 'command-ended', signal, graceMs, tells: (pid) => !wereAllTold && !hasHad(pid) });
+    await this.#stop({ reason: 'command-ended', signal, graceMs, tells: () => !wereAllTold, hasHad });
   }
 
   async #onExit(): Promise<void> {
@@ -183,7 +189,6 @@ export class RunningJob {
     const status = reason === 'out-of-time' ? TIMED_OUT : this.#status;
     const ending = { end, status, interrupted: this.#wasInterrupted };
     const record = this.#recorder.save(this.#held, { ...ending, goesOn: leftBehind.some(hasGpuOpen) });
-    const cancelled = this.#wasStopped || this.#cancellingSignal !== undefined;
     const wasHandedOn = this.#sent.some(({ signal }) => signal === this.child.signalCode);
     const isOurDoing = wasHandedOn || (reason !== undefined && reason !== 'command-ended');
     settle({
@@ -192,7 +197,7 @@ export class RunningJob {
       reservedBytes: this.#held.lease.vramBytes,
       status: record.status ?? OUR_FAILURE,
       diedOf: isOurDoing ? null : this.child.signalCode,
-      cancelled,
+      cancelled: this.isCancelled,
       stoppedFor: reason,
       leftBehind,
     });

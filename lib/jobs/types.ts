@@ -39,7 +39,8 @@ export type JobEvent =
   | { kind: 'starting'; lease: Lease }
   | { kind: 'started'; pid: number }
   | { kind: 'cannot-signal'; error: Error }
-  | { kind: 'preempted' }
+  /** A job that had been told to end is not queued again. */
+  | { kind: 'preempted'; requeues: boolean }
   | ({ kind: 'ended' } & TryEnd)
   /** It ran out of its reservation, and is queued again with more. `retry` counts from 1. */
   | { kind: 'retrying'; retry: number; retries: number }

@@ -2,6 +2,7 @@
 import { fstatSync, readFileSync, readlinkSync } from 'node:fs';
 import { basename } from 'node:path';
 import { isatty } from 'node:tty';
+import { ignoresSignal } from './ignored-signals';
 
 const read = (path: string) => readFileSync(`/proc/${path}`, 'utf8');
 const readsNothing = () => readlinkSync('/proc/self/fd/0') === '/dev/null';
@@ -14,8 +15,8 @@ const SIGNS = [
   () => readsNothing() && /^flags:\s*\d*1$/m.test(read('self/fdinfo/0')),
   // bash and zsh put the program that they start into this variable.
   () => basename(process.env._ ?? '') === 'nohup',
-  // A script under nohup ignores SIGHUP itself. That is the lowest bit of the mask.
-  () => /^SigIgn:\s*\w*[13579bdf]$/m.test(read(`${process.ppid}/status`)),
+  // A script under nohup ignores SIGHUP itself.
+  () => ignoresSignal(process.ppid, 'SIGHUP'),
   // `nohup COMMAND >log &` in a plain sh script leaves no trace of its own. The same line without nohup looks alike, and
   // it is better that such a job outlives its terminal than that the other is lost.
   () => hasTerminal() && readsNothing() && [1, 2].every((fd) => !isatty(fd) && !isPipe(fd)),

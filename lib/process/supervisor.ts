@@ -2,6 +2,7 @@
 import type { ChildProcess } from 'node:child_process';
 import { type Clock, systemClock } from './clock';
 import { type FamilyMarks, ProcessFamily } from './family';
+import { ignoresSignal } from './ignored-signals';
 import type { ProcessId } from './table';
 import { identify, isRunning, trySignal } from './tree';
 
@@ -21,10 +22,12 @@ export interface Stop {
   reason: StopReason;
   /** The time from the polite signal to SIGKILL. */
   graceMs: number;
-  /** The polite signal. Default: SIGTERM. */
+  /** The polite signal. Default: SIGTERM, which also goes to any process that is set to ignore this one. */
   signal?: NodeJS.Signals;
   /** Chooses the processes that get the polite signal. Default: all of them. */
   tells?(pid: number): boolean;
+  /** Whether a process has had the polite signal from someone else, and must not hear it twice. */
+  hasHad?(pid: number): boolean;
 }
 
 /** What another process needs to know in order to take over from a supervisor. */
@@ -118,10 +121,15 @@ export class Supervisor {
    * Sends the polite signal, and SIGKILL to all that remain when the grace ends. Resolves once the last process is gone.
    * A second stop tells only those that the first did not. It can end the grace sooner, and never later.
    */
-  stop({ reason, graceMs, signal = 'SIGTERM', tells = () => true }: Stop): Promise<void> {
+  stop({ reason, graceMs, signal = 'SIGTERM', tells = () => true, hasHad }: Stop): Promise<void> {
     this.reason ??= reason;
     this.#killAtMs = Math.min(this.#killAtMs, this.clock.now() + graceMs);
-    for (const { pid } of this.find()) if (tells(pid) && !this.#told.has(pid)) this.#tell(pid, signal);
+    for (const { pid } of this.find()) {
+      if (!tells(pid) || this.#told.has(pid)) continue;
+      // A shell starts its background jobs with SIGINT ignored.
+      if (ignoresSignal(pid, signal)) this.#tell(pid, 'SIGTERM');
+      else if (!hasHad?.(pid)) this.#tell(pid, signal);
+    }
     this.resume();
     this.#stopped ??= this.#finishStop();
     return this.#stopped;

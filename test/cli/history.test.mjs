@@ -18,9 +18,9 @@ function history(content, ...args) {
 
 test('a table, in which text stays text', async () => {
   expect((await history(linesOf(RECORDS))).stdout.split('\n')).toEqual([
-    'ENDED             KEY    LABEL               OUTCOME     RESERVED     PEAK  WAITED    RAN',
-    '2026-03-01 14:05  train  python              succeeded    no size    5 GiB    1.2s  1m 5s',
-    '2026-03-01 14:05  a\ufffd[2J  python (simulated)  failed (3)     4 GiB  unknown    1.2s  1m 5s',
+    'ENDED             JOB  KEY    LABEL               OUTCOME     RESERVED     PEAK  WAITED    RAN',
+    '2026-03-01 14:05  -    train  python              succeeded    no size    5 GiB    1.2s  1m 5s',
+    '2026-03-01 14:05  -    a\ufffd[2J  python (simulated)  failed (3)     4 GiB  unknown    1.2s  1m 5s',
     '',
   ]);
 });

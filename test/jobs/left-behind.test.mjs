@@ -60,7 +60,7 @@ describe('a server that its script puts in the background', () => {
     await Promise.all([job.started(), once(child, 'exit')]);
     await expect.poll(async () => (await pool.status()).leases).toMatchObject([{ leftBehind: true }]);
     await job.load();
-    child.kill();
+    expect(child.kill()).toBe(true);
     expect(await child.lease.ended).toMatchObject({ peakBytes: 6 * GiB });
     expect([job.isRunning(), job.events()]).toEqual([false, ['loaded', 'SIGTERM']]);
   });

@@ -1,5 +1,4 @@
-// What takes real time between processes, and so is left to the slow suite. Both tests only wait.
-import { setTimeout as sleep } from 'node:timers/promises';
+// The keeper's own minute, which no test can hurry.
 import { expect, onTestFinished, test } from 'vitest';
 import { trySignal } from '../../dist/process/index.js';
 import { host } from '../leases/support/host.mjs';
@@ -17,18 +16,4 @@ test('the keeper lets go of an idle process that has inherited the lock, and not
   await pool.acquire({ vram: '16G', label: 'next' });
   await leases().toEqual(['server', 'next']);
   expect(trySignal(Number(stdout), 0)).toBe(true);
-});
-
-test('a job that caught a Ctrl-C and went on is queued again when it is preempted later', async () => {
-  const { pool } = await host();
-  const code = "process.on('SIGINT', () => console.log('caught')); console.log('up'); process.stdin.resume()";
-  const wrapper = run(['--vram', '20G', '--preemptible'], [process.execPath, '-e', code], { detached: true });
-  await wrapper.says('up\n');
-  process.kill(-wrapper.pid, 'SIGINT');
-  await wrapper.says('caught');
-  await sleep(10_500);
-  await pool.use({ vram: '20G', priority: 1 }, () => {});
-  await wrapper.says('up\ncaught\nup\n');
-  wrapper.stdin.end();
-  expect((await wrapper.ended).status).toBe(0);
 });

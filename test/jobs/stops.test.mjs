@@ -63,11 +63,11 @@ describe('spawnOptions.signal', () => {
 
 test('spawnOptions.timeout stops the whole job, with killSignal', async () => {
   const { pool } = await host();
-  const script = ['-c', "trap '' INT; sleep 600; :"];
-  const child = await pool.spawn({ graceMs: 50 }, 'sh', script, { timeout: 300, killSignal: 'SIGINT' });
+  const script = ['-c', "(trap '' HUP TERM; sleep 600); :"];
+  const child = await pool.spawn({ graceMs: 500 }, 'sh', script, { timeout: 300, killSignal: 'SIGHUP' });
   await child.lease.ended;
   expect((await pool.status()).leases).toEqual([]);
-  expect(child.signalCode).toMatch(/SIGINT|SIGKILL/);
+  expect(child.signalCode).toBe('SIGHUP');
 });
 
 test.for([
@@ -126,6 +126,31 @@ test.for(['run', 'child.kill()'])('a suspended job hears the signal from %s', as
   child.kill('SIGTERM');
   await once(child, 'exit');
   expect(job.events()).toEqual(['SIGTERM']);
+});
+
+test('after Ctrl-C, a background worker that ignores it gets SIGTERM', async () => {
+  await host();
+  const worker = "trap 'echo saved; exit' TERM; echo up; while :; do sleep 0.05; done";
+  const wrapper = run(['--grace', '1h'], ['sh', '-c', `sh -c ${quoted([worker])} & wait`], { detached: true });
+  await wrapper.says('up\n');
+  process.kill(-wrapper.pid, 'SIGINT');
+  expect((await wrapper.ended).stdout).toBe('up\nsaved\n');
+});
+
+test.for([
+  ['SIGINT', 'to queue it again', 1],
+  ['SIGTERM', 'for good', 0],
+])('a job that caught %s and is then preempted is ended %s', async ([signal, words, waiting]) => {
+  const { pool, waiters } = await host();
+  const job = worker('1G', { ignores: ['SIGINT', 'SIGTERM'] });
+  const wrapper = run(['--preemptible', '--grace', '0'], job.command);
+  await job.started();
+  wrapper.kill(signal);
+  await expect.poll(job.events).toEqual([signal]);
+  await pool.acquire({ priority: 1 });
+  await wrapper.says(words);
+  if (waiting === 0) await wrapper.ended;
+  await waiters().toHaveLength(waiting);
 });
 
 test('a job that is retried does not wait for the workers of its failed try', async () => {

@@ -30,8 +30,7 @@ export const remarkOnWarning = ({ code, message }: Warning) =>
 
 /** That is no error: a job ahead of this one may be about to build it. */
 export function warnIfMissing(command: string): void {
-  if (!findCommand(command, {}))
-    remark(`warning: there is no program "${printable(command)}" yet. Check its name and PATH`);
+  if (!findCommand(command, {})) remark(`warning: there is no program "${printable(command)}" yet. Check its name`);
 }
 
 export function waitReporter(command: string): (standing: Standing) => void {
@@ -62,8 +61,10 @@ function describeEvent(event: JobEvent, { jobName, quiet, isShared }: Audience):
       return [];
     case 'cannot-signal':
       return [`cannot signal the job: ${event.error.message}`];
-    case 'preempted':
-      return ['a job of higher priority needs the memory. Ending this one, to queue it again (--preemptible)'];
+    case 'preempted': {
+      const sequel = event.requeues ? 'to queue it again' : 'for good, since it had been told to end';
+      return [`a job of higher priority needs the memory. Ending this one, ${sequel} (--preemptible)`];
+    }
     case 'ended':
       return [
         event.stoppedFor === 'out-of-time' && 'the job has run out of time (--time), and was stopped',

@@ -30,4 +30,5 @@ for (const signal of ['SIGHUP', 'SIGINT', 'SIGQUIT', 'SIGTERM', 'SIGUSR1', 'SIGU
 // Readers go by the file's time to tell whether a job has only just ended.
 const heartbeat = setInterval(() => futimes(LOCK_FD, new Date(), new Date(), () => {}), HEARTBEAT_MS);
 const [task, state] = process.argv.slice(2).map((json) => JSON.parse(json));
+process.title = 'vramkit-keeper';
 void keep(task, state).finally(() => clearInterval(heartbeat));
