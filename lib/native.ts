@@ -1,4 +1,5 @@
 // The addon, loaded on first use. native/nvml_probe.cc is the other side of these types.
+import { existsSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { messageOf } from './errors';
 
@@ -56,6 +57,18 @@ export interface Addon {
 
 export type Native = { addon: Addon; file: string; simulator: string } | { addon: null; failure: string };
 
+/**
+ * Our code never reads this list. Tools that copy only what a program needs, such as Next.js's standalone build, look for
+ * paths that are spelt out like these, and cannot follow node-gyp-build's search.
+ */
+export const NATIVE_FILES = [
+  join(__dirname, '../prebuilds'),
+  join(__dirname, '../build/Release/vramkit.node'),
+  join(__dirname, '../build/Release/vramkit_limit.so'),
+  join(__dirname, '../build/Release/vramkit_simulator.so'),
+  join(__dirname, '../build/Release/vramkit_simulator.dll'),
+];
+
 let loaded: Native | undefined;
 
 /** The addon and the paths that go with it, or why there is none. */
@@ -74,15 +87,27 @@ function load(): Native {
   }
 }
 
-function addonRemedy(): string {
-  if (typeof __filename === 'undefined' || !/[\\/]native\.[jt]s$/.test(__filename)) {
-    return 'vramkit was bundled, and so cannot find its addon. Mark it external (esbuild: --external:vramkit), and install it beside the bundle.';
+/** A bundler drops `__filename`, gives it the bundle's name, or invents a path for it. */
+const isBundled = () =>
+  typeof __filename === 'undefined' || !/[\\/]native\.[jt]s$/.test(__filename) || !existsSync(__filename);
+
+/** Each package manager has its own way to run an install script that it has skipped. */
+function howToCompile(): string {
+  const project = __filename.split(/[\\/]node_modules[\\/]/)[0];
+  if (process.versions.pnp || existsSync(`${project}/node_modules/.yarn-state.yml`)) {
+    return 'add "dependenciesMeta": { "vramkit": { "built": true } } to your package.json, and run `yarn install`';
   }
-  const compile = /[\\/]\.pnpm[\\/]/.test(__filename)
+  if (existsSync(`${project}/bun.lock`)) return 'run `bun pm trust vramkit`';
+  const command = /[\\/]\.pnpm[\\/]/.test(__filename)
     ? '`pnpm approve-builds` and choose vramkit, or `pnpm rebuild vramkit` if it is approved already'
     : '`npm rebuild vramkit`';
-  const byHand = 'Where install scripts are switched off, run `node node_modules/vramkit/scripts/install.js`.';
-  return `To compile it, run ${compile}. That needs a C++ compiler, make and Python. ${byHand}`;
+  return `run ${command}. Where install scripts are switched off, run \`node node_modules/vramkit/scripts/install.js\``;
+}
+
+function addonRemedy(): string {
+  if (!isBundled()) return `To compile it, ${howToCompile()}. That needs a C++ compiler, make and Python.`;
+  const how = "esbuild: --external:vramkit; Next.js: serverExternalPackages: ['vramkit']";
+  return `vramkit was bundled, and so cannot find its addon. Mark it external (${how}), and install it beside the bundle.`;
 }
 
 /** How to get the addon, for the way that this copy was installed. */

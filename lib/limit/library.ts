@@ -2,7 +2,7 @@
 import { chmodSync, existsSync, lstatSync, mkdirSync, readlinkSync, symlinkSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf, messageOf, VramkitError } from '../errors';
-import { native } from '../native';
+import { ADDON_REMEDY, native } from '../native';
 
 export const LIBRARY_NAME = 'vramkit_limit.so';
 
@@ -16,8 +16,7 @@ export function libraryPath(): string | null {
 /** A path that LD_PRELOAD can hold. The loader splits at spaces and colons, expands `$`, and knows no quoting. */
 export function preloadablePath(): string {
   const path = libraryPath();
-  if (path === null)
-    throw new VramkitError('LIMIT_UNAVAILABLE', `${LIBRARY_NAME} is missing. Run \`npm rebuild vramkit\`.`);
+  if (path === null) throw new VramkitError('LIMIT_UNAVAILABLE', `${LIBRARY_NAME} is missing. ${ADDON_REMEDY}`);
   if (!/[\s:$]/.test(path)) return path;
   try {
     return linkTo(path);
