@@ -49,10 +49,25 @@ export interface Addon {
   collect?(pid: number): boolean;
   /** Linux only: keeps a descriptor from the children that are not given it. */
   closeOnExec?(fd: number): void;
-  /** Windows only: every process, with its parent. */
-  listParents?(): [pid: number, parent: number][];
-  /** Windows only: all that this process starts from now on ends when it does. */
-  endChildrenWithUs?(): void;
+  windows?: WindowsProcesses;
+}
+
+/** A job object. */
+export type JobHandle = number & { readonly brand: unique symbol };
+
+export interface WindowsProcesses {
+  /** Every process, with the pid that its parent had. That pid may be another process's by now. */
+  listParents(): [pid: number, parent: number][];
+  /** Null if there is no such process, or it is hidden. One that has ended is there while anyone has a handle to it. */
+  describeProcess(pid: number): { startTicks: number; zombie: boolean } | null;
+  /** With `endsWithUs`, its processes are killed if this process ends before `closeJob`. */
+  createJob(endsWithUs: boolean): JobHandle;
+  /** False if Windows refuses, or the pid is no longer that process's. */
+  addToJob(job: JobHandle, pid: number, startTicks: number): boolean;
+  listJob(job: JobHandle): number[];
+  terminateJob(job: JobHandle): void;
+  /** Its processes run on. */
+  closeJob(job: JobHandle): void;
 }
 
 export type Native = { addon: Addon; file: string; simulator: string } | { addon: null; failure: string };

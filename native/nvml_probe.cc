@@ -10,6 +10,7 @@
 #include "file_locks.h"
 #include "orphans.h"
 #include "simulator/interface.h"
+#include "win32.h"
 #include "windows_processes.h"
 
 namespace vramkit {
@@ -181,8 +182,7 @@ Napi::Object Init(Napi::Env env, Napi::Object exports) {
   exports["closeOnExec"] = Napi::Function::New<CloseOnExec>(env);
 #endif
 #ifdef _WIN32
-  exports["listParents"] = Napi::Function::New<ListParents>(env);
-  exports["endChildrenWithUs"] = Napi::Function::New<EndChildrenWithUs>(env);
+  exports["windows"] = WindowsProcessFunctions(env);
 #endif
   return exports;
 }

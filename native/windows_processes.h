@@ -1,18 +1,14 @@
-// What Linux offers through /proc and inherited descriptors, and Windows only through its API.
+// What Linux offers through /proc and inherited descriptors, and Windows only through its API. lib/native.ts says what
+// each function does.
 #pragma once
 
 #ifdef _WIN32
 #include <napi.h>
 
-#include "win32.h"
-
 namespace vramkit {
 
-// listParents(): [pid, parent's pid] for every process.
-Napi::Value ListParents(const Napi::CallbackInfo& info);
-
-// endChildrenWithUs(): whatever this process starts from now on, at any depth, ends when it does.
-void EndChildrenWithUs(const Napi::CallbackInfo& info);
+// The object that JavaScript knows as `addon.windows`.
+Napi::Object WindowsProcessFunctions(Napi::Env env);
 
 }  // namespace vramkit
 #endif

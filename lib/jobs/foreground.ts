@@ -4,9 +4,9 @@ import type { SpawnOptions } from 'node:child_process';
 import { codeOf, emitWarning, VramkitError, type Warning } from '../errors';
 import { pinFolder } from '../find-command';
 import { type LeaseRequest, LOCK_FD, openPool, type PoolOptions } from '../leases/index';
-import { native } from '../native';
 import {
   adoptOrphans,
+  endChildrenWithUs,
   firstMangledArgument,
   isUnderNohup,
   mangledVariables,
@@ -100,7 +100,7 @@ export class Foreground {
     if (this.isRunner) process.once('disconnect', () => this.#isQueued || stop('SIGHUP'));
     const adopted = adoptOrphans();
     // Windows cannot hand a lock down, so there the job must not outlive us.
-    native().addon?.endChildrenWithUs?.();
+    const leavesNothing = process.platform === 'win32' && endChildrenWithUs();
 
     let status: number;
     try {
@@ -122,7 +122,7 @@ export class Foreground {
       };
       const ours = { id: this.#listing?.id, adopted, ignoresHangUp, onEvent, keeperDelayMs: HELPERS_AFTER_MS };
       const job = { request: { ...request, onWait }, command, args, options: this.#options };
-      this.#job = new Job(pool, job, { retries, preemptible, timeMs, ...ours });
+      this.#job = new Job(pool, job, { retries, preemptible, timeMs, leavesNothing, ...ours });
       this.#listing?.control(this.#job);
       this.#end = await this.#job.result;
       ({ status } = this.#end);

@@ -11,7 +11,8 @@ import type { JobSpec, TryEnd } from './types';
 
 const DEFAULT_PREEMPTION_GRACE_MS = 30_000;
 
-export interface JobOptions extends Pick<SpawnControl, 'adopted' | 'keeperDelayMs' | 'ignoresHangUp' | 'onEvent'> {
+export interface JobOptions
+  extends Pick<SpawnControl, 'adopted' | 'keeperDelayMs' | 'ignoresHangUp' | 'leavesNothing' | 'onEvent'> {
   /** What `vramkit status` and the history know it by. */
   id?: string;
   /** It is stopped once its command has run for this long, and is then not retried. Each start has the whole time. */

@@ -1,6 +1,8 @@
 // All the processes of one job, however they were started.
+import { native } from '../native';
 import { childrenOf, fileAt, type ProcessId, type ProcessTable, processTable } from './table';
 import { identify, isRunning, processTree } from './tree';
+import { WindowsFamily } from './windows-family';
 
 /** Ways to know a member whose parent has gone. */
 export interface FamilyMarks {
@@ -10,6 +12,20 @@ export interface FamilyMarks {
   file?: { fd: number; name: string };
   /** The orphans that this process has adopted. They stand for all others, so no mark is looked for. */
   adopted?: () => number[];
+}
+
+/** What a supervisor needs to know of its job's processes. */
+export interface Family extends Pick<ProcessFamily, 'members' | 'add' | 'follow' | 'find'> {
+  /** Kills them all in one step, where the system can. */
+  killAll?(): void;
+  /** Gives up those that remain, and leaves them running. */
+  letGo?(): void;
+}
+
+/** Windows needs no marks. */
+export function newFamily(marks?: FamilyMarks): Family {
+  const windows = process.platform === 'win32' && native().addon?.windows;
+  return windows ? new WindowsFamily(windows) : new ProcessFamily([], marks);
 }
 
 /** Some processes, their descendants, and whoever carries their marks. A member stays one when its parent ends. */

@@ -10,3 +10,4 @@ export { showInterruptToShell } from './shell';
 export { type Stop, type StopReason, Supervisor, type SupervisorState } from './supervisor';
 export { isHostNamespace, openFiles, type ProcessId, type ProcessTable, pidNamespace, processTable } from './table';
 export { identify, isRunning, lineage, trySignal } from './tree';
+export { endChildrenWithUs } from './windows-family';

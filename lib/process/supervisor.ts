@@ -1,7 +1,7 @@
 // The one place that signals a job's processes, whatever the reason for stopping them.
 import type { ChildProcess } from 'node:child_process';
 import { type Clock, systemClock } from './clock';
-import { type FamilyMarks, ProcessFamily } from './family';
+import { type Family, type FamilyMarks, newFamily } from './family';
 import { ignoresSignal } from './ignored-signals';
 import type { ProcessId } from './table';
 import { identify, isRunning, trySignal } from './tree';
@@ -49,7 +49,7 @@ export class Supervisor {
   /** Why the job was first stopped. Undefined until it is. */
   reason: StopReason | undefined;
   readonly clock: Clock;
-  readonly #family: ProcessFamily;
+  readonly #family: Family;
   readonly #onChange: SupervisorOptions['onChange'];
   readonly #told = new Set<number>();
   #roots: ProcessId[] = [];
@@ -59,7 +59,7 @@ export class Supervisor {
 
   constructor({ marks, clock = systemClock, onChange }: SupervisorOptions = {}) {
     this.clock = clock;
-    this.#family = new ProcessFamily([], marks);
+    this.#family = newFamily(marks);
     this.#onChange = onChange;
   }
 
@@ -142,6 +142,11 @@ export class Supervisor {
     return this.find();
   }
 
+  /** Any processes that remain are no longer the job's. On Windows that closes their job object. */
+  letGo(): void {
+    this.#family.letGo?.();
+  }
+
   #tell(pid: number, signal: NodeJS.Signals): void {
     this.#told.add(pid);
     if (pid !== this.#command?.child.pid) return void trySignal(pid, signal);
@@ -155,6 +160,7 @@ export class Supervisor {
   async #finishStop(): Promise<void> {
     await this.#waitUntil(() => this.#killAtMs);
     for (let pauseMs = 1; this.find().length > 0; pauseMs = Math.min(2 * pauseMs, LONGEST_KILL_PAUSE_MS)) {
+      this.#family.killAll?.();
       for (const { pid } of this.members) trySignal(pid, 'SIGKILL');
       await this.clock.sleep(pauseMs);
     }

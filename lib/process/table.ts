@@ -6,7 +6,7 @@ import { native } from '../native';
 /** A process, named so that a later one with the same pid cannot pass for it. */
 export interface ProcessId {
   pid: number;
-  /** In clock ticks since boot. Null where the system does not say. */
+  /** In clock ticks since boot, or on Windows in microseconds since 1970. Null where the system does not say. */
   startTicks: number | null;
 }
 
@@ -29,6 +29,7 @@ export interface ProcessTable {
 
 // The kernel gives the host's own PID namespace this fixed number.
 const HOST_NAMESPACE = 'pid:[4026531836]';
+const NO_PARENT = -1;
 const GONE_OR_HIDDEN = ['ENOENT', 'ESRCH', 'EACCES', 'EPERM'];
 
 let namespace: string | undefined;
@@ -88,13 +89,39 @@ function linuxTable(): ProcessTable {
 }
 
 function windowsTable(): ProcessTable {
+  const windows = native().addon?.windows;
   let listed: Map<number, number> | undefined;
-  const parents = () => (listed ??= new Map(native().addon?.listParents?.()));
+  const parents = () => (listed ??= new Map(windows?.listParents()));
+  const known = new Map<number, ProcessInfo | null>();
+
+  // Windows reuses the pid of a dead parent, so a process is the parent only if it is known to be the older one.
+  function parentOf(pid: number, startTicks: number): number {
+    const parent = parents().get(pid) ?? NO_PARENT;
+    return (info(parent)?.startTicks ?? Infinity) <= startTicks ? parent : NO_PARENT;
+  }
+
+  function describe(pid: number): ProcessInfo | null {
+    const found = pid === NO_PARENT ? null : windows?.describeProcess(pid);
+    if (!found)
+      return parents().has(pid) ? { pid, parent: NO_PARENT, group: null, startTicks: null, zombie: false } : null;
+    return {
+      ...found,
+      pid,
+      group: null,
+      // Listing all processes is slow, and most callers do not ask.
+      get parent() {
+        return parentOf(pid, found.startTicks);
+      },
+    };
+  }
+
+  function info(pid: number): ProcessInfo | null {
+    if (!known.has(pid)) known.set(pid, describe(pid));
+    return known.get(pid) ?? null;
+  }
+
   return {
-    info(pid) {
-      const parent = parents().get(pid);
-      return parent === undefined ? null : { pid, parent, group: null, startTicks: null, zombie: false };
-    },
+    info,
     pids: () => [...parents().keys()],
     variable: () => null,
     inner: () => null,

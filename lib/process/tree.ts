@@ -5,7 +5,7 @@ import { type ProcessId, type ProcessInfo, type ProcessTable, processTable } fro
 /** A process and then its ancestors, nearest first. Empty if it cannot be seen. */
 export function lineage(pid: number, table: ProcessTable): ProcessInfo[] {
   const line: ProcessInfo[] = [];
-  // Windows reuses the pid of a dead parent, so a line can run in a circle.
+  // A pid can be reused while the processes are being read, so a line can run in a circle.
   for (let info = table.info(pid); info; info = table.info(info.parent)) {
     if (line.some((seen) => seen.pid === info?.pid)) break;
     line.push(info);

@@ -11,11 +11,11 @@ import { underWine } from './support/wine.mjs';
 
 const ON_WINDOWS = process.platform === 'win32';
 
-function windowsNode(context) {
+function windowsNode(context, variable = 'VRAMKIT_TEST_WINDOWS_NODE') {
   if (ON_WINDOWS) return process.execPath;
   needProgram(context, 'wine', "Debian's wine and wine64");
   needPrebuilds(context, 'win32-x64');
-  return needVariable(context, 'VRAMKIT_TEST_WINDOWS_NODE');
+  return needVariable(context, variable);
 }
 
 async function play(node, name, env) {
@@ -29,10 +29,17 @@ async function play(node, name, env) {
   return said;
 }
 
-test.for(['snapshot', 'sharing', 'run-on-windows', 'detached', 'no-driver-on-windows'])(
+test.for(['snapshot', 'sharing', 'run-on-windows', 'queue', 'job-objects', 'detached', 'no-driver-on-windows'])(
   'the scenario %s',
   { timeout: 300_000 },
   (name, context) => play(windowsNode(context), name),
+);
+
+// Node 20's libuv deletes files by other rules than later versions. On Windows itself, CI runs this file on each version.
+test.skipIf(ON_WINDOWS).for(['queue', 'job-objects'])(
+  'the scenario %s, on the oldest Node that we support',
+  { timeout: 300_000 },
+  (name, context) => play(windowsNode(context, 'VRAMKIT_TEST_OLDEST_WINDOWS_NODE'), name),
 );
 
 test.skipIf(ON_WINDOWS)('the scenario counters', { timeout: 300_000 }, async (context) => {

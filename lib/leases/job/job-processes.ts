@@ -59,6 +59,7 @@ export class JobProcesses {
   close(): void {
     this.#closed.abort();
     clearInterval(this.#keepAlive);
+    this.supervisor.letGo();
     this.#keeper?.dismiss();
     this.#keeper = null;
   }

@@ -48,6 +48,8 @@ async function scenario(play) {
   try {
     rmSync(folder, { recursive: true });
   } catch {} // Windows keeps a file that is mapped
+  // A scenario that has failed may have left a job that would keep this process alive.
+  if (process.exitCode) process.exit();
 }
 
 module.exports = { GiB: 2 ** 30, node, scenario, until, vramkit: (args, env) => node([CLI, ...args], env) };
