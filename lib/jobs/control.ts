@@ -19,9 +19,9 @@ async function ownerOf(id: string): Promise<string | undefined> {
   return claim && (claim.user ?? 'another user');
 }
 
-function signalRunner(job: SeenJob, signal: NodeJS.Signals): void {
+function signalRunner(job: SeenJob, signal: NodeJS.Signals): boolean {
   const isReachable = process.platform === 'linux' && job.hasRunner && job.pidScope === pidScope();
-  if (isReachable && isRunning(job.runner)) trySignal(job.runner.pid, signal);
+  return isReachable && isRunning(job.runner) && trySignal(job.runner.pid, signal);
 }
 
 export class JobControl {
@@ -43,9 +43,9 @@ export class JobControl {
     return jobs;
   }
 
-  /** The jobs that wait or run. */
+  /** The jobs that wait or run, or have left processes running. */
   unfinished(): SeenJob[] {
-    return this.reader.list().jobs.filter(({ state }) => state !== 'ended');
+    return this.reader.list().jobs.filter((job) => job.state !== 'ended' || unattendedProcesses(job));
   }
 
   /** The detached jobs that ended badly, unless they were cancelled or have been run again. */
@@ -65,7 +65,7 @@ export class JobControl {
   async cancel(jobs: SeenJob[]): Promise<SeenJob[]> {
     // Those that wait are told first, or one of them would start in the room of another that was running.
     const waitingFirst = jobs.toSorted((a, b) => Number(b.state === 'waiting') - Number(a.state === 'waiting'));
-    for (const { id } of waitingFirst) this.reader.amend(id, { cancelRequested: true });
+    for (const job of waitingFirst) this.#requestCancel(job);
     for (const job of waitingFirst) for (const signal of ['SIGCONT', WAKE_SIGNAL] as const) signalRunner(job, signal);
     return Promise.all(jobs.map((job) => this.#finishCancelling(job)));
   }
@@ -81,6 +81,15 @@ export class JobControl {
     const dueAtMs = this.#clock.now() + ANSWER_MS;
     const isSettled = (seen: SeenJob) => seen.priority === priority || seen.state === 'ended';
     return isSettled(await this.#watch(job, (seen) => isSettled(seen) || this.#clock.now() > dueAtMs));
+  }
+
+  /** On a full disk, a runner that we can reach is told as `kill` would tell it. Its job then counts as interrupted. */
+  #requestCancel(job: SeenJob): void {
+    try {
+      if (job.state !== 'ended') this.reader.amend(job.id, { cancelRequested: true });
+    } catch (error) {
+      if (job.hasRunner && !signalRunner(job, 'SIGTERM')) throw error;
+    }
   }
 
   /** The runner stops its job. If it is gone, or dies meanwhile, or the command has left processes behind, we do. */
@@ -103,7 +112,7 @@ export class JobControl {
   async #unknown(id: string): Promise<VramkitError> {
     const owner = await ownerOf(id);
     const why = owner
-      ? `job ${id} belongs to ${owner}, and is not among the jobs in ${this.reader.folder.path}. Only its owner can act on it.`
+      ? `job ${id} belongs to ${owner}, and is not among the jobs in ${this.reader.folder.path}. Only its owner can act on it, with the VRAMKIT_JOBS that it was started with.`
       : `you have no job "${shorten(id, 40)}". \`vramkit jobs --all\` lists yours.`;
     return new VramkitError('UNKNOWN_JOB', printable(why));
   }

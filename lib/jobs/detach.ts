@@ -37,12 +37,21 @@ export function takeRunnerTask(): RunnerTask | undefined {
 }
 
 /** What to queue in order to run a job again. */
-export function rerunOf({ id, flags, command, folder }: StoredJob): Detached {
-  if (flags && command && folder) return { flags, command, folder, rerunOf: id };
-  const why = command
-    ? 'its folder had no path that could be stored'
-    : 'it ran in the foreground, so its command was not kept';
-  throw new VramkitError('INVALID_JOB_STATE', `job ${id} cannot be run again: ${why}.`);
+export function rerunOf({ id, detached, flags, command, folder, priorityRequested }: StoredJob): Detached {
+  if (!(detached && flags && command && folder)) {
+    const why = detached
+      ? "its folder's path could not be stored"
+      : 'it ran in the foreground, so its command was not kept';
+    throw new VramkitError('INVALID_JOB_STATE', `job ${id} cannot be run again: ${why}.`);
+  }
+  // Of two values for a flag, the later counts.
+  const moved = priorityRequested === null ? [] : [`--priority=${priorityRequested}`];
+  return {
+    flags: flags.toSpliced(flags.at(-1) === '--' ? -1 : flags.length, 0, ...moved),
+    command,
+    folder,
+    rerunOf: id,
+  };
 }
 
 function openLogs(jobs: JobsFolder, id: string): number[] {
@@ -86,5 +95,7 @@ export async function detach({ flags, command, folder, rerunOf }: Detached): Pro
   }
   const remarks = readFileSync(jobs.logPath(task.id, 'remarks'), 'utf8');
   jobs.removeLogs(task.id);
+  if (remarks === '')
+    throw jobsUnavailable(`the job's runner failed, and could write nothing to ${jobs.path}, which may be full`);
   return { status: failure, remarks };
 }

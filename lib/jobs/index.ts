@@ -8,5 +8,5 @@ export { ownLogoutWarning } from './logout';
 export { OUR_FAILURE } from './record';
 export type { RunningJob } from './running-job';
 export { type SpawnControl, spawnJob } from './spawn';
-export { JobReader, type SeenJob } from './store/reader';
+export { JobReader, leftRunning, type SeenJob } from './store/reader';
 export type * from './types';

@@ -4,8 +4,8 @@ import { join } from 'node:path';
 import { describe, expect, test, vi } from 'vitest';
 import { JobReader } from '../../dist/jobs/index.js';
 import { quoted, run, worker } from '../leases/support/jobs.mjs';
-import { asUser } from '../leases/support/strangers.mjs';
-import { ROOT, start, vramkit } from '../support/children.mjs';
+import { asUser, unshared } from '../leases/support/strangers.mjs';
+import { CLI, ROOT, start, vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { cli, detached, hostWithJobs } from './support/queue.mjs';
 
@@ -69,7 +69,10 @@ describe('cancel', () => {
     const id = await detached([], ['sh', '-c', `${quoted(job.command)} &`]);
     await Promise.all([job.started(), cli('wait', id)]);
     await cli('jobs', '--clean');
-    expect((await cli('cancel', id)).stderr).toContain('had ended: succeeded');
+    expect((await jobs())[0].leftPids).toHaveLength(1);
+    expect((await cli('cancel', '--all')).stderr).toContain(
+      'had ended: succeeded. The processes that it had left running',
+    );
     expect([job.isRunning(), (await jobs()).length]).toEqual([false, 1]);
     await leases().toEqual([]);
   });
@@ -97,6 +100,8 @@ test('priority moves a waiting job, up or down, and refuses one that runs', asyn
   expect(await cli('priority', ids[3], '5')).toMatchObject({ status: 0, stderr: '' });
   expect(await cli('priority', ids[1], '-1')).toMatchObject({ status: 0, stderr: '' });
   expect((await jobs()).map(({ position }) => position)).toEqual([null, 3, 2, 1]);
+  await cli('rerun', ids[3]);
+  expect((await jobs()).at(-1)).toMatchObject({ priority: 5, position: 2 });
   expect(await cli('priority', ids[0], '1')).toMatchObject({
     status: 1,
     stderr: expect.stringContaining('is running'),
@@ -171,6 +176,17 @@ test('a command is shown as text, whatever it contains', async () => {
   expect((await cli('jobs')).stdout).toMatch(
     /\$ true '\ufffd\[2J\ufffdfake\ufffd' 'it'\\''s'.*\n\n1 job: 1 succeeded\n$/,
   );
+});
+
+test('when a log has filled the disk, its job is still shown, and --clean makes room', async (context) => {
+  await hostWithJobs();
+  const disk = scratch();
+  const script = `mount -t tmpfs -o size=256k tmpfs ${disk}; export VRAMKIT_JOBS=${disk}/jobs
+    v() { ${quoted([process.execPath, CLI])} "$@" 2>&1; }
+    id=$(v run --detach yes); v wait $id; v jobs | tail -1; v logs $id --tail 1 | head -1
+    v run --detach true; v jobs --clean; v wait $(v run --detach true) && echo queued`;
+  const { stdout } = await start('unshare', [...unshared(context, '--mount'), 'sh', '-c', script]).ended;
+  expect(stdout).toMatch(/failed \(1\)\n1 job: 1 failed\ny\n.*may be full.*\n.* of 1 ended job\nqueued\n$/);
 });
 
 describe('stored jobs', () => {

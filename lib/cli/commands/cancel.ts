@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { VramkitError } from '../../errors';
-import { JobControl } from '../../jobs/index';
+import { JobControl, leftRunning } from '../../jobs/index';
 import { outcomeText } from '../jobs/render';
 import { remark } from '../terminal';
 
@@ -17,6 +17,9 @@ async function cancelJobs(ids: string[], { all = false }): Promise<void> {
   const control = new JobControl();
   const jobs = all ? control.unfinished() : await control.get(ids);
   if (jobs.length === 0) remark('no job of yours waits or runs');
-  for (const job of await control.cancel(jobs))
-    remark(`job ${job.id} ${job.outcome === 'cancelled' ? 'is cancelled' : `had ended: ${outcomeText(job)}`}`);
+  const hadProcesses = new Set(jobs.filter((job) => leftRunning(job).length > 0).map(({ id }) => id));
+  for (const job of await control.cancel(jobs)) {
+    const sequel = hadProcesses.has(job.id) ? '. The processes that it had left running are stopped' : '';
+    remark(`job ${job.id} ${job.outcome === 'cancelled' ? 'is cancelled' : `had ended: ${outcomeText(job)}`}${sequel}`);
+  }
 }

@@ -21,7 +21,10 @@ export function define(command: Command): void {
 }
 
 function cleanJobs(): void {
-  remark(`deleted ${plural(new JobReader().clean(), 'ended job')}, with their logs`);
+  const { deleted, spared } = new JobReader().clean();
+  remark(`deleted the records and logs of ${plural(deleted, 'ended job')}`);
+  if (spared > 0)
+    remark(`kept ${plural(spared, 'ended job')} whose processes still run. \`vramkit cancel\` stops those`);
 }
 
 /** Each waiting job's place, by its id. Only the ledger knows it. */

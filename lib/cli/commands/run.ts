@@ -108,7 +108,11 @@ export function define(command: Command): void {
       checkLabel(text, '--label'),
     )
     .option('--detach', 'queue it in the background with a log, and print its id; see `vramkit jobs`')
-    .option('--time <duration>', 'stop the job once it has run for this long', durationFlag('--time'))
+    .option(
+      '--time <duration>',
+      'stop the job once it has run for this long, such as 90m or 2h',
+      durationFlag('--time'),
+    )
     .option('--resident', 'a server that is not expected to end')
     .option('--preemptible', 'end the job for one of higher priority, and queue it again')
     .option(

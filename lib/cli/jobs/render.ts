@@ -1,5 +1,6 @@
 // The page of `vramkit jobs`, and the words for one job's end.
-import type { SeenJob } from '../../jobs/index';
+import { basename } from 'node:path';
+import { leftRunning, type SeenJob } from '../../jobs/index';
 import { printable } from '../../text/printable';
 import { formatBytes, formatDuration, plural } from '../../text/quantities';
 import { table } from '../table';
@@ -14,7 +15,18 @@ export function shownJob(job: SeenJob, position: number | null, logPath: string)
   const { cards, vramBytes, peakBytes, attempts, queuedAtMs, startedAtMs, endedAtMs } = job;
   const line = { label, command, folder, log: detached ? logPath : null, detached, simulated, rerunOf };
   const place = { priority, position, cards: state === 'waiting' ? [] : cards, vramBytes, peakBytes, attempts };
-  return { id, state, status, outcome, ...line, ...place, queuedAtMs, startedAtMs, endedAtMs };
+  return {
+    id,
+    state,
+    status,
+    outcome,
+    ...line,
+    ...place,
+    queuedAtMs,
+    startedAtMs,
+    endedAtMs,
+    leftPids: leftRunning(job),
+  };
 }
 
 export type ShownJob = ReturnType<typeof shownJob>;
@@ -44,9 +56,16 @@ function rowFor(job: ShownJob, nowMs: number): string[] {
   ];
 }
 
-function commandLine({ command, folder, label, simulated }: ShownJob): string {
-  const line = command ? `${folder ?? ''}$ ${command.map(quoted).join(' ')}` : `${label}, in the foreground`;
-  return `  ${printable(line)}${simulated ? '  (simulated)' : ''}`;
+function commandLine({ command, folder, label, priority, rerunOf, leftPids, simulated }: ShownJob): string {
+  const line = command ? `${folder ?? '?'}$ ${command.map(quoted).join(' ')}` : `${label}, in the foreground`;
+  const notes = [
+    command && label !== basename(command[0] ?? '') && `"${label}"`,
+    priority !== 0 && `priority ${priority}`,
+    rerunOf && `rerun of ${rerunOf}`,
+    leftPids.length > 0 && `still running: ${leftPids.join(' ')}`,
+    simulated && 'simulated',
+  ].filter(Boolean);
+  return printable(`  ${line}${notes.length > 0 ? `  (${notes.join(', ')})` : ''}`);
 }
 
 function closingCount(jobs: ShownJob[]): string {

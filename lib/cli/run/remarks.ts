@@ -67,6 +67,7 @@ function describeEvent(event: JobEvent, { jobName, quiet, isShared }: Audience):
     }
     case 'ended':
       return [
+        event.stoppedFor === 'cancelled' && 'the job was cancelled (vramkit cancel)',
         event.stoppedFor === 'out-of-time' && 'the job has run out of time (--time), and was stopped',
         !quiet && describeEnd(event),
         describeLimitHit(event.end),

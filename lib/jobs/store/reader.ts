@@ -35,6 +35,10 @@ export function unattendedProcesses(job: StoredJob): Supervisor | undefined {
   return supervisor.find().length > 0 ? supervisor : undefined;
 }
 
+/** The pids of the processes that a job which has ended has left running. */
+export const leftRunning = (job: StoredJob): number[] =>
+  (job.state === 'ended' && unattendedProcesses(job)?.members.map(({ pid }) => pid)) || [];
+
 export class JobReader {
   readonly folder: JobsFolder;
 
@@ -80,16 +84,17 @@ export class JobReader {
     }
   }
 
-  /** Deletes the jobs that have ended, with their logs, unless a process of theirs still runs. Returns how many. */
-  clean(): number {
-    const over = this.list({ all: true }).jobs.filter((job) => job.state === 'ended' && !unattendedProcesses(job));
-    const ids = new Set(over.map(({ id }) => id));
-    for (const { id, path } of this.folder.endedFiles()) {
-      if (!ids.has(id)) continue;
+  /** Deletes the jobs that have ended, with their logs, but spares those of which a process still runs. */
+  clean(): { deleted: number; spared: number } {
+    const ended = this.list({ all: true }).jobs.filter(({ state }) => state === 'ended');
+    const ids = new Set(ended.filter((job) => !unattendedProcesses(job)).map(({ id }) => id));
+    for (const id of ids) {
       this.folder.removeLogs(id);
-      rmSync(path, { force: true });
+      // On a full disk its record could not be moved.
+      rmSync(this.folder.activePath(id), { force: true });
     }
-    return ids.size;
+    for (const { id, path } of this.folder.endedFiles()) if (ids.has(id)) rmSync(path, { force: true });
+    return { deleted: ids.size, spared: ended.length - ids.size };
   }
 
   /** Closes the records of killed jobs, and forgets old ones from the foreground. It touches no log, and never fails. */
@@ -112,18 +117,27 @@ export class JobReader {
       // Its runner takes the lock before it writes the first line.
       if (!readFileSync(path).includes('}\n')) return undefined;
       const hasRunner = isLocked(path);
-      let job = read();
+      const job = read();
       if (hasRunner) return { ...job, hasRunner };
-      if (job.state !== 'ended') {
-        if (unattendedProcesses(job)) return { ...job, state: 'running', hasRunner };
-        const outcome = job.cancelRequested ? 'cancelled' : 'lost';
-        this.amend(id, { processes: [], ...ending(job, { status: null, outcome }) });
-        // Of several readers that end it at once, the first counts.
-        job = read();
-      }
-      this.folder.archive(job);
-      return { ...job, hasRunner };
+      if (job.state !== 'ended' && unattendedProcesses(job)) return { ...job, state: 'running', hasRunner };
+      return { ...this.#close(job, read), hasRunner };
     });
+  }
+
+  /** For a job that has no runner and no process. On a full disk it is shown as ended all the same. */
+  #close(job: StoredJob, readAgain: () => StoredJob): StoredJob {
+    const outcome = job.cancelRequested ? 'cancelled' : 'lost';
+    const end = job.state === 'ended' ? {} : { processes: [], ...ending(job, { status: null, outcome }) };
+    try {
+      if (job.state !== 'ended') this.amend(job.id, end);
+      // Of several readers that end it at once, the first counts.
+      const ended = readAgain();
+      if (ended.state !== 'ended') return { ...job, ...end };
+      this.folder.archive(ended);
+      return ended;
+    } catch {
+      return { ...job, ...end };
+    }
   }
 
   #reading(path: string, read: () => SeenJob | undefined): SeenJob | undefined {
