@@ -9,8 +9,10 @@ on:
 permissions:
   contents: read
 
-# The tests need the card to themselves.
-concurrency: gpu
+# The tests need the card to themselves. Without `queue`, each new run would cancel the one that waits.
+concurrency:
+  group: gpu
+  queue: max
 
 jobs:
   real-card:

@@ -4,6 +4,7 @@ on:
   push:
     branches: [main]
   pull_request:
+  merge_group:
   workflow_call:
 
 permissions:
@@ -39,13 +40,18 @@ jobs:
     needs: linux
     runs-on: windows-2022
     timeout-minutes: 20
+    strategy:
+      fail-fast: false
+      matrix:
+        # Their versions of libuv delete and watch files by different rules.
+        node: [20, 22, 24]
     steps:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
       - uses: actions/setup-node@v6
         with:
-          node-version: 22
+          node-version: ${{ matrix.node }}
       - run: npm ci --ignore-scripts
       - name: Test the addon as MSVC builds it
         run: npm test -- test/cli/doctor test/capacity test/options test/text && npm run test:slow -- test/platforms/windows
@@ -58,3 +64,15 @@ jobs:
         run: npx vitest run --config test/slow.config.mjs test/platforms/windows
         env:
           PREBUILDS_ONLY: "1"
+
+  # The one check to require. It needs no secret and no GPU, so a fork's pull request can pass it.
+  passed:
+    needs: [linux, windows]
+    # GitHub counts a skipped job as a pass, so this one must run even after a failure.
+    if: always()
+    runs-on: ubuntu-24.04
+    timeout-minutes: 5
+    steps:
+      - run: test "$RESULTS" = "success success"
+        env:
+          RESULTS: ${{ needs.linux.result }} ${{ needs.windows.result }}

@@ -20,7 +20,7 @@ test('the workflows pass actionlint', (context) => expectClean(context, ours));
 
 test("so do the manual's", async (context) => {
   expect(examples).toHaveLength(2);
-  for (const text of examples) await expectClean(context, ['-'], text);
+  for (const text of examples) await expectClean(context, ['-stdin-filename', 'example.yml', '-'], text);
 });
 
 // The first major version of each that declares `runs.using: node24`.
@@ -56,6 +56,14 @@ test('a self-hosted runner is used only on events that a fork cannot cause', () 
   expect(selfHosted).toContain(read('.github/workflows/gpu.yml'));
   for (const text of selfHosted) {
     const events = /^on:\n((?: .*\n)+)/m.exec(text)[1].match(/(?<=^ {2})\w+/gm);
-    expect(['push', 'workflow_dispatch', 'merge_group']).toEqual(expect.arrayContaining(events));
+    const isQueueOnly = /\njobs:\n {2}\w+:\n {4}if: github.event_name == 'merge_group'\n( {4}.*\n)+$/.test(text);
+    const allowed = ['push', 'workflow_dispatch', 'merge_group', ...(isQueueOnly ? ['pull_request'] : [])];
+    expect(allowed).toEqual(expect.arrayContaining(events));
   }
+});
+
+test('runs that wait for each other are queued, and not cancelled', () => {
+  const groups = [...ours.map(read), ...examples].flatMap((text) => text.match(/^ *concurrency:.*\n.*\n.*/gm) ?? []);
+  expect(groups).toHaveLength(2);
+  for (const group of groups) expect(group).toMatch(/concurrency:\n +group: \S+\n +queue: max$/);
 });
