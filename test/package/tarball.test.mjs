@@ -1,10 +1,10 @@
 // The release's tarball, as a user gets it.
-import { existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { isBuiltin } from 'node:module';
+import { cpSync, existsSync, lstatSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { createRequire, isBuiltin } from 'node:module';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { TARGETS } from '../../scripts/prebuilds/targets.mjs';
-import { needPrebuilds } from '../platforms/support/prebuilt.mjs';
+import { needPrebuilds, needVariable } from '../platforms/support/prebuilt.mjs';
 import { machine, smiOver } from '../probe/support/machines.mjs';
 import { ROOT, start } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
@@ -12,9 +12,11 @@ import { commandIn, expectMainJob } from './support/main-job.mjs';
 import { readJson, workshop } from './support/npm.mjs';
 import { copyProject } from './support/project.mjs';
 
-const { folder, npm, pnpm, node } = await workshop();
+const { folder, npm, pnpm, node, runner } = await workshop();
 const { version, exports } = readJson(ROOT, 'package.json');
 const NO_COMPILER = { CC: 'false', CXX: 'false' };
+// The Linux prebuilds are tagged as needing glibc.
+const NO_PREBUILD = { LIBC: 'musl' };
 const PREBUILT = /node_modules\/vramkit\/prebuilds\/linux-\w+\/vramkit\.glibc\.node$/;
 
 let packing;
@@ -165,6 +167,54 @@ describe.runIf(process.platform === 'linux')('the tarball', { timeout: 300_000 }
       const { status, output } = await follow(app);
       expect(status, output).toBe(0);
       await expectMainJob(app, /node_modules\/vramkit\/build\/Release\/vramkit\.node$/);
+    });
+  });
+
+  describe('with other tools', () => {
+    const installer = (context, path) => join(needVariable(context, 'VRAMKIT_TEST_INSTALLERS'), path);
+    const READ = "require('vramkit').snapshot().then(({ source }) => source, (e) => e.message).then(console.log)";
+    const simulated = () => ({ VRAMKIT_SIMULATE: '24G', VRAMKIT_STATE_DIR: scratch() });
+
+    test("Next.js's tracer copies the addon, its libraries and the keeper", async (context) => {
+      const { nodeFileTrace } = createRequire(import.meta.url)(installer(context, '@vercel/nft'));
+      const { app, installed } = await plainInstall(context);
+      const { fileList } = await nodeFileTrace([join(installed, 'dist/lazy-index.js')], { base: app });
+      const copy = scratch();
+      for (const file of fileList) cpSync(join(app, file), join(copy, file));
+      expect((await node(copy, ['-e', READ], simulated())).output).toBe('nvml\n');
+      for (const name of ['vramkit_limit.so', 'keeper-main.js']) expect([...fileList].join()).toContain(name);
+    });
+
+    test("Yarn's Plug'n'Play takes the prebuild, and without one the error's remedy works", async (context) => {
+      const yarn = runner(installer(context, '@yarnpkg/cli-dist/bin/yarn.js'));
+      const app = scratch();
+      const installWith = async (manifest, env) => {
+        writeFileSync(join(app, 'package.json'), JSON.stringify(manifest));
+        const { status, output } = await yarn(app, ['install'], env);
+        expect(status, output).toBe(0);
+      };
+      const read = async () => (await yarn(app, ['node', '-e', READ], { ...simulated(), ...NO_PREBUILD })).stdout;
+      const dependencies = { vramkit: `file:${await tarball(context)}` };
+      await installWith({ dependencies });
+      expect((await yarn(app, ['node', '-e', READ], simulated())).stdout).toBe('nvml\n');
+
+      const [, advice] = /add (".*}) to your package.json, and run `yarn install`/.exec(await read());
+      await installWith({ dependencies, ...JSON.parse(`{${advice}}`) }, NO_PREBUILD);
+      expect(await read()).toBe('nvml\n');
+    });
+
+    test("Bun takes the prebuild, and without one the error's remedy runs the install script", async (context) => {
+      const bun = runner(installer(context, '@oven/bun-linux-x64/bin/bun'));
+      const app = scratch();
+      const read = async () => (await bun(app, ['--no-install', '-e', READ], simulated())).stdout;
+      writeFileSync(join(app, 'package.json'), '{}');
+      const { status, output } = await bun(app, ['add', await tarball(context)]);
+      expect(status, output).toBe(0);
+      expect(await read()).toBe('nvml\n');
+
+      rmSync(join(app, 'node_modules/vramkit/prebuilds'), { recursive: true });
+      const [, advice] = /run `bun (.*?)`/.exec(await read());
+      expect((await bun(app, advice.split(' '), NO_COMPILER)).output).toMatch(/scripts\/install\.js.*1 script ran/s);
     });
   });
 

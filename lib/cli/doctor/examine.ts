@@ -1,6 +1,6 @@
 // Tries everything that `vramkit run` relies on, each part by itself.
 import { messageOf } from '../../errors';
-import { LedgerFolder, ledgerPath, noDevices, visibleDevices } from '../../leases/index';
+import { LedgerFolder, ledgerPath, noDevices, thisProcess, visibleDevices } from '../../leases/index';
 import { ADDON_REMEDY, native } from '../../native';
 import { planSources } from '../../probe/settings';
 import { type Answer, mainFailure, probeTimeout, type Source } from '../../probe/source';
@@ -109,6 +109,14 @@ function examineLedger(simulated: boolean): Finding {
   }
 }
 
+/** Windows, WSL2 and Docker Desktop use the same cards, and cannot share a folder whose locks reach them all. */
+function otherLedgers(): Finding[] {
+  if (!thisProcess().hasWindowsDriver) return [];
+  const answer = 'Windows, WSL2 and Docker Desktop each keep their own ledger for the same card';
+  const remedy = "Their leases ignore each other. Start all of a card's jobs from one of them.";
+  return [finding('ledger', 'warning', null, answer, remedy)];
+}
+
 export function examine(): Examination {
   const simulated = Boolean(process.env.VRAMKIT_SIMULATE);
   const answers = planSources({}).sources.map((make) => {
@@ -125,6 +133,7 @@ export function examine(): Examination {
     ...answers.flatMap(({ source, answer }) => examineSource(source, answer)),
     ...(snapshot ? examineDevices(snapshot) : []),
     examineLedger(simulated),
+    ...otherLedgers(),
   ];
   return {
     usable: findings.some(({ part, status }) => part === 'devices' && status === 'ok'),

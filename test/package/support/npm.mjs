@@ -1,4 +1,4 @@
-// npm and pnpm, with a registry on loopback that serves the packages in node_modules, and with a cache of its own.
+// Package managers, with a registry on loopback that serves the packages in node_modules, and with a cache of its own.
 import { execFile } from 'node:child_process';
 import { once } from 'node:events';
 import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
@@ -33,7 +33,9 @@ function serve(request, response) {
       return [manifest.version, { ...manifest, dist: { tarball: `http://${request.headers.host}/-/${folder}.tgz` } }];
     });
   response.writeHead(versions.length > 0 ? 200 : 404, { 'content-type': 'application/json' });
-  response.end(JSON.stringify({ name: path, 'dist-tags': {}, versions: Object.fromEntries(versions) }));
+  // Yarn adds the latest node-gyp to a package that has a binding.gyp.
+  const tags = { latest: versions[0]?.[0] };
+  response.end(JSON.stringify({ name: path, 'dist-tags': tags, versions: Object.fromEntries(versions) }));
 }
 
 /** For the top of a test file. `folder(name)` makes an empty one, which lasts until the file's last test. */
@@ -47,14 +49,24 @@ export async function workshop() {
   });
 
   writeFileSync(join(top, 'npmrc'), 'audit=false\nfund=false\nupdate-notifier=false\nnoproxy=127.0.0.1\n');
+  const url = `http://127.0.0.1:${registry.address().port}/`;
   const clean = {
-    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|VRAMKIT_)/i.test(name))),
+    ...Object.fromEntries(Object.entries(process.env).filter(([name]) => !/^(npm_|YARN_|BUN_|VRAMKIT_)/i.test(name))),
     VRAMKIT_HISTORY: 'off',
-    npm_config_registry: `http://127.0.0.1:${registry.address().port}/`,
+    npm_config_registry: url,
     npm_config_cache: join(top, 'cache'),
     npm_config_store_dir: join(top, 'store'),
     npm_config_cache_dir: join(top, 'pnpm-cache'),
     npm_config_userconfig: join(top, 'npmrc'),
+    YARN_NPM_REGISTRY_SERVER: url,
+    YARN_UNSAFE_HTTP_WHITELIST: '127.0.0.1',
+    YARN_GLOBAL_FOLDER: join(top, 'yarn'),
+    YARN_ENABLE_TELEMETRY: '0',
+    YARN_ENABLE_IMMUTABLE_INSTALLS: '0',
+    YARN_NPM_MINIMAL_AGE_GATE: '0',
+    BUN_CONFIG_REGISTRY: url,
+    BUN_INSTALL_CACHE_DIR: join(top, 'bun'),
+    DO_NOT_TRACK: '1',
   };
 
   /** Resolves with { status, stdout, stderr, output }. */
@@ -70,6 +82,7 @@ export async function workshop() {
       mkdirSync(join(top, name));
       return join(top, name);
     },
+    runner,
     npm: runner('npm'),
     pnpm: runner(join(ROOT, 'node_modules/.bin/pnpm')),
     node: runner(process.execPath),

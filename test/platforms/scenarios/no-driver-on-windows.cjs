@@ -15,6 +15,7 @@ scenario(async (folder) => {
       ['nvml', 'failed', 'not found'],
       ['nvidia-smi', 'failed', 'not found'],
       ['ledger', 'ok', 'can be written and locked'],
+      ['ledger', 'warning', 'Windows, WSL2 and Docker Desktop each keep their own ledger for the same card'],
     ],
   );
   assert.match(findings[1].remedy, /Install the NVIDIA driver/);
