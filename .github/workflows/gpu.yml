@@ -3,7 +3,8 @@ name: gpu
 
 on:
   push:
-    branches: ["**"]
+    # A merge queue pushes branches of its own, and does not wait for this workflow.
+    branches-ignore: ["gh-readonly-queue/**"]
   workflow_dispatch:
 
 permissions:

@@ -1,5 +1,5 @@
 import { mkdirSync, symlinkSync, writeFileSync } from 'node:fs';
-import { userInfo } from 'node:os';
+import { release, userInfo } from 'node:os';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { anonymousText } from '../../dist/cli/doctor/anonymous.js';
@@ -46,6 +46,10 @@ describe('doctor', () => {
         { part: 'nvml', status: 'failed', remedy: expect.stringContaining('--gpus all') },
         { part: 'nvidia-smi', status: 'failed' },
         { part: 'ledger', status: 'ok' },
+        // Windows and WSL2 are told of each other's ledgers.
+        ...(process.platform === 'win32' || /microsoft/i.test(release())
+          ? [{ part: 'ledger', status: 'warning' }]
+          : []),
       ],
     });
   });
