@@ -25,7 +25,7 @@ const files = readdirSync(join(ROOT, 'lib'), { recursive: true }).flatMap(
 );
 
 const PURE = [
-  ...files.filter((file) => file.startsWith('leases/decide/')),
+  ...files.filter((file) => /^leases\/(decide|sum)\//.test(file)),
   'capacity',
   'history/sizing',
   'match/pick',

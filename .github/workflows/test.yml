@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-          # test/release builds the released version from the history.
+          # test/release builds the released versions from the history.
           fetch-depth: 0
       - uses: mamba-org/setup-micromamba@v3
         with:

@@ -3,20 +3,23 @@ import { release } from 'node:os';
 import { admissibleProcesses } from '../probe/counter-trust';
 import type { Probe, Snapshot, SnapshotOptions } from '../probe/types';
 import { type ProcessTable, pidNamespace, processTable } from '../process/index';
-import { computeAccount } from './decide/accounting';
+import { computeAccount } from './decide/account';
 import type { HostState } from './decide/state';
 import type { Ledger } from './ledger/ledger';
 import { leasableDevices } from './model/devices';
-import { type Entries, isSameProcess, type Requester } from './model/entries';
+import { type Entries, type Floor, holdingOn, type Requester } from './model/entries';
 import { Nesting } from './model/nesting';
-import { type Now, readClock } from './model/time';
+import { type Moment, readClock } from './model/time';
+import type { Release } from './usage/card-level';
 import { describeProcesses } from './usage/listed-processes';
 
 /** The process that reads, and all that it asks of the system. */
 export interface Observer extends Requester {
-  clock(): Now;
+  clock(): Moment;
   processTable(): ProcessTable;
-  /** How old a lease must be before memory that no process explains counts as its own. */
+  /** Its latest releases that may have raised the floor. */
+  releases: Set<Release>;
+  /** For how long an unmeasured lease is held back in full. */
   settleMs: number;
   /** Whether the cards are run by Windows' driver, as they are under WSL2 too. */
   hasWindowsDriver: boolean;
@@ -32,9 +35,18 @@ export function thisProcess(settleMs?: number): Observer {
     pidNamespace: pidNamespace(),
     clock: readClock,
     processTable,
+    releases: new Set(),
     settleMs: settleMs ?? (hasWindowsDriver ? WINDOWS_SETTLE_MS : 0),
     hasWindowsDriver,
   };
+}
+
+/** Undefined if the newest has been lost. An older one may lack what processes have kept since. */
+function newestFloor({ floors, leases }: Entries, memoryId: string): Floor | undefined {
+  const floor = floors.find((each) => each.memoryId === memoryId);
+  return floor && leases.every((lease) => (holdingOn(lease, memoryId)?.floorAtMs ?? 0) <= floor.atMs)
+    ? floor
+    : undefined;
 }
 
 /**
@@ -46,26 +58,28 @@ export function hostState(entries: Entries, snapshot: Snapshot, observer: Observ
   const now = observer.clock();
   const nesting = new Nesting(entries.leases);
   const table = observer.processTable();
-  const asksUnder = new Set<string | null>();
-  for (const waiter of entries.waiters)
-    if (waiter.parentId && isSameProcess(waiter, observer)) asksUnder.add(nesting.parentOf(waiter)?.id ?? null);
+  const liveIds = new Set(entries.leases.map(({ id }) => id));
 
   const accounts: HostState['accounts'] = new Map();
   for (const { memoryId, device } of devices) {
     if (!device.memory || accounts.has(memoryId)) continue;
     const listed = devices.flatMap((each) => (each.memoryId === memoryId ? admissibleProcesses(each.device) : []));
     const distinct = [...new Map(listed.map((each) => [each.pid, each])).values()];
+    const leftovers = entries.leftovers.filter((each) => each.memoryId === memoryId && !liveIds.has(each.leaseId));
     const view = {
       memoryId,
       unified: device.unifiedMemory,
       processes: describeProcesses(distinct, entries.leases, observer.pidNamespace, table),
-      leftovers: entries.leftovers.filter((leftover) => leftover.memoryId === memoryId),
+      stored: newestFloor(entries, memoryId),
+      // A leftover is written just before its lease is removed, and two readers may each write one for a dead holder.
+      leftovers: [...new Map(leftovers.map((leftover) => [leftover.leaseId, leftover])).values()],
+      releases: [...observer.releases].filter(({ level }) => level.memoryId === memoryId),
       nesting,
       observer,
       now,
       settleMs: observer.settleMs,
     };
-    accounts.set(memoryId, computeAccount(device.memory, view, asksUnder));
+    accounts.set(memoryId, computeAccount(device.memory, view, entries.readAtMs));
   }
   return { snapshot, entries, nesting, devices, accounts, now, observer };
 }

@@ -1,7 +1,8 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
 export { thisProcess } from './host-state';
+export { limitLease, markSettled, peakOf, releaseAfterJob } from './job/handle';
 export type { Keeping } from './job/job-processes';
-export { countedPeak, type HeldLease, limitLease, releaseAfterJob } from './job/lease';
+export type { HeldLease } from './job/lease';
 export { hasGpuOpen } from './job/left-behind';
 export { hostLimitDefault } from './job/limit';
 export { LOCK_FD, marksOf } from './job/marks';

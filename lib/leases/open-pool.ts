@@ -10,7 +10,6 @@ import { isNamedByIndex } from './job/environment';
 import { Evictions } from './job/evictions';
 import { HeldLease, type LeaseContext } from './job/lease';
 import { limitWish } from './job/limit';
-import { needsSampling, ProcessCache } from './job/process-cache';
 import { Sampler } from './job/sampler';
 import { evictionOf, type Terms } from './job/terms';
 import { hostLedger, processLedger } from './ledger/open';
@@ -26,6 +25,7 @@ import { withCounts } from './report/counted';
 import { type Rooms, roomsIn } from './report/room';
 import { statusOf } from './report/status';
 import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
+import { levelsFor } from './usage/card-level';
 
 const DEFAULT_POLL_MS = 1000;
 const MOST_WARNINGS = 100;
@@ -74,6 +74,7 @@ export class OpenPool {
     const isPrivate = scope === 'process' || (scope === 'auto' && settings.probe !== undefined);
     const ledger = isPrivate ? processLedger(probe) : hostLedger(firstSnapshot.simulated, { poolId, warn });
     const host = { ledger, probe, observer: thisProcess(settings.settleMs) };
+    const sampler = new Sampler(host);
     const scheduler = new Scheduler({
       ...host,
       poolId,
@@ -81,7 +82,7 @@ export class OpenPool {
       pollIntervalMs,
       warn,
       onState: (state) => {
-        ProcessCache.of(host).learn(host, state);
+        sampler.note(state);
         const ours = state.devices.filter(({ id }) => this.#leasable.some((device) => device.id === id));
         for (const notice of outOfServiceNotices(ours)) warn(notice);
       },
@@ -91,7 +92,7 @@ export class OpenPool {
       settings,
       warn,
       scheduler,
-      sampler: new Sampler(host),
+      sampler,
       evictions: new Evictions(ledger, warn),
       onRelease: (held) => this.#held.delete(held),
     };
@@ -206,6 +207,7 @@ export class OpenPool {
             {
               entry,
               devices,
+              levels: levelsFor(entry, state),
               waiter,
               askedAt: made.since,
               enforce,
@@ -219,7 +221,6 @@ export class OpenPool {
           const place = { since: waiter.since, serial: waiter.serial };
           const onEvict = () => (terms.preemption ? terms.preemption.onPreempt(place) : request.onEvict?.(held.lease));
           if (entry.eviction) this.#context.evictions.add(entry.id, { onEvict, onWanted: terms.onWanted });
-          if (needsSampling(entry, state)) void held.follow();
           try {
             if (limit) held.startLimit(limit);
             const misnumbered = isNamedByIndex(devices, settings) && numberingNotice(devices, state.snapshot);

@@ -72,7 +72,8 @@ export const checkRequest = object({
   onWait: callback<(standing: Standing) => void>(),
 });
 
-export const checkResizeOptions = object({ timeoutMs: span, signal });
+export const checkResizeOptions = object({ timeoutMs: span, signal, freed: boolean });
+export const checkReleaseOptions = object({ freed: boolean });
 
 export type PoolSettings = ReturnType<typeof checkPoolOptions>;
 export type CheckedRequest = ReturnType<typeof checkRequest>;

@@ -31,8 +31,8 @@ export interface PoolOptions {
   /** For how long later requests may pass one that does not fit yet. Default: 30000. */
   backfillMs?: number;
   /**
-   * How old a lease must be before memory that no process explains counts as its own. Default: 60000 on Windows and
-   * WSL2, else 0.
+   * For how long a lease that nothing measures is held back in full, since what has grown on the card may be another
+   * program's. A model's lease settles once it has loaded. Default: 60000 on Windows and WSL2, else 0.
    */
   settleMs?: number;
   /** Name cards in `lease.env` by index, for programs that cannot read UUIDs. Default: false. */
@@ -116,14 +116,15 @@ export interface Lease extends AsyncDisposable {
   /** The job has taken all that it will, so nothing more is held back for it. */
   markAllocated(): Promise<void>;
   /**
-   * Changes `vramBytes`, and a limit with it. Shrinking is at once, though not below what is in use or lent to nested
-   * leases. Growing waits like a request on the lease's own devices, and leaves the lease as it was if it fails. Calls
-   * take effect in the order they were made.
+   * Changes `vramBytes`, and a limit with it. Once it has resolved, that size is safe to use. Growing waits like a request
+   * on the lease's own devices, and leaves the lease as it was if it fails. After `markAllocated` any size is asked for in
+   * that way. Calls take effect in the order they were made.
    *
-   * After `markAllocated`, only the same size or a larger one reserves memory again. The driver gives one figure for
-   * all that a process has on a card, so with several leases there it is up to you not to shrink one below its part.
+   * Shrinking is at once, though not below what the lease may be using or has lent to nested leases. Where nothing measures
+   * the lease, `freed: true` is your word that it uses no more than `size`. The driver gives one figure for all that a
+   * process has on a card, so with several leases there it is up to you not to shrink one below its part.
    */
-  resize(size: Size, options?: { timeoutMs?: number; signal?: AbortSignal }): Promise<void>;
+  resize(size: Size, options?: { timeoutMs?: number; signal?: AbortSignal; freed?: boolean }): Promise<void>;
   /** Only an idle lease is evicted. A lease starts busy. The change holds from the call on. */
   setIdle(idle: boolean): Promise<void>;
   /** What the job has on its devices now. */
@@ -134,16 +135,19 @@ export interface Lease extends AsyncDisposable {
    * keeps this process alive.
    */
   readonly ended: Promise<LeaseEnd>;
-  /** A second call does nothing. */
-  release(): Promise<void>;
+  /**
+   * A second call does nothing. `freed: true` is your word that the lease's memory is back on the card, and in no
+   * allocator's cache. Without it, vramkit allows for a process that has kept the memory.
+   */
+  release(options?: { freed?: boolean }): Promise<void>;
 }
 
 /** A child from `pool.spawn`. If `kill` ends it, or comes after its end, the job's other processes are stopped too. */
 export type LeasedProcess = ChildProcess & { readonly lease: Lease };
 
 /**
- * `exact`: a guarded or limited job's own count. `process`: the driver lists it for the job's processes. `estimate`: it is a share
- * of the card's growth.
+ * `exact`: a guarded or limited job's own count. `process`: the driver lists it for the job's processes, and they have no
+ * other lease. `estimate`: it is a share of what several leases have together, or of what no listed process explains.
  */
 export type UsageSource = 'exact' | 'process' | 'estimate';
 
@@ -160,7 +164,7 @@ export interface LeaseUsage extends DeviceUsage {
 }
 
 export interface LeaseEnd {
-  /** The most that was seen on any one device. Null if the job was never seen on the GPU. */
+  /** The most that was seen on any one device. Null if its memory was never seen apart from other leases'. */
   peakBytes: number | null;
   peakSource: UsageSource | null;
   waitedMs: number;
@@ -211,7 +215,7 @@ export interface LeaseStatus extends ClaimStatus {
     /** `GPU 0`, or `GPU 0 slice 1`. Null for a device that this process cannot see. */
     label: string | null;
     usedBytes: number | null;
-    /** `usedBytes` is a share of the card's growth, because no process could be tied to the lease. */
+    /** `usedBytes` is a share of what several leases have together, or of what no listed process explains. */
     estimated: boolean;
     /** Null for a nested lease, whose parent holds back for it. */
     heldBackBytes: number | null;

@@ -1,7 +1,7 @@
 // The size of a model whose `vram` is 'auto'. It is kept in the user's history, and chosen by the same rules as a job's.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobHistory, type JobRecord, learnSize, takeRecent, VERSION } from '../history/index';
-import { countedPeak, type DeviceUsage, type Lease } from '../leases/index';
+import { type DeviceUsage, type Lease, peakOf } from '../leases/index';
 import { peakUnknown } from './failures';
 import { historyKey } from './history-key';
 import type { Instance } from './load/instance';
@@ -48,10 +48,8 @@ export class LearntVram {
     let peak: DeviceUsage = { usedBytes: null, source: null };
     let isMeasuring = true;
     const sample = async () => {
-      const usage = await lease.usage().catch(() => peak);
-      if ((usage.usedBytes ?? 0) > (peak.usedBytes ?? 0)) peak = usage;
-      const countedBytes = countedPeak(lease);
-      if (countedBytes > (peak.usedBytes ?? 0)) peak = { usedBytes: countedBytes, source: 'exact' };
+      await lease.usage().catch(() => {});
+      peak = peakOf(lease);
     };
     void (async () => {
       for (; isMeasuring; await sleep(SAMPLE_MS, undefined, { ref: false })) await sample();

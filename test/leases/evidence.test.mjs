@@ -84,7 +84,7 @@ describe('where the driver lists no processes', () => {
     await expect(pool.acquire({ vram: '16G' })).resolves.toMatchObject({ vramBytes: 16 * GiB });
   });
 
-  test("a cache is returning memory once its process has ended, and no part of the next job's baseline", async () => {
+  test('the floor falls when a process that has kept memory ends before its neighbour loads', async () => {
     const { pool } = await host('24G', UNLISTED);
     const service = node(`require('vramkit').GpuPool.create()
       .then((pool) => pool.use({ vram: '8G' }, () => void require('vramkit/testing').allocate('8G')))
@@ -93,6 +93,7 @@ describe('where the driver lists no processes', () => {
     const job = await loading('10G', ['--resident']);
     service.stdin.end();
     await service.ended;
+    await (await pool.acquire({ vram: '14G' })).release({ freed: true });
     await job.load();
     await expect(pool.acquire({ vram: '14G' })).resolves.toMatchObject({ vramBytes: 14 * GiB });
   });
@@ -146,6 +147,7 @@ test('memory that is freed between the two calls is not taken for room, though u
   const pool = await poolOf({ probe });
   const [hidden, fickle] = [await pool.acquire({ vram: '8G' }), await pool.acquire({ vram: '8G' })];
   const [stranger, job] = [start('cat', []), start('cat', [])];
+  probe.setUsed(0, 8);
   await Promise.all([hidden.attach(stranger.pid), fickle.attach(job.pid), hidden.markAllocated()]);
   // The list still has the job's 8 GiB, and the total has only the unlisted job's.
   let torn = 3;

@@ -115,7 +115,7 @@ describe('when a file cannot be written', () => {
     const neighbour = await poolOf({});
     const sizes = async () => [await pool.status(), await neighbour.status()].map(({ leases }) => leases[0].vramBytes);
     let isFull = true;
-    failing('writeSync', 'ENOSPC', (_fd, bytes) => isFull && String(bytes).startsWith('{"lease"'));
+    failing('writeSync', 'ENOSPC', (_fd, bytes) => isFull && String(bytes).startsWith('{"held"'));
     await expect(lease.resize('20G')).rejects.toMatchObject({ code: 'LEDGER_UNAVAILABLE' });
     expect(await sizes()).toEqual([4 * GiB, 4 * GiB]);
     await lease.resize('2G');
@@ -163,7 +163,7 @@ describe("when another's file cannot be used", () => {
     const { pool, ledger } = await host();
     await pool.acquire({ vram: '4G' });
     const [path] = filesIn(ledger, '.lease');
-    fs.writeFileSync(path, fs.readFileSync(path, 'utf8').replace(/"sized":true/, '"sized":null'));
+    fs.writeFileSync(path, fs.readFileSync(path, 'utf8').replace(/"settled":false/, '"settled":"bad"'));
     expect(await admits(await poolOf({}), { vram: '1G' })).toBe(false);
   });
 

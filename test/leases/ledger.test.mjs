@@ -276,13 +276,14 @@ describe("others' entries", () => {
   const version1 = (name, uuid) =>
     fs.readFileSync(new URL(`support/version-1.${name}`, import.meta.url), 'utf8').replaceAll('UUID', uuid);
 
-  test('version 1 is read whole', async () => {
+  test("another version's lease is shown and has its card to itself, and its queue is ignored", async () => {
     const { pool, ledger } = await host();
     for (const kind of ['lease', 'queue']) plant(join(ledger, `old.${kind}`), version1(kind, pool.devices[0].uuid));
     expect(await pool.status()).toMatchObject({
       leases: [{ label: 'trainer', user: 'lab', vramBytes: 20 * GiB, devices: [{ heldBackBytes: 20 * GiB }] }],
-      waiting: [{ label: 'second', vramBytes: 8 * GiB, priority: 2 }],
+      waiting: [],
     });
+    await expect(pool.acquire({ vram: '1G', timeoutMs: 0 })).rejects.toThrow(/"trainer".*another version of vramkit/);
   });
 
   test('a later version counts where its fields are known, and its text is made harmless', async () => {

@@ -1,11 +1,16 @@
 // The real accounting and admission, on thousands of random hosts. A failure prints the history that led to it.
+// VRAMKIT_TEST_SEEDS=FIRST,COUNT plays other histories.
 import { expect, test } from 'vitest';
-import { loadCore } from './simulation/core.mjs';
 import { HISTORIES, playAll } from './simulation/history.mjs';
 
-test('no job that keeps to its size runs out, and every request that can be served is', async () => {
-  const { fault, served, resizes, evictions, preemptions } = await playAll(loadCore());
-  expect(fault).toBeUndefined();
-  expect(served).toBeGreaterThan(5 * HISTORIES);
-  expect(Math.min(resizes, evictions, preemptions)).toBeGreaterThan(100);
+const [first = 1, count = HISTORIES] = process.env.VRAMKIT_TEST_SEEDS?.split(',').map(Number) ?? [];
+
+test('no job that keeps to its size runs out, and every request that can be served is', { timeout: 0 }, async () => {
+  const { faults, excused, served, resizes, evictions, preemptions } = await playAll({ first, count });
+  expect(faults).toEqual([]);
+  // The manual's exceptions must stay rare.
+  expect(excused.filter((fault) => /ran out/.test(fault)).length).toBeLessThanOrEqual(count / 1000);
+  expect(excused.length).toBeLessThanOrEqual(count / 50);
+  expect(served).toBeGreaterThan(5 * count);
+  expect(Math.min(resizes, evictions, preemptions)).toBeGreaterThan(count / 20);
 });

@@ -77,6 +77,26 @@ onLinux.each([{}, { hideProcesses: true }, { unknownSizes: true }])('a guarded j
     expect([await reserved(), await greedy.step('5G'), await greedy.step('4G')]).toEqual([[4, 20], OUT, 'ok']);
   });
 
+  test('grows at once into the memory of a neighbour that has ended, and no further', async () => {
+    const { pool, job } = await guardedHost('24G', faults);
+    await pool.acquire({ vram: '2G' });
+    const [greedy, ended] = [await job({ vram: '8G' }), await job({ vram: '12G' })];
+    expect([await greedy.step('8G'), await ended.step('12G')]).toEqual(['ok', 'ok']);
+    ended.stdin.end();
+    await ended.lease.ended;
+    expect([await greedy.step('15G'), await greedy.step('13G')]).toEqual([OUT, 'ok']);
+  });
+
+  test('is still marked as allocated once it is back at its size', async () => {
+    const { pool, job, reserved } = await guardedHost('24G', faults);
+    const greedy = await job({ vram: '8G' });
+    await greedy.step('2G');
+    await greedy.lease.markAllocated();
+    expect([await greedy.step('10G'), await greedy.step('free')]).toEqual(['ok', 'ok']);
+    await expect.poll(reserved).toEqual([8]);
+    expect((await pool.status()).leases[0].devices[0].heldBackBytes).toBe(0);
+  });
+
   test('goes back to its size beside a neighbour that has loaded', async () => {
     const { job, reserved } = await guardedHost('24G', faults);
     const [greedy, honest] = [await job({ vram: '2G' }), await job({ vram: '8G' })];

@@ -83,7 +83,8 @@ test('it gives memory, reservations, leases and waiters, and marks every series 
     leases: [2],
     waiters: [1],
     waiting_bytes: [12 * GiB],
-    ...(process.platform === 'linux' && { lease_used_bytes: [3 * GiB] }),
+    // The driver gives one figure for both leases, so neither has one of its own.
+    lease_used_bytes: [],
   };
   expect(Object.fromEntries(Object.keys(expected).map((name) => [name, values(page, name)]))).toEqual(expected);
   expect(values(page, 'longest_wait_seconds')[0]).toBeGreaterThan(0);

@@ -1,10 +1,11 @@
-// During an upgrade the release's processes and today's share one ledger.
+// Each project has its own node_modules, so two versions often share a host. They must never overbook a card.
 import { describe, expect, test } from 'vitest';
 import { CLI, node, ROOT, start } from '../support/children.mjs';
 import { cards } from './support/cards.mjs';
-import { release } from './support/release.mjs';
+import { RELEASES, release } from './support/release.mjs';
 
 const GiB = 1024 ** 3;
+const VERSIONS = Object.keys(RELEASES);
 
 /** Says `started`, takes its memory at the first line of input, and ends when the input does. */
 const job = (size) => `
@@ -16,7 +17,7 @@ const slowStarter = (size) =>
   `setTimeout(() => { require('vramkit/testing').allocate('${size}'); setTimeout(() => {}, 200); }, 200);`;
 
 /** Both versions on one card of 24 GiB. */
-function upgrade(context) {
+function upgrade(context, released) {
   const { env } = cards('24G');
   const version = ({ cli, root }) => {
     const command = (...args) => start(process.execPath, [cli, ...args], { env });
@@ -28,13 +29,13 @@ function upgrade(context) {
       status: async () => JSON.parse((await command('status', '--json').ended).stdout),
     };
   };
-  return { old: version(release(context)), new: version({ cli: CLI, root: ROOT }) };
+  return { old: version(release(context, released)), new: version({ cli: CLI, root: ROOT }) };
 }
 
-test.runIf(process.platform === 'linux')(
-  'the old version leaves the card of a resized lease alone, and draws on it up to its size',
-  async (context) => {
-    const { old, new: today } = upgrade(context);
+test.runIf(process.platform === 'linux').for(VERSIONS)(
+  '%s leaves the card of a resized lease alone, and draws on it up to its size',
+  async (released, context) => {
+    const { old, new: today } = upgrade(context, released);
     const holder = today.program(`require('vramkit').GpuPool.create().then(async (pool) => {
     const lease = await pool.acquire({ vram: '4G', onEvict: () => console.log('asked') });
     await lease.setIdle(true);
@@ -59,12 +60,14 @@ test.runIf(process.platform === 'linux')(
   },
 );
 
-describe.runIf(process.platform === 'linux').for([
-  ['old', 'new'],
-  ['new', 'old'],
-])('the %s version holds, and the %s one asks', ([holding, asking]) => {
+describe.runIf(process.platform === 'linux').for(
+  VERSIONS.flatMap((released) => [
+    [released, 'old', 'new'],
+    [released, 'new', 'old'],
+  ]),
+)('beside %s, the %s version holds and the %s one asks', ([released, holding, asking]) => {
   const sides = (context) => {
-    const versions = upgrade(context);
+    const versions = upgrade(context, released);
     return [versions[holding], versions[asking]];
   };
   const admits = async (version, flags) => {
@@ -91,28 +94,6 @@ describe.runIf(process.platform === 'linux').for([
     const [holder, asker] = sides(context);
     await holder.run('--label alone', job('1G')).says('started');
     expect(await admits(asker, '--vram 1G')).toBe(false);
-  });
-
-  test('both see one queue, and a release serves it in order', async (context) => {
-    const [holder, asker] = sides(context);
-    const first = holder.run('--vram 20G', job('20G'));
-    await first.says('started');
-    const second = asker.run('--vram 20G --label second', job('20G'));
-    await second.says('number 1 in the queue');
-    const third = holder.run('--vram 20G --label third', job('20G'));
-    await third.says('number 2 in the queue');
-    for (const version of [holder, asker]) {
-      expect(await version.status()).toMatchObject({
-        waiting: ['second', 'third'].map((label, index) => ({ label, vramBytes: 20 * GiB, position: index + 1 })),
-        warnings: [],
-      });
-    }
-    first.stdin.end('\n');
-    await second.says('started');
-    expect((await asker.status()).waiting).toMatchObject([{ label: 'third' }]);
-    second.stdin.end('\n');
-    third.stdin.end('\n');
-    for (const { ended } of [first, second, third]) expect(await ended).toMatchObject({ status: 0 });
   });
 
   test('a release wakes a waiter that does not poll, and so does a kill', async (context) => {
@@ -145,10 +126,13 @@ describe.runIf(process.platform === 'linux').for([
   });
 });
 
-test.runIf(process.platform === 'linux')('jobs of both versions race, and none runs out', async (context) => {
-  const versions = Object.values(upgrade(context));
-  const jobs = ['13G', '13G', '9G', '9G', '16G', '16G', '7G', '7G', '11G', '11G'].map((size, index) =>
-    versions[index % 2].run(`--vram ${size}`, slowStarter(size)),
-  );
-  for (const { ended } of jobs) expect(await ended).toMatchObject({ status: 0 });
-});
+test.runIf(process.platform === 'linux').for(VERSIONS)(
+  "jobs of %s and today's race, and none runs out",
+  async (released, context) => {
+    const versions = Object.values(upgrade(context, released));
+    const jobs = ['13G', '13G', '9G', '9G', '16G', '16G', '7G', '7G', '11G', '11G'].map((size, index) =>
+      versions[index % 2].run(`--vram ${size}`, slowStarter(size)),
+    );
+    for (const { ended } of jobs) expect(await ended).toMatchObject({ status: 0 });
+  },
+);

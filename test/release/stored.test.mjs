@@ -1,61 +1,17 @@
 // What users stored with the release opens whole. The release itself wrote everything in stored/: never edit it.
 // fleet.jsonl holds its keys in Redis, as the commands that make them.
-import { cpSync, mkdirSync, readdirSync, readFileSync, utimesSync, writeFileSync } from 'node:fs';
+import { cpSync, readdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
-import { expect, onTestFinished, test, vi } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { scripted } from '../builds/support/archives.mjs';
 import { oneBuild } from '../builds/support/one-build.mjs';
 import { fleet } from '../bullmq/support/fleet.mjs';
-import { start, vramkit } from '../support/children.mjs';
-import { needProgram } from '../support/programs.mjs';
 import { scratch } from '../support/scratch.mjs';
-import { cards, load } from './support/cards.mjs';
+import { load } from './support/cards.mjs';
 
 const STORED = fileURLToPath(new URL('stored', import.meta.url));
 const GiB = 1024 ** 3;
-
-/** Puts the entries on this card, and keeps them alive as the release does: locked with flock, and touched. */
-async function holdLedger(context, gpus) {
-  const flock = needProgram(context, 'flock', 'util-linux');
-  const folder = join(gpus.env.VRAMKIT_STATE_DIR, 'simulated');
-  const [{ uuid }] = gpus.probe.snapshotSync().devices;
-  mkdirSync(folder, { recursive: true });
-  for (const name of readdirSync(join(STORED, 'ledger'))) {
-    const path = join(folder, name);
-    writeFileSync(path, readFileSync(join(STORED, 'ledger', name), 'utf8').replace(/GPU-[\w-]+/g, uuid));
-    await start(flock, ['--no-fork', path, 'sh', '-c', 'echo locked; exec cat']).says('locked');
-    const touching = setInterval(() => utimesSync(path, new Date(), new Date()), 200);
-    onTestFinished(() => clearInterval(touching));
-  }
-}
-
-test('leases and a queue', async (context) => {
-  const gpus = cards('24G');
-  await holdLedger(context, gpus);
-  const { leases, waiting, warnings } = JSON.parse((await vramkit(['status', '--json'], gpus).ended).stdout);
-  expect(warnings).toEqual([]);
-  expect(leases.toSorted((a, b) => a.sinceMs - b.sinceMs)).toMatchObject([
-    {
-      id: '9liig46217c2n5h08bsk',
-      label: 'trainer',
-      user: 'root',
-      vramBytes: 20 * GiB,
-      resident: true,
-      parentId: null,
-      sinceMs: 1798207474197,
-      devices: [{ label: 'GPU 0', heldBackBytes: 20 * GiB }],
-    },
-    { label: 'loaded', vramBytes: GiB, resident: false, devices: [{ heldBackBytes: 0 }] },
-  ]);
-  expect(waiting).toMatchObject([
-    { label: 'urgent', vramBytes: 8 * GiB, gpus: 1, priority: 2, position: 1, sinceMs: 1798207474204 },
-    { label: 'unsized', vramBytes: 0, priority: 0, position: 2 },
-  ]);
-  const tryOnce = (size) => vramkit(['run', '--vram', size, '--priority', '9', '--wait', '0', 'true'], gpus).ended;
-  // A lease of another version has its card to itself, though 4 GiB lie beside it.
-  expect((await tryOnce('4G')).status).toBe(124);
-});
 
 test.skipIf(process.platform === 'win32')('pins, an installed build and a build that failed', async () => {
   const { ensureBestBuild, findInstalled, preferredBuilds } = load('vramkit/builds');

@@ -1,8 +1,8 @@
 // What each device offers a request: all of itself, or what a parent lease has reserved there. Pure.
 import type { LeasableDevice } from '../model/devices';
-import { type Claim, type LeaseEntry, sum } from '../model/entries';
+import { type Claim, hasCardToItself, isMarked, type LeaseEntry, sum } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
-import type { Account } from './accounting';
+import type { Account } from './account';
 import type { HostState } from './state';
 
 /** Shared by the devices of one memory. Admission takes from it as it grants. */
@@ -50,8 +50,7 @@ export function availabilityWithin(parent: LeaseEntry | null, state: HostState):
 
 /** What a lease has for those nested in it. Infinity stands for the whole card. */
 function lentBy(lease: LeaseEntry, state: HostState): number {
-  const hasAll = lease.reservation.kind === 'unsized' && lease.workersPerDevice === 1;
-  if (!hasAll) return reserved(lease);
+  if (!hasCardToItself(lease)) return reserved(lease);
   const parent = state.nesting.parentOf(lease);
   return parent && state.nesting.childrenOf(parent).includes(lease) ? lentBy(parent, state) : Infinity;
 }
@@ -76,12 +75,12 @@ function memoryWithin(
 
   const wholeCard = lentBy(parent, state) === Infinity;
   // With the card to itself, a parent lends all that it and outsiders leave of it.
-  const children = account.usage.nestedShares.filter(({ lease }) => holders.includes(lease));
+  const children = holders.flatMap(({ id }) => account.shares.get(id) ?? []).filter(({ isMeasured }) => isMeasured);
   const lent = wholeCard ? freeBytes + sum(children, (share) => share.usedBytes) : lentBy(parent, state);
   // While an ended sibling's memory is on its way back, the card may not cover all that it has promised.
   const missing = wholeCard ? 0 : Math.min(returningBytes, Math.max(0, heldBackBytes - freeBytes));
   // What a lease has given up by `markAllocated` may have gone to others.
-  const isHeldBack = state.nesting.outermost(parent).reservation.state !== 'allocated';
+  const isHeldBack = !isMarked(state.nesting.outermost(parent));
   return {
     account,
     isNested: true,
@@ -97,10 +96,11 @@ function memoryWithin(
   };
 }
 
-/** How much more would be available without a holder. With `onlyCertain`, an estimate that is too early counts for nothing. */
+/** How much more would be available without a holder. With `onlyCertain`, nothing is hoped for. */
 export function bytesHeldBy(holder: Claim, { account, isNested }: AvailableMemory, onlyCertain = false): number {
-  const share = isNested ? undefined : account.usage.shares.find(({ lease }) => lease === holder);
-  return share ? share.heldBackBytes + (onlyCertain ? share.creditBytes : share.usedBytes) : reserved(holder);
+  const share = isNested ? undefined : account.shares.get(holder.id);
+  if (!share) return reserved(holder);
+  return onlyCertain ? share.countedBytes : share.heldBackBytes + share.usedBytes;
 }
 
 /** The device as it would be without some of its holders. */

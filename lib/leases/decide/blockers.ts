@@ -24,9 +24,9 @@ function whyItStays(lease: LeaseEntry, waiter: Waiter): string | null {
 
 function outsidersOn({ memory }: Availability): string[] {
   if (!memory || memory.isNested) return [];
-  return memory.account.usage.outsiders
-    .filter(({ usedBytes }) => (usedBytes ?? 0) > NOISE_BYTES)
-    .sort((a, b) => (b.usedBytes ?? 0) - (a.usedBytes ?? 0))
+  return memory.account.outsiders
+    .filter(({ usedBytes }) => usedBytes > NOISE_BYTES)
+    .sort((a, b) => b.usedBytes - a.usedBytes)
     .map(({ pid, name, usedBytes }) => {
       const program = name ? ` (${printable(name.split(/[\\/]/).at(-1) ?? '')})` : '';
       return `pid ${pid}${program}, which has ${formatBytes(usedBytes)} and no lease`;

@@ -1,6 +1,6 @@
 // Keeping cards for a request that has waited long, without shutting out those that it waits for. Pure.
 import type { Claim, LeaseEntry, Waiter } from '../model/entries';
-import { msSince, type Now } from '../model/time';
+import { type Moment, msSince } from '../model/time';
 import type { Availability } from './availability';
 import { couldGet, type Request } from './obstacles';
 import type { HostState } from './state';
@@ -19,7 +19,7 @@ export interface Drain {
 }
 
 /** Whether `lease` may not end before `waiter` is served. `drainMs` is how long the drain has lasted. */
-function dependsOn(lease: LeaseEntry, waiter: Waiter, drainMs: number, now: Now): boolean {
+function dependsOn(lease: LeaseEntry, waiter: Waiter, drainMs: number, now: Moment): boolean {
   const [heldMs, waitedMs] = [msSince(lease.since, now), msSince(waiter.since, now)];
   if (waiter.growth?.leaseId === lease.id) return true;
   // A lease that came late into the drain must last as long again before it lets another request in. So a process

@@ -1,6 +1,6 @@
 // Which leases are asked to leave, so that a request fits. Pure.
 import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../model/entries';
-import { msSince, type Now } from '../model/time';
+import { type Moment, msSince } from '../model/time';
 import { type Availability, without } from './availability';
 import { keepsTheCard, obstacleAt, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
@@ -23,7 +23,7 @@ const isLease = (claim: Claim): claim is LeaseEntry => 'holdings' in claim;
 const isPreempted = ({ eviction }: Claim) => eviction?.when === 'outranked';
 const isBusy = (lease: LeaseEntry) => !isPreempted(lease) && lease.idleSince === null;
 
-function isOverdue({ since }: Ask, lease: LeaseEntry, now: Now): boolean {
+function isOverdue({ since }: Ask, lease: LeaseEntry, now: Moment): boolean {
   const askedMs = msSince(since, now);
   if (lease.eviction?.when === 'wanted' && isBusy(lease)) return askedMs > FINISH_MS;
   const idleMs = lease.idleSince ? msSince(lease.idleSince, now) : Infinity;
@@ -40,7 +40,7 @@ export function passedOver({ entries, now }: HostState): Set<string> {
 }
 
 /** Lower is asked sooner: those asked already; the idle, least recently used first; the busy; running jobs, youngest first. */
-function costOf(lease: LeaseEntry, waiter: Waiter, now: Now): number[] {
+function costOf(lease: LeaseEntry, waiter: Waiter, now: Moment): number[] {
   const isNew = Number(!waiter.asks.some(({ leaseId }) => leaseId === lease.id));
   if (isPreempted(lease)) return [isNew, 2, lease.priority, msSince(lease.since, now)];
   return [isNew, Number(isBusy(lease)), 0, -msSince(lease.idleSince ?? lease.since, now)];
@@ -53,8 +53,9 @@ function afterReturns(offer: Availability, waiter: Waiter, { entries, now }: Hos
   const { memory } = offer;
   if (!memory) return offer;
   const hasBeenAnswered = waiter.asks.some(({ leaseId }) => !entries.leases.some(({ id }) => id === leaseId));
-  const freeing = [...memory.account.usage.cached].filter(([{ endedAt }]) => msSince(endedAt, now) < FREEING_MS);
-  const comingBytes = memory.account.returningBytes + (hasBeenAnswered ? sum(freeing, ([, { bytes }]) => bytes) : 0);
+  const { leftovers } = memory.account.view;
+  const freeing = leftovers.filter(({ state, endedAtMs }) => state === 'kept' && now.clockMs - endedAtMs < FREEING_MS);
+  const comingBytes = memory.account.returningBytes + (hasBeenAnswered ? sum(freeing, ({ bytes }) => bytes) : 0);
   return { ...offer, memory: { ...memory, availableBytes: memory.availableBytes + comingBytes, returningBytes: 0 } };
 }
 

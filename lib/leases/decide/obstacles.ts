@@ -1,7 +1,16 @@
 // Whether one device takes one request: now, or once it has been drained. Pure.
 import { type LeasableDevice, outOfService, takesOneProcess } from '../model/devices';
-import { type Claim, isInProcess, isSameProcess, type LeaseEntry, sum, type Waiter } from '../model/entries';
+import {
+  type Claim,
+  isInProcess,
+  isOtherVersion,
+  isSameProcess,
+  type LeaseEntry,
+  sum,
+  type Waiter,
+} from '../model/entries';
 import { reservedBytes } from '../model/reservation';
+import type { Account } from './account';
 import { type Availability, type AvailableMemory, bytesHeldBy, without, workerLimit } from './availability';
 import { marginOn } from './margin';
 
@@ -12,6 +21,7 @@ const SMALLEST_CONTEXT_BYTES = 64 * 1024 ** 2;
 
 export type Obstacle =
   | { kind: 'unreadable' | 'needs-reset' | 'prohibited' | 'one-process' }
+  | { kind: 'other-version'; lease: Claim }
   | { kind: 'workers'; count: number; limit: number }
   /** `availableBytes` is less the margin. */
   | { kind: 'memory'; availableBytes: number; marginBytes: number }
@@ -48,17 +58,21 @@ function areTwoProcesses(holder: Claim | LeaseEntry, waiter: Asker): boolean {
   return !isOwnWork || waiter.takenBy === 'spawn' || !isSameProcess(holder, waiter);
 }
 
+/** Whether the asker is the observer, has kept memory on the card, and was the last to have a lease there. */
+function hasKeptTheCard({ ownCacheBytes, floor, view }: Account, asker: Asker): boolean {
+  const wasLast = view.releases.some(({ level }) => level.atMs >= floor.lastGrantMs);
+  return ownCacheBytes > 0 && wasLast && isSameProcess(view.observer, asker);
+}
+
 /** For a card that takes one process, and has no lease: whether another process than the waiter's is on it. */
 function isOccupied({ device }: LeasableDevice, { account }: AvailableMemory, waiter: Asker): boolean {
   const contexts = (device.processes ?? []).filter(
     ({ usedBytes }) => (usedBytes ?? Infinity) >= SMALLEST_CONTEXT_BYTES,
   );
-  const isThere =
-    contexts.some(({ pid }) => pid === waiter.pid) ||
-    [...account.usage.cached].some(([cache, { bytes }]) => bytes > 0 && isSameProcess(cache, waiter));
+  const isThere = contexts.some(({ pid }) => pid === waiter.pid) || hasKeptTheCard(account, waiter);
   if (isThere && waiter.takenBy !== 'spawn') return false;
   // An old driver counts its own reserve as used.
-  const unlistedBytes = device.memory?.reservedBytes === null ? 0 : account.usage.levels.unexplainedBytes;
+  const unlistedBytes = device.memory?.reservedBytes === null ? 0 : account.unexplainedBytes;
   return contexts.length > 0 || account.returningBytes > 0 || unlistedBytes >= SMALLEST_CONTEXT_BYTES;
 }
 
@@ -79,6 +93,8 @@ export function obstacleAt(offer: Availability, request: Request): Obstacle | nu
   const closed = outOfService(device);
   if (closed) return { kind: closed };
   if (!memory) return { kind: 'unreadable' };
+  const otherVersion = holders.find(isOtherVersion);
+  if (otherVersion) return { kind: 'other-version', lease: otherVersion };
   const limit = workerLimit([...holders, waiter]);
   if (holders.length >= limit) return { kind: 'workers', count: holders.length, limit };
   if (takesNoOtherProcess(offer, waiter, request.parent)) return { kind: 'one-process' };
@@ -100,8 +116,6 @@ export const keepsTheCard = (holder: Claim | LeaseEntry, { device }: Availabilit
 /** Whether a lease would leave if this waiter asked it to, now or once it is idle. */
 export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: Omit<Request, 'parent'>): boolean {
   if (!eviction || silent?.has(id)) return false;
-  // vramkit 0.1 does not ask.
-  if (waiter.since.clockMs === null) return false;
   return eviction.when === 'outranked' ? waiter.priority > priority : waiter.priority >= priority;
 }
 
@@ -117,12 +131,13 @@ export function couldGet(offer: Availability, request: Request, staying?: Set<Cl
   if (!memory || outOfService(device)) return false;
 
   const left = holders.filter(stays);
-  if (left.length >= workerLimit([...left, waiter])) return false;
+  if (left.some(isOtherVersion) || left.length >= workerLimit([...left, waiter])) return false;
   if (takesOneProcess(device)) {
     const isTaken = !vacated && holders.length + memory.returningBytes === 0 && isOccupied(device, memory, waiter);
     if (isTaken || left.some((holder) => areTwoProcesses(holder, waiter))) return false;
   }
-  const hasNothingToGain = staying && left.length === holders.length && memory.account.returningBytes === 0;
+  const isReturning = memory.account.view.leftovers.some(({ state }) => state === 'returning');
+  const hasNothingToGain = left.length === holders.length && !isReturning;
   const needed = neededBytes(request, memory, marginOn(offer, waiter, left));
   if (hasNothingToGain) return memory.availableBytes >= needed;
   const stayingBytes = sum(left, (holder) => (holder.resident ? 0 : bytesHeldBy(holder, memory)));

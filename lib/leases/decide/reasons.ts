@@ -45,6 +45,8 @@ function describeObstacle(obstacle: Obstacle | undefined, waiter: Waiter, state:
       return obstacle.limit === 1
         ? 'is in use, and not to be shared'
         : `has ${plural(obstacle.count, 'lease')}, and the limit is ${obstacle.limit}`;
+    case 'other-version':
+      return `is in use by ${who(obstacle.lease, state)}, under another version of vramkit, which shares no card with this one`;
     case 'drained': {
       const { priority } = obstacle.forWaiter;
       const outranks = priority > waiter.priority ? `, which has the higher priority ${priority}` : '';
@@ -107,7 +109,11 @@ export function describeOwnObstacle(waiter: Waiter, reason: Reason, state: HostS
   if (isEnough(offers.filter((offer) => couldGet(offer, request, new Set(enclosing))))) return null;
   if (isEnough(offers.filter((offer) => couldGet(offer, request)))) return WITHIN_USE;
 
-  for (const { memory } of offers) if (memory && !reason.parent) memory.drainedBytes += memory.account.ownCacheBytes;
+  for (const { memory } of reason.parent ? [] : offers) {
+    if (!memory) continue;
+    memory.drainedBytes += memory.account.ownCacheBytes;
+    memory.availableBytes += memory.account.ownCacheBytes;
+  }
   const cacheBytes = offers.flatMap((offer) => (couldGet(offer, request) && offer.memory?.account.ownCacheBytes) || []);
   if (cacheBytes.length === 0 || !isEnough(offers.filter((offer) => couldGet(offer, request)))) return null;
   return (

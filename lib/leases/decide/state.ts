@@ -2,9 +2,9 @@ import type { Snapshot } from '../../probe/types';
 import type { LeasableDevice } from '../model/devices';
 import type { Entries, Requester } from '../model/entries';
 import type { Nesting } from '../model/nesting';
-import type { Now } from '../model/time';
+import type { Moment } from '../model/time';
 import type { Share } from '../usage/shares';
-import type { Account } from './accounting';
+import type { Account } from './account';
 
 /** The host as one process saw it at one moment. Every decision is a function of this. */
 export interface HostState {
@@ -14,13 +14,10 @@ export interface HostState {
   devices: LeasableDevice[];
   /** By `memoryId`, where the memory is known. */
   accounts: Map<string, Account>;
-  now: Now;
+  now: Moment;
   observer: Requester;
 }
 
 /** A lease's part of one memory, at any depth of nesting. */
-export function shareOf({ accounts }: HostState, leaseId: string, memoryId: string): Share | undefined {
-  const usage = accounts.get(memoryId)?.usage;
-  const isIt = ({ lease }: Share) => lease.id === leaseId;
-  return usage?.shares.find(isIt) ?? usage?.nestedShares.find(isIt);
-}
+export const shareOf = ({ accounts }: HostState, leaseId: string, memoryId: string): Share | undefined =>
+  accounts.get(memoryId)?.shares.get(leaseId);

@@ -10,18 +10,18 @@ import {
   type QuestionSocket,
   readCount,
 } from '../../limit/index';
-import { atWorst, isInDoubt, MOST_READINGS, sounderOf } from '../decide/confirmation';
+import { confirmedState } from '../decide/confirmation';
 import { type GuardedJob, type Ruling, ruleOn } from '../decide/guard';
 import { describeRefusal, describeShortage } from '../decide/guard-reasons';
 import type { HostState } from '../decide/state';
 import { hostState } from '../host-state';
 import { countPath } from '../ledger/counts';
-import { askedSize, type LeaseEntry, reservedSize } from '../model/entries';
-import { enlargedLease } from '../queue/claims';
+import { type LeaseEntry, reservedSize } from '../model/entries';
+import { guardedLease } from '../queue/claims';
 import { commitLeases } from '../queue/commit';
 import { freshReadings } from '../queue/fresh-reading';
 import { largestIn } from '../usage/by-count';
-import { leastSizeOf } from '../usage/in-use';
+import { leastSizeOf } from '../usage/least-size';
 import type { HeldLease, LeaseContext } from './lease';
 import { shrinkTo } from './resize';
 
@@ -66,7 +66,7 @@ export class Guard {
     else {
       // An estimate may include a neighbour's memory, and the count does not.
       const countedBytes = largestIn(this.#count.read(), 'chargedBytes');
-      const leastBytes = Math.max(entry.askedBytes, leastSizeOf(entry, state, countedBytes));
+      const leastBytes = Math.max(entry.askedBytes, leastSizeOf(entry, state, { saidBytes: countedBytes }));
       shrinkTo(leastBytes, reservedSize(entry), this.#held, this.#context);
     }
     this.#hasGrownSinceSample = false;
@@ -127,22 +127,19 @@ export class Guard {
     const { grant } = this.#held;
     const entries = ledger.read({ waiters: false });
     const lease = entries.leases.find(({ id }) => id === grant.entry.id) ?? this.#held.entryTo(ACTION);
-    const job = { ...grant.waiter, lease, parentRefused };
+    const job = { ...grant.waiter, lease, levels: grant.levels, parentRefused };
     const snapshot = freshReadings(probe, warn, new AbortController().signal);
-    const isRefused = (state: HostState) => ruleOn(question, job, state).answer === 'refused';
-    const hangsOnDoubt = (state: HostState) => isInDoubt(state) && isRefused(atWorst(state)) && !isRefused(state);
-
-    let state = hostState(entries, await snapshot(false), observer);
-    for (let readings = 1; readings < MOST_READINGS.decisive && hangsOnDoubt(state); readings++)
-      state = sounderOf(state, hostState(entries, await snapshot(true), observer));
+    const state = await confirmedState(
+      async (again) => hostState(entries, await snapshot(again), observer),
+      (each) => (ruleOn(question, job, each).answer === 'refused' ? '' : 'the memory'),
+    );
     return { ruling: ruleOn(question, job, state), job, state };
   }
 
-  #growTo(bytes: number, { entries }: HostState): boolean {
+  #growTo(bytes: number, state: HostState): boolean {
     const entry = this.#held.entryTo(ACTION);
     if (bytes <= reservedSize(entry)) return true;
     this.#hasGrownSinceSample = true;
-    const lease = enlargedLease(entry, bytes, entry.workersPerDevice, askedSize(entry));
-    return commitLeases(this.#context.ledger, [lease], entries);
+    return commitLeases(this.#context.ledger, [guardedLease(entry, bytes)], state);
   }
 }

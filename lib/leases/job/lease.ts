@@ -1,37 +1,26 @@
-// A granted lease, from the holder's side.
+// A granted lease, from the holder's side: its entry in the ledger, its job's processes and environment, and its end.
 import type { ChildProcess } from 'node:child_process';
 import { messageOf, VramkitError, type Warning } from '../../errors';
 import { type Driver, frameworkEnvironment } from '../../limit/index';
-import { boolean, integer } from '../../options/check';
-import { parseSize } from '../../options/size';
-import type { Device } from '../../probe/types';
 import { identify, type ProcessId } from '../../process/index';
-import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import { askedSize, ceilingOf, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
-import { reservedBytes } from '../model/reservation';
-import { type Moment, msSince } from '../model/time';
-import { checkResizeOptions, type PoolSettings } from '../options';
+import { askedSize, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
+import type { Moment } from '../model/time';
+import type { PoolSettings } from '../options';
+import { commitMark } from '../queue/commit';
 import type { Scheduler } from '../queue/scheduler';
-import type { Lease, LeaseEnd, LeaseUsage } from '../types';
-import { largestIn } from '../usage/by-count';
-import type { ListedProcess } from '../usage/listed-processes';
-import { withLowerFloors, withStrays } from './amendments';
+import type { Lease, LeaseEnd } from '../types';
+import type { CardLevel } from '../usage/card-level';
 import { endLease } from './end-lease';
 import { environment } from './environment';
 import type { Evictions } from './evictions';
+import { handleFor } from './handle';
 import { JobProcesses, type Keeping } from './job-processes';
-import { JobLimit, type LimitWish, limitEnd } from './limit';
-import { includesNewerLease } from './newer-lease';
-import { ProcessCache } from './process-cache';
+import { JobLimit, type LimitWish } from './limit';
+import { UsageMonitor } from './monitor';
 import { type ResizeOptions, Resizes } from './resize';
 import type { Sampler } from './sampler';
-import { UsageRecord, usageIn } from './usage-record';
-
-const ENFORCE_GRACE_MS = 5000;
-/** For one answer to `usage`, while the process keeps taking other leases. */
-const MOST_READINGS = 3;
 
 /** What all leases of a pool share. */
 export interface LeaseContext extends Host {
@@ -46,6 +35,8 @@ export interface LeaseContext extends Host {
 export interface Grant {
   entry: LeaseEntry;
   devices: LeasableDevice[];
+  /** Where its cards stood just before. */
+  levels: CardLevel[];
   /** As it was when it was first made. */
   waiter: Waiter;
   askedAt: Moment;
@@ -57,30 +48,11 @@ export interface Grant {
   driver: Driver;
 }
 
-const holders = new WeakMap<object, HeldLease>();
-
-/** Limits a lease that was taken before it was known to need it. Its `env` must not have been used yet. */
-export function limitLease(lease: object): void {
-  const held = holders.get(lease);
-  if (!held)
-    throw new VramkitError('LIMIT_UNAVAILABLE', 'the job cannot be limited: its pool is from another copy of vramkit.');
-  if (!held.limit) held.startLimit({ kind: 'limit', required: true });
-}
-
-/** Releases a lease once the processes that were attached to it have ended. */
-export function releaseAfterJob(lease: Pick<Lease, 'release'>): void {
-  const held = holders.get(lease);
-  if (held) held.releaseAfterJob();
-  else void lease.release();
-}
-
-/** The most that the lease's job has held on a card so far, if it is counted. Unlike a sample, this misses no spike. */
-export const countedPeak = (lease: object): number => largestIn(holders.get(lease)?.limit?.read(), 'peakBytes');
-
 export class HeldLease {
   /** What the user gets. */
   readonly lease: Lease;
   readonly grant: Grant;
+  readonly monitor: UsageMonitor;
   /** From the first `attach` on. */
   processes: JobProcesses | undefined;
   limit: JobLimit | undefined;
@@ -91,53 +63,31 @@ export class HeldLease {
   /** Ends a wait to grow. */
   onRelease: (() => void) | undefined;
   readonly #context: LeaseContext;
-  readonly #record: UsageRecord;
   readonly #ended: Promise<LeaseEnd>;
   #settle!: (end: LeaseEnd) => void;
   /** Made when it is first read. */
   #env: Lease['env'] | undefined;
   /** The guard is set up only when a job's environment is asked for. */
   #awaitsGuard = false;
-  /** Infinity if the lease has ever been without a size. */
-  #largestSize: number;
   /** The user has read `ended`, and may be waiting for it. */
   #isAwaited = false;
-  #sampled = false;
   #resizes: Resizes | undefined;
 
   constructor(grant: Grant, context: LeaseContext) {
     this.grant = grant;
     this.#context = context;
-    this.#largestSize = ceilingOf(grant.entry);
-    this.#record = new UsageRecord(grant.enforce);
     this.#ended = new Promise((resolve) => {
       this.#settle = resolve;
     });
+    this.monitor = new UsageMonitor(this, context);
+    this.lease = handleFor(this);
+    // Only the host's ledger has readers in other PID namespaces.
+    if (this.lockFd !== undefined) context.sampler.report(this.monitor);
+  }
 
-    const { id, reservation } = grant.entry;
-    const devices = grant.devices.map(({ device }) => structuredClone(device));
-    const release = async () => this.release();
-    const lease = {
-      id,
-      device: devices[0] as Device,
-      devices,
-      vramBytes: reservedBytes(reservation),
-      attach: async (pid: number) => this.attach(integer(1)(pid, 'pid')),
-      markAllocated: async () => this.#markAllocated(),
-      resize: async (size: unknown, options: unknown) =>
-        this.#resize(parseSize(size, 'size'), checkResizeOptions(options, 'options')),
-      setIdle: async (idle: unknown) => this.#setIdle(boolean(idle, 'idle')),
-      usage: () => this.#usage(),
-      release,
-      // Node gained the symbol in 20.4.
-      [Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')]: release,
-    };
-    this.lease = Object.defineProperties(lease, {
-      env: { get: () => (this.#env ??= this.environment(process.env)), enumerable: true },
-      // Not enumerable, since reading it starts the sampling.
-      ended: { get: () => this.#await() },
-    }) as unknown as Lease;
-    holders.set(this.lease, this);
+  get env(): Lease['env'] {
+    this.#env ??= this.environment(process.env);
+    return this.#env;
   }
 
   /** What a job gains that would otherwise have the environment `inherited`. */
@@ -192,7 +142,7 @@ export class HeldLease {
   /** As `attach`, for the command that the lease was taken for. The command runs already, so this never fails. */
   attachCommand(child: ChildProcess): void {
     this.keepProcesses().supervisor.addCommand(child);
-    this.#amend({ attached: [identify(child.pid as number)] });
+    this.amend({ attached: [identify(child.pid as number)] });
     void this.follow();
   }
 
@@ -200,7 +150,7 @@ export class HeldLease {
   goOnFor(survivors: ProcessId[]): void {
     // Only a command can be started again, so the rest is not preempted.
     const eviction = this.entry?.eviction?.when === 'outranked' ? null : this.entry?.eviction;
-    this.#amend({ attached: survivors.slice(-MOST_ATTACHED), leftBehind: true, eviction });
+    this.amend({ attached: survivors.slice(-MOST_ATTACHED), leftBehind: true, eviction });
     this.releaseAfterJob();
   }
 
@@ -215,34 +165,24 @@ export class HeldLease {
 
   /** How the job has gone so far. */
   summary(count = this.limit?.read()): LeaseEnd {
-    const { entry, askedAt } = this.grant;
-    this.#record.notePeak(count, this.#largestSize);
-    const { peak, outgrown } = this.#record;
-    return {
-      peakBytes: peak.usedBytes,
-      peakSource: peak.source,
-      waitedMs: Math.max(0, msSince(askedAt, entry.since)),
-      ranMs: msSince(entry.since, this.#context.observer.clock()),
-      outgrown,
-      enforced: this.processes?.supervisor.reason === 'outgrown',
-      ...limitEnd(count),
-    };
+    return this.monitor.summary(count);
   }
 
-  /** `survivors` are the job's processes that still run, where the caller has just looked. */
-  release(survivors?: ProcessId[]): void {
+  /** `survivors` are the job's processes that still run, where the caller has just looked. `freed` is the user's word. */
+  release(survivors?: ProcessId[], freed = false): void {
     const { entry, processes } = this;
     if (!entry) return;
     const context = this.#context;
     const itself = entry.attached.filter(({ pid }) => pid === process.pid);
     const running = [...itself, ...(survivors ?? processes?.supervisor.find() ?? [])];
-    context.sampler.delete(this);
     context.evictions.delete(entry.id);
     this.onRelease?.();
     const end = this.summary(this.limit?.end());
     this.beforeRelease?.(end);
 
-    if (endLease(context, entry, running)) ProcessCache.of(context).checkSoon(context);
+    const mayBeKept = endLease(context, entry, { hasSurvivors: running.length > 0, freed, levels: this.grant.levels });
+    // Even memory that is freed can show that an earlier lease's is back.
+    context.sampler.delete(this.monitor, mayBeKept || context.observer.releases.size > 0);
     processes?.close();
     context.onRelease(this);
     // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
@@ -250,34 +190,9 @@ export class HeldLease {
     this.#settle(end);
   }
 
-  /** Takes in a reading of the host. */
-  onState(state: HostState): void {
-    const { entry, processes } = this;
-    if (!entry || includesNewerLease(state, entry, this.#context.ledger)) return;
-    const members = new Set(processes?.supervisor.follow().map(({ pid }) => pid));
-    const isOurs = ({ pid, leaseId, ancestry }: ListedProcess) =>
-      ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
-    const amended = withLowerFloors(processes ? withStrays(entry, state, isOurs) : entry, state);
-    if (amended !== entry) this.#context.ledger.putLease(amended);
-    const warnings = this.#record.note(state, entry, isOurs, this.limit?.read());
-    const guard = this.limit?.guard;
-    guard?.onState(state, amended);
-    warnings.push(...(guard?.warnings() ?? []).filter(({ code }) => this.#record.isFirst(code)));
-    if (this.#record.outgrown && this.grant.enforce && !processes?.supervisor.reason)
-      void processes?.supervisor.stop({ reason: 'outgrown', graceMs: this.grant.graceMs ?? ENFORCE_GRACE_MS });
-    for (const warning of warnings) this.#context.warn(warning);
-  }
-
-  onFailure(error: unknown): void {
-    const code = 'USAGE_UNREADABLE';
-    if (this.processes?.supervisor.reason || !this.#record.isFirst(code)) return;
-    this.#context.warn({ code, message: `the job's memory cannot be read just now: ${messageOf(error)}` });
-  }
-
   /** Samples its usage from now on. */
   follow(): Promise<LeaseEnd> {
-    if (this.entry && !this.#sampled) this.#context.sampler.add(this);
-    this.#sampled = true;
+    if (this.entry) this.#context.sampler.follow(this.monitor);
     return this.#ended;
   }
 
@@ -288,14 +203,15 @@ export class HeldLease {
     throw new VramkitError('LEASE_RELEASED', `cannot ${action}: the lease has been released. Acquire a new one.`);
   }
 
-  #await(): Promise<LeaseEnd> {
+  /** As `follow`, for a user who may wait for the end. */
+  awaitEnd(): Promise<LeaseEnd> {
     this.#isAwaited = true;
     this.processes?.keepAlive();
     return this.follow();
   }
 
   /** For a change that others can do without: they then only hold back more than they need to. */
-  #amend(change: Partial<LeaseEntry>): void {
+  amend(change: Partial<LeaseEntry>): void {
     try {
       if (this.entry) this.#context.ledger.putLease({ ...this.entry, ...change });
     } catch (error) {
@@ -303,14 +219,20 @@ export class HeldLease {
     }
   }
 
-  #markAllocated(): void {
+  async markAllocated(): Promise<void> {
     const { entry } = this;
     if (entry?.reservation.state !== 'granted') return;
-    this.#context.ledger.putLease({ ...entry, reservation: { ...entry.reservation, state: 'allocated' } });
+    const reservation = { ...entry.reservation, state: 'allocated' as const };
+    const holdings = entry.holdings.map((holding) => ({ ...holding, markedBytes: null }));
+    this.#context.ledger.putLease({ ...entry, reservation, holdings });
     this.#context.ledger.announce();
+    try {
+      const state = await readHost(this.#context, { waiters: false });
+      if (this.entry?.reservation === reservation) commitMark(this.#context.ledger, this.entry, state);
+    } catch {} // The mark stands, and others only hold back more than they need to.
   }
 
-  #setIdle(idle: boolean): void {
+  setIdle(idle: boolean): void {
     const { entry } = this;
     const { ledger, observer, evictions } = this.#context;
     if (!entry || idle === (entry.idleSince !== null)) return;
@@ -320,10 +242,10 @@ export class HeldLease {
     if (idle || evictions.isWanted(entry.id)) ledger.announce();
   }
 
-  async #resize(bytes: number, options: ResizeOptions): Promise<void> {
+  async resize(bytes: number, options: ResizeOptions): Promise<void> {
     this.#resizes ??= new Resizes(this, this.#context);
     await this.#resizes.add(bytes, options);
-    this.#largestSize = Math.max(this.#largestSize, bytes || Infinity);
+    this.monitor.largestSize = Math.max(this.monitor.largestSize, bytes || Infinity);
     const { entry } = this;
     if (entry) Object.assign(this.lease, { vramBytes: askedSize(entry) });
     this.#updateEnv();
@@ -331,15 +253,5 @@ export class HeldLease {
 
   #updateEnv(): void {
     if (this.#env) Object.assign(this.#env, this.environment(process.env));
-  }
-
-  async #usage(): Promise<LeaseUsage> {
-    const entry = this.entryTo('measure its usage');
-    let state: HostState;
-    let readings = 0;
-    do state = await readHost(this.#context, { waiters: false });
-    while (++readings < MOST_READINGS && includesNewerLease(state, entry, this.#context.ledger));
-    this.onState(state);
-    return usageIn(state, entry, this.limit?.read());
   }
 }

@@ -1,42 +1,96 @@
 // Changes the size of a lease that is held.
 import { VramkitError } from '../../errors';
+import type { HostState } from '../decide/state';
 import { readHost } from '../host-state';
 import { askedSize, ceilingOf, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { growthWaiter, resizedLease, sizeFields } from '../queue/claims';
 import { Deadline } from '../queue/deadline';
 import { largestIn } from '../usage/by-count';
-import { leastSizeOf } from '../usage/in-use';
+import { levelsFor } from '../usage/card-level';
+import { type EarlierSize, leastSizeOf } from '../usage/least-size';
 import type { HeldLease, LeaseContext } from './lease';
 
 export interface ResizeOptions {
   timeoutMs?: number;
   signal?: AbortSignal;
+  freed?: boolean;
 }
 
 const ACTION = 'resize it';
+const MOST_EARLIER_SIZES = 16;
 
 /** One lease's resizes, which take effect in order. */
 export class Resizes {
   readonly #held: HeldLease;
   readonly #context: LeaseContext;
+  #earlierSizes: EarlierSize[];
   #underWay = Promise.resolve();
 
   constructor(held: HeldLease, context: LeaseContext) {
     this.#held = held;
     this.#context = context;
+    this.#earlierSizes = [{ bytes: 0, levels: held.grant.levels }];
   }
 
   add(
     bytes: number,
-    { timeoutMs = this.#context.settings.acquireTimeoutMs ?? Infinity, signal }: ResizeOptions,
+    { timeoutMs = this.#context.settings.acquireTimeoutMs ?? Infinity, signal, freed }: ResizeOptions,
   ): Promise<void> {
     const earlier = this.#underWay;
     const done = awaitTurn(earlier, timeoutMs, signal).then((leftMs) =>
-      resize(this.#held, bytes, { timeoutMs: leftMs, signal }, this.#context),
+      this.#resize(bytes, { timeoutMs: leftMs, signal, freed }),
     );
     this.#underWay = Promise.allSettled([earlier, done]).then(() => {});
     return done;
+  }
+
+  async #resize(bytes: number, options: ResizeOptions): Promise<void> {
+    options.signal?.throwIfAborted();
+    const held = this.#held;
+    const entry = held.entryTo(ACTION);
+    const { reservation } = entry;
+    // Where the guard has already added that memory, it becomes the lease's own at once, so that it is not given up.
+    if (bytes > askedSize(entry) && bytes <= reservedBytes(reservation))
+      this.#context.ledger.putLease(resizedLease(entry, reservedBytes(reservation), entry.workersPerDevice, bytes));
+
+    // After `markAllocated` the rest of its size may have gone to others, so any size has to be asked for again.
+    if (reservation.state === 'allocated' || bytes > reservedBytes(reservation)) {
+      // A lease that had no size, or asks for less than it had, may be using more than it asks for.
+      const mostBytes = ceilingOf(entry) === Infinity ? Infinity : askedSize(entry);
+      const usedBytes = bytes < mostBytes ? Math.min(mostBytes, await this.#leastSize(options)) : 0;
+      return this.#grow(Math.max(bytes, usedBytes), options);
+    }
+    if (bytes >= ceilingOf(entry)) return;
+    const leastBytes = await this.#leastSize(options);
+    // The guard may have changed the lease while the driver was read.
+    const mostBytes = ceilingOf(entry) === Infinity ? Infinity : ceilingOf(held.entryTo(ACTION));
+    shrinkTo(Math.max(bytes, leastBytes), mostBytes, held, this.#context);
+  }
+
+  async #leastSize({ signal, freed }: ResizeOptions): Promise<number> {
+    const state = await readHost(this.#context, { waiters: false, signal });
+    const evidence = freed ? { saidBytes: 0 } : { earlierSizes: this.#earlierSizes };
+    const countedBytes = largestIn(this.#held.limit?.read(), 'chargedBytes');
+    return Math.max(countedBytes, leastSizeOf(this.#held.entryTo(ACTION), state, evidence));
+  }
+
+  #grow(bytes: number, { timeoutMs = Infinity, signal }: ResizeOptions): Promise<void> {
+    const held = this.#held;
+    const { settings, observer, scheduler } = this.#context;
+    const waiter = growthWaiter(held.grant.waiter, held.entryTo(ACTION), bytes, settings, observer.clock());
+    const released = new VramkitError('LEASE_RELEASED', 'the lease was released while it waited to grow.');
+    held.onRelease = () => scheduler.refuse(waiter.id, released);
+    return new Promise((resolve, refuse) => {
+      const grant = (grown: LeaseEntry, _devices: unknown, state: HostState) => {
+        const before = state.entries.leases.find(({ id }) => id === grown.id) ?? grown;
+        const earlier = { bytes: ceilingOf(before), levels: levelsFor(grown, state) };
+        this.#earlierSizes = [...this.#earlierSizes, earlier].slice(-MOST_EARLIER_SIZES);
+        held.limit?.setBytes(reservedBytes(grown.reservation));
+        resolve();
+      };
+      scheduler.submit({ waiter, timeoutMs, signal, grant, refuse });
+    });
   }
 }
 
@@ -54,45 +108,6 @@ function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: AbortS
     settled.signal.addEventListener('abort', () => deadline.cancel());
     void earlier.then(() => resolve(Math.max(0, timeoutMs - (performance.now() - startedAt))));
   }).finally(() => settled.abort());
-}
-
-async function resize(held: HeldLease, bytes: number, options: ResizeOptions, context: LeaseContext): Promise<void> {
-  options.signal?.throwIfAborted();
-  const entry = held.entryTo(ACTION);
-  const { reservation } = entry;
-  const isSame = reservation.kind === 'sized' && bytes === reservation.bytes;
-  // Where the guard has already added that memory, it becomes the lease's own at once, so that it is not given up.
-  if (bytes > askedSize(entry) && bytes <= reservedBytes(reservation))
-    context.ledger.putLease(resizedLease(entry, reservedBytes(reservation), entry.workersPerDevice, bytes));
-  // After `markAllocated` the rest of its size may have gone to others, so it has to be asked for again.
-  if (isSame ? reservation.state === 'allocated' : bytes > reservedBytes(reservation))
-    await grow(held, bytes, options, context);
-  // One that had no size may be using more than the size that it has just got.
-  if (bytes >= ceilingOf(entry)) return;
-  const state = await readHost(context, { waiters: false, signal: options.signal });
-  // The guard may have changed the lease while the driver was read.
-  const current = held.entryTo(ACTION);
-  const mostBytes = ceilingOf(entry) === Infinity ? Infinity : ceilingOf(current);
-  shrinkTo(Math.max(bytes, leastSizeOf(current, state)), mostBytes, held, context);
-}
-
-function grow(
-  held: HeldLease,
-  bytes: number,
-  { timeoutMs = Infinity, signal }: ResizeOptions,
-  context: LeaseContext,
-): Promise<void> {
-  const { settings, observer, scheduler } = context;
-  const waiter = growthWaiter(held.grant.waiter, held.entryTo(ACTION), bytes, settings, observer.clock());
-  const released = new VramkitError('LEASE_RELEASED', 'the lease was released while it waited to grow.');
-  held.onRelease = () => scheduler.refuse(waiter.id, released);
-  return new Promise((resolve, refuse) => {
-    const grant = (grown: LeaseEntry) => {
-      held.limit?.setBytes(reservedBytes(grown.reservation));
-      resolve();
-    };
-    scheduler.submit({ waiter, timeoutMs, signal, grant, refuse });
-  });
 }
 
 /** Makes the lease `bytes` large, or as much larger as its job's count, but never larger than `mostBytes`. */

@@ -1,9 +1,12 @@
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
-import { ProcessCache } from './process-cache';
+import { Findings } from './findings';
 
-const FIRST_PAUSE_MS = 50;
-const LONGEST_PAUSE_MS = 250;
+const FIRST_PAUSE_MS = { release: 5, job: 50 };
+/** While a job's usage is followed; and while leases are held that only need their reports. */
+const LONGEST_PAUSE_MS = { following: 250, reporting: 1000 };
+/** An allocator may give its memory back a moment after the release. */
+const AFTER_RELEASE_MS = 1500;
 /** Readings may take up no more than this share of the time, down to one in 2 s. nvidia-smi is slow. */
 const DUTY = 0.1;
 const SLOWEST_PAUSE_MS = 2000;
@@ -13,36 +16,73 @@ export interface SampleListener {
   onFailure(error: unknown): void;
 }
 
-/** Reads the host a few times a second, once for all of a pool's leases. It keeps no process alive between readings. */
+/** Reads the host for all of a pool's leases at once, and passes on what it finds. It keeps no process alive between readings. */
 export class Sampler {
   readonly #host: Host;
-  readonly #listeners = new Set<SampleListener>();
-  #run: { stop: AbortController; release(): void; timer?: NodeJS.Timeout } | undefined;
-  #pauseMs = FIRST_PAUSE_MS;
+  readonly #findings: Findings;
+  readonly #reporting = new Set<SampleListener>();
+  readonly #following = new Set<SampleListener>();
+  #run: { stop: AbortController; release(): void; timer?: NodeJS.Timeout; dueAt: number } | undefined;
+  #pauseMs = FIRST_PAUSE_MS.job;
+  #releasedAt = -Infinity;
 
   constructor(host: Host) {
     this.#host = host;
+    this.#findings = new Findings(host);
   }
 
-  add(listener: SampleListener): void {
-    this.#listeners.add(listener);
-    this.#pauseMs = FIRST_PAUSE_MS;
-    if (this.#run) return;
-    this.#run = { stop: new AbortController(), release: this.#host.ledger.retain() };
-    this.#schedule(this.#pauseMs);
+  /** Keeps a lease's report up to date, for readers in other PID namespaces. The listener hears nothing. */
+  report(listener: SampleListener): void {
+    this.#reporting.add(listener);
+    this.#sampleWithin(LONGEST_PAUSE_MS.reporting);
   }
 
-  delete(listener: SampleListener): void {
-    if (!this.#listeners.delete(listener) || this.#listeners.size > 0) return;
+  follow(listener: SampleListener): void {
+    if (this.#following.has(listener)) return;
+    this.#following.add(listener);
+    this.#pauseMs = FIRST_PAUSE_MS.job;
+    this.#sampleWithin(this.#pauseMs);
+  }
+
+  /** With `looksBack`, readings go on for a moment, to see whether the lease's memory comes back. */
+  delete(listener: SampleListener, looksBack: boolean): void {
+    this.#reporting.delete(listener);
+    this.#following.delete(listener);
+    if (looksBack) {
+      this.#releasedAt = performance.now();
+      this.#pauseMs = FIRST_PAUSE_MS.release;
+      this.#sampleWithin(this.#pauseMs);
+    } else if (this.#longestPauseMs === undefined) this.#stop();
+  }
+
+  /** Takes in a reading that the pool has made for any reason. */
+  note(state: HostState): void {
+    try {
+      this.#findings.note(state);
+    } catch {} // Others then only hold back more than they need to, and the next reading tries again.
+  }
+
+  /** Undefined if no reading is needed. */
+  get #longestPauseMs(): number | undefined {
+    if (this.#following.size > 0 || performance.now() - this.#releasedAt < AFTER_RELEASE_MS)
+      return LONGEST_PAUSE_MS.following;
+    return this.#reporting.size > 0 ? LONGEST_PAUSE_MS.reporting : undefined;
+  }
+
+  #stop(): void {
     clearTimeout(this.#run?.timer);
     this.#run?.stop.abort();
     this.#run?.release();
     this.#run = undefined;
   }
 
-  #schedule(pauseMs: number): void {
+  #sampleWithin(pauseMs: number): void {
+    this.#run ??= { stop: new AbortController(), release: this.#host.ledger.retain(), dueAt: Infinity };
     const run = this.#run;
-    if (run) run.timer = setTimeout(() => void this.#sample(run.stop.signal), pauseMs).unref();
+    if (run.dueAt <= performance.now() + pauseMs) return;
+    run.dueAt = performance.now() + pauseMs;
+    clearTimeout(run.timer);
+    run.timer = setTimeout(() => void this.#sample(run.stop.signal), pauseMs).unref();
   }
 
   async #sample(signal: AbortSignal): Promise<void> {
@@ -51,11 +91,16 @@ export class Sampler {
       (state) => ({ state }),
       (error: unknown) => ({ error }),
     );
-    if (signal.aborted) return;
-    this.#pauseMs = Math.min(2 * this.#pauseMs, LONGEST_PAUSE_MS);
-    this.#schedule(Math.max(this.#pauseMs, Math.min((performance.now() - startedAt) / DUTY, SLOWEST_PAUSE_MS)));
-    if ('state' in result) ProcessCache.of(this.#host).learn(this.#host, result.state);
-    for (const listener of [...this.#listeners]) {
+    if (signal.aborted || !this.#run) return;
+    this.#run.dueAt = Infinity;
+    const longestMs = this.#longestPauseMs;
+    if (longestMs === undefined) this.#stop();
+    else {
+      this.#pauseMs = Math.min(2 * this.#pauseMs, longestMs);
+      this.#sampleWithin(Math.max(this.#pauseMs, Math.min((performance.now() - startedAt) / DUTY, SLOWEST_PAUSE_MS)));
+    }
+    if ('state' in result) this.note(result.state);
+    for (const listener of [...this.#following]) {
       if ('state' in result) listener.onState(result.state);
       else listener.onFailure(result.error);
     }

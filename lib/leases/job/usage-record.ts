@@ -1,13 +1,12 @@
 // A job's usage over time, against its reservation. Pure.
 import type { Warning } from '../../errors';
 import type { Count } from '../../limit/index';
-import { isFromCounter } from '../../probe/counter-trust';
 import { formatBytes } from '../../text/quantities';
 import { type HostState, shareOf } from '../decide/state';
 import { askedSize, type LeaseEntry, NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage, LeaseUsage } from '../types';
 import { exceedsCount, largestIn, usageByCount } from '../usage/by-count';
-import { sharingProcess } from '../usage/in-use';
+import type { CardLevel } from '../usage/card-level';
 import type { ListedProcess } from '../usage/listed-processes';
 
 /** A new process shows in the card's total a moment before the driver lists it. */
@@ -28,10 +27,7 @@ export function usageIn(
 ): LeaseUsage {
   const shown = holdings.map(({ memoryId }): DeviceUsage => {
     const share = shareOf(state, id, memoryId);
-    const usage = state.accounts.get(memoryId)?.usage;
-    if (!share?.source || !usage) return { ...UNKNOWN };
-    const isEstimate = sharingProcess(share, usage).length > 0 || usage.processes.some(isFromCounter);
-    return { usedBytes: share.usedBytes, source: isEstimate ? 'estimate' : share.source };
+    return share?.source ? { usedBytes: share.usedBytes, source: share.source } : { ...UNKNOWN };
   });
   const indexOf = (position: number) =>
     state.devices.find((each) => each.id === holdings[position]?.deviceId)?.card.index;
@@ -44,30 +40,30 @@ export function usageIn(
   return { ...devices.reduce(higher, UNKNOWN), devices };
 }
 
-/** The most that any of the lease's devices has gained since its grant that is in no process's figure and no lease's. */
-function unlistedGrowth({ holdings }: LeaseEntry, { accounts }: HostState): number {
-  const gains = holdings.map(
-    ({ memoryId, unexplainedBytes }) => (accounts.get(memoryId)?.baseline.unexplainedBytes ?? 0) - unexplainedBytes,
-  );
-  return Math.max(0, ...gains);
-}
+/** The most that the floor has risen since the grant, on any of the lease's devices. */
+const floorRise = (levels: CardLevel[], { accounts }: HostState) =>
+  Math.max(0, ...levels.map(({ memoryId, floorBytes }) => (accounts.get(memoryId)?.floorBytes ?? 0) - floorBytes));
 
 export class UsageRecord {
   peak = UNKNOWN;
   outgrown = false;
   readonly #enforce: boolean;
+  readonly #levels: CardLevel[];
   readonly #said = new Set<string>();
   #estimatedSinceMs: number | undefined;
   #aboveCountSinceMs: number | undefined;
 
-  constructor(enforce: boolean) {
+  constructor(enforce: boolean, levels: CardLevel[]) {
+    this.#levels = levels;
     this.#enforce = enforce;
   }
 
   /** Takes in a reading. Returns the warnings that it calls for, each once in a lease's life. */
   note(state: HostState, lease: LeaseEntry, isOurs: (listed: ListedProcess) => boolean, count?: Count): Warning[] {
     const usage = usageIn(state, lease, count);
-    this.peak = higher(this.peak, usage);
+    // A peak teaches a size, so an estimate counts only if none of it can be another lease's.
+    const isAlone = lease.holdings.every(({ memoryId }) => shareOf(state, lease.id, memoryId)?.isAlone);
+    if (isAlone || usage.source !== 'estimate') this.peak = higher(this.peak, usage);
     const warnings = [
       count && this.#checkCount(lease, count, state),
       this.#checkSize(usage, lease, count, state),
@@ -100,7 +96,7 @@ export class UsageRecord {
       return { code: 'LIMIT_BYPASSED', message };
     }
 
-    const grownBytes = (usedBytes ?? 0) + unlistedGrowth(lease, state);
+    const grownBytes = (usedBytes ?? 0) + floorRise(this.#levels, state);
     const { clockMs } = state.now;
     this.#aboveCountSinceMs = exceedsCount(grownBytes, count) ? (this.#aboveCountSinceMs ?? clockMs) : undefined;
     if (clockMs - (this.#aboveCountSinceMs ?? clockMs) < LISTING_LAG_MS) return undefined;
@@ -144,7 +140,7 @@ function strayWarning(
       !holdings.some((holding) => holding.memoryId === memoryId) &&
       state.accounts
         .get(memoryId)
-        ?.usage.processes.some((listed) => (listed.usedBytes ?? 0) > NOISE_BYTES && isOurs(listed)),
+        ?.view.processes.some((listed) => (listed.usedBytes ?? 0) > NOISE_BYTES && isOurs(listed)),
   );
   if (!stray) return undefined;
   const message =

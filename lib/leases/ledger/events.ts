@@ -41,7 +41,7 @@ export function watchEvents(folder: string, ownId: string, listener: Listener): 
   try {
     // On Windows, libuv 1.52 aborts the process if a watched path has a short name in it, such as RUNNER~1.
     return watch(realpathSync.native(folder), { persistent: false }, (_kind, name) => {
-      if (name === last || /\.(returning|abandoned|cache|draft|gone|call)$/.test(name ?? '')) return;
+      if (name === last || /\.(leftover|floor|draft|gone|call)$/.test(name ?? '')) return;
       last = name; // a file comes and goes, and that is one event
       const [, from, to] = WAKE.exec(name ?? '') ?? [];
       if (from !== ownId && (!to || to === ownId)) listener(to === ownId);

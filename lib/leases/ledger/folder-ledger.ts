@@ -2,35 +2,31 @@
 import type { FSWatcher } from 'node:fs';
 import { join } from 'node:path';
 import type { Warning } from '../../errors';
-import { type Entries, type LeaseEntry, type Leftover, reservedSize, type Waiter } from '../model/entries';
-import { newId } from '../model/id';
+import {
+  type Entries,
+  type Floor,
+  type LeaseEntry,
+  type Leftover,
+  RETURN_MS,
+  reservedSize,
+  type Waiter,
+} from '../model/entries';
+import { isTakenIn } from '../model/leftovers';
 import { AdmissionLock } from './admission-lock';
 import { leaveCall, pollEvents, wake, watchEvents } from './events';
 import { isPassing, ledgerUnavailable, unwritableWarning } from './failures';
+import { tryRemove } from './files';
 import type { Folder } from './folder';
-import { clearLine, leaveLine, leftoverLine, waitLine } from './format';
+import { leaveLine, waiterLine } from './format';
 import { Journal } from './journal';
 import { LeaseFile } from './lease-file';
 import { FRONT_RANK, type Ledger, type Listener, NEAR_RANK, type QueuePlace } from './ledger';
-import { writeNote } from './leftover-notes';
+import { writeFloor, writeLeftover } from './notes';
 import { Reader } from './reader';
 
 const UPKEEP_MS = 200;
 /** Also the pace of upkeep for a pool that only waits, far back in the queue. */
 const HEARTBEAT_MS = 1000;
-
-/** What this process has cached, by the ledger's path. It outlives the pools. */
-const cachesByPath = new Map<string, { id: string; journal: Journal<Leftover> }>();
-
-function cachesIn(folder: Folder) {
-  const id = newId();
-  const caches = cachesByPath.get(folder.path) ?? {
-    id,
-    journal: new Journal(folder, join(folder.events, id), 'cache', leftoverLine),
-  };
-  cachesByPath.set(folder.path, caches);
-  return caches;
-}
 
 /** A pool's waiters and its leases are called under different names. */
 const asHolder = (poolId: string) => `${poolId}holder`;
@@ -48,13 +44,14 @@ export interface FolderSettings {
 
 export class FolderLedger implements Ledger {
   awake = true;
-  readonly identity: ReturnType<typeof cachesIn>;
   readonly #folder: Folder;
   readonly #settings: FolderSettings;
   readonly #reader: Reader;
   readonly #lock: AdmissionLock;
   readonly #leases = new Map<string, LeaseFile>();
   readonly #queue: Journal<Waiter>;
+  /** The leftovers that this pool has written and no floor of its own has taken in, by path. */
+  readonly #leftovers = new Map<string, Leftover>();
   #retained = 0;
   #listening: { listener: Listener; place: QueuePlace; poll(): void; watcher?: FSWatcher } | undefined;
   #upkeep: { timer: NodeJS.Timeout; everyMs: number } | undefined;
@@ -65,23 +62,17 @@ export class FolderLedger implements Ledger {
   constructor(folder: Folder, settings: FolderSettings) {
     this.#folder = folder;
     this.#settings = settings;
-    this.identity = cachesIn(folder);
     this.#reader = new Reader(folder.path, folder.locks, settings.warn);
     this.#lock = new AdmissionLock(join(folder.path, 'turn.lock'), folder.locks);
-    this.#queue = new Journal(folder, join(folder.path, settings.poolId), 'queue', waitLine);
+    this.#queue = new Journal(folder, join(folder.path, settings.poolId), 'queue', waiterLine);
   }
 
   read({ waiters = true } = {}): Entries {
     const leases = [...this.#leases.values()].map(({ entry }) => entry);
-    const has = (id: string) => id === this.#settings.poolId || id === this.identity.id || this.#leases.has(id);
+    const has = (id: string) => id === this.#settings.poolId || this.#leases.has(id);
     const release = this.retain();
     try {
-      const own = () => ({
-        has,
-        leases,
-        waiters: this.#queue.entries.values(),
-        caches: this.identity.journal.entries.values(),
-      });
+      const own = () => ({ has, leases, waiters: this.#queue.entries.values() });
       return this.#folder.remaking(() => this.#reader.read(own(), waiters));
     } catch (cause) {
       throw ledgerUnavailable(this.#folder.path, cause, 'read');
@@ -136,17 +127,15 @@ export class FolderLedger implements Ledger {
   }
 
   addLeftover(leftover: Leftover): void {
-    writeNote(this.#folder.events, leftover);
+    this.#leftovers.set(writeLeftover(this.#folder.events, leftover), leftover);
   }
 
-  setCache(memoryId: string, cache: Leftover | undefined): void {
-    const { journal } = this.identity;
-    try {
-      if (cache) journal.put(memoryId, cache);
-      else journal.delete(memoryId, clearLine(memoryId));
-    } catch {
-      // A note needs no room on the disk, and covers the time until the next repair.
-      if (cache) this.addLeftover({ ...cache, state: 'returning' });
+  putFloor(floor: Floor): void {
+    if (!writeFloor(this.#folder.events, floor)) return;
+    for (const [path, leftover] of this.#leftovers) {
+      if (isTakenIn(leftover, floor)) tryRemove(path);
+      // Readers clear the rest when they are spent.
+      if (isTakenIn(leftover, floor) || floor.atMs - leftover.endedAtMs > RETURN_MS) this.#leftovers.delete(path);
     }
   }
 
@@ -220,9 +209,6 @@ export class FolderLedger implements Ledger {
   #tend(): void {
     const leases = [...this.#leases.values()];
     for (const file of [...leases, this.#queue]) this.#tolerating(() => file.repair());
-    try {
-      this.identity.journal.repair();
-    } catch {} // it is no lease, and may be another pool's
     if (performance.now() - this.#touchedAt > HEARTBEAT_MS - UPKEEP_MS) {
       this.#touchedAt = performance.now();
       for (const file of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => file.touch());

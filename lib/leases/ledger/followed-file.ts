@@ -1,8 +1,8 @@
 import { closeSync, fstatSync, readSync, type Stats } from 'node:fs';
 import { messageOf } from '../../errors';
-import type { Now } from '../model/time';
+import type { Moment } from '../model/time';
 import { type Locks, openToRead } from './files';
-import { applyLine, noContents } from './format';
+import { applyLine, applyRecord, noContents } from './format';
 import { digestOf, type Extent, HEADER_BYTES, type Header, parseHeader } from './framing';
 
 const LONGEST_LINE = 128 * 1024;
@@ -48,12 +48,12 @@ export class FollowedFile {
   }
 
   /** Whether its writer has shown a sign of life lately, by either clock. */
-  wasTouchedWithin(ms: number, now: Now): boolean {
+  wasTouchedWithin(ms: number, now: Moment): boolean {
     return Math.abs(now.wallMs - this.stats.mtimeMs) < ms || this.wasWrittenWithin(ms, now);
   }
 
   /** By the monotonic clock alone, which a keeper does not write. */
-  wasWrittenWithin(ms: number, now: Now): boolean {
+  wasWrittenWithin(ms: number, now: Moment): boolean {
     return Math.abs(now.clockMs - this.header().clockMs) < ms;
   }
 
@@ -64,11 +64,7 @@ export class FollowedFile {
   /** Brings `contents` up to date. */
   catchUp(): void {
     this.stats = fstatSync(this.#fd);
-    if (!this.stats.isFile() || this.#readRecord()) return;
-    this.#readLines();
-    // Its lines are all that we understand of this lease, and its holder may not understand ours. It gets its cards to itself.
-    const { lease } = this.contents;
-    if (lease && lease.workersPerDevice !== 1) this.contents.lease = { ...lease, workersPerDevice: 1 };
+    if (this.stats.isFile() && !this.#readRecord()) this.#readLines();
   }
 
   close(): void {
@@ -84,7 +80,7 @@ export class FollowedFile {
       const text = this.#wholeRecord(record);
       if (text === undefined) continue;
       try {
-        applyLine(this.contents, text);
+        applyRecord(this.contents, text);
       } catch {
         return false;
       }

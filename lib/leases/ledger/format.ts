@@ -1,22 +1,19 @@
-// The ledger's files are JSON, one value a line. docs/ledger.md describes them.
-// A field that is read with `orElse` may be missing, and so may some that are `orNull`: vramkit 0.1 did not write them.
-//
-// A later version may add fields and kinds of line. One that changes a meaning must rename the field. So every version
-// counts every other's entries, and the stored names are not always the model's.
+// How the ledger's entries are spelt in JSON. docs/ledger.md describes the files that hold them.
+// A later version may add fields. One that changes a meaning must rename the field, and so becomes another version.
 import { boolean, type Check, orElse, orNull, record, stored } from '../../options/check';
 import type { ProcessId } from '../../process/index';
 import {
-  type Baseline,
   type Claim,
   type Eviction,
+  type Floor,
+  type Holding,
   type LeaseEntry,
-  type Leftover,
   MOST_ATTACHED,
   MOST_WAITERS,
   type Waiter,
 } from '../model/entries';
-import { type Amount, type Reservation, reservedBytes } from '../model/reservation';
-import type { Moment } from '../model/time';
+import type { Reservation } from '../model/reservation';
+import { type Moment, readClock } from '../model/time';
 import { amount, count, list, signed, text } from './fields';
 
 const MOST_DEVICES = 256;
@@ -26,46 +23,40 @@ const MOST_CALLERS = 100;
 export interface Contents {
   lease?: LeaseEntry;
   waiters: Map<string, Waiter>;
-  /** By `memoryId`. */
-  leftovers: Map<string, Leftover>;
 }
 
-export const noContents = (): Contents => ({ waiters: new Map(), leftovers: new Map() });
+export const noContents = (): Contents => ({ waiters: new Map() });
 
-function storedClaim<T extends Claim>({ reservation, since, ...rest }: T) {
-  return {
-    ...rest,
-    vramBytes: reservedBytes(reservation),
-    sized: reservation.kind === 'sized',
-    ...(reservation.kind === 'unsized' && { minFreeBytes: reservation.minFreeBytes }),
-    revision: reservation.revision,
-    sinceMs: since.wallMs,
-    clockMs: since.clockMs,
-  };
-}
-
-export function leaseLine({ holder, ...lease }: LeaseEntry): object {
-  const holdings = lease.holdings.map(({ deviceId, memoryId, ...baseline }) => ({
-    device: deviceId,
-    bank: memoryId,
-    ...baseline,
-  }));
-  const [spawned, allocated] = [lease.takenBy === 'spawn', lease.reservation.state === 'allocated'];
-  return { lease: { ...storedClaim(lease), holdings, spawned, allocated } };
-}
-
-export const waitLine = (waiter: Waiter): object => ({ wait: storedClaim(waiter) });
+export const leaseRecord = ({ holder, isOtherVersion, ...lease }: LeaseEntry): object => ({ held: lease });
+export const waiterLine = (waiter: Waiter): object => ({ waiter });
 export const leaveLine = (id: string): object => ({ leave: id });
-export const leftoverLine = (leftover: Leftover): object => ({ leftover });
-export const clearLine = (memoryId: string): object => ({ clear: memoryId });
 
-const readMoment: Check<Moment> = stored({ wallMs: amount, clockMs: orNull(amount) });
+export const floorRecord = ({ outsideBytes, outsiders, calmBytes, leftoverBytes, lastGrantMs }: Floor): object => ({
+  outsideBytes,
+  outsiders,
+  calmBytes,
+  leftoverBytes: Object.fromEntries(leftoverBytes),
+  lastGrantMs,
+});
+
+const readMoment: Check<Moment> = stored({ wallMs: amount, clockMs: amount });
 const readEviction: Check<Eviction> = stored({
   when: (value): Eviction['when'] => (value === 'wanted' || value === 'outranked' ? value : 'idle'),
   answerMs: amount,
 });
 
-const readStoredClaim = stored({
+const readProcess: Check<ProcessId> = stored({ pid: count, startTicks: orNull(amount) });
+
+function readReservation(value: unknown, field: string): Reservation {
+  const { kind, state, revision } = stored({ kind: text, state: text, revision: amount })(value, field);
+  const known = state === 'waiting' || state === 'allocated' ? state : 'granted';
+  return kind === 'sized'
+    ? { state: known, revision, kind, ...stored({ bytes: amount })(value, field) }
+    : { state: known, revision, kind: 'unsized', ...stored({ minFreeBytes: orNull(amount) })(value, field) };
+}
+
+/** What every version says of whose a request is. */
+const OWNER = {
   id: text,
   poolId: text,
   label: orNull(text),
@@ -77,110 +68,119 @@ const readStoredClaim = stored({
   resident: boolean,
   parentId: orNull(text),
   outerIds: orElse(list(text, MOST_CALLERS), []),
-  vramBytes: amount,
-  sized: orNull(boolean),
-  minFreeBytes: orElse(orNull(amount), undefined),
-  revision: orElse(amount, 0),
-  takenBy: orNull(text),
-  priority: orElse(signed, 0),
+};
+
+const CLAIM = {
+  ...OWNER,
+  reservation: readReservation,
+  takenBy: (value: unknown): Claim['takenBy'] => (value === 'spawn' || value === 'use' ? value : 'acquire'),
+  priority: signed,
   eviction: orNull(readEviction),
-  sinceMs: amount,
-  clockMs: orNull(amount),
+  since: readMoment,
+};
+
+const readHolding: Check<Holding> = stored({
+  deviceId: text,
+  memoryId: text,
+  holderBytes: orNull(amount),
+  floorAtMs: amount,
+  markedBytes: orNull(amount),
+  report: orNull(stored({ leaseIds: list(text, MOST_ATTACHED), usedBytes: amount, cardUsedBytes: amount })),
 });
 
-function readClaim(value: unknown, state: Reservation['state'], spawned = false): Claim {
-  const { vramBytes, sized, minFreeBytes, revision, takenBy, sinceMs, clockMs, ...rest } = readStoredClaim(value, '');
-  const asked: Amount =
-    (sized ?? vramBytes > 0)
-      ? { kind: 'sized', bytes: vramBytes }
-      : { kind: 'unsized', minFreeBytes: minFreeBytes === null && vramBytes === 0 ? null : vramBytes };
+const readLease = stored({
+  ...CLAIM,
+  holdings: list(readHolding, MOST_DEVICES),
+  attached: list(readProcess, MOST_ATTACHED),
+  leftBehind: boolean,
+  settled: boolean,
+  idleSince: orNull(readMoment),
+  askedBytes: orNull(amount),
+});
+
+const readSummary = stored({
+  ...OWNER,
+  vramBytes: amount,
+  sinceMs: amount,
+  holdings: list(stored({ device: text, bank: text }), MOST_DEVICES),
+});
+
+/** Of another version's lease we know whose it is, its cards, and the size that limits the requests made under it. */
+function readOtherVersion(value: unknown): LeaseEntry {
+  const { vramBytes: bytes, sinceMs, holdings, ...owner } = readSummary(value, '');
+  const now = readClock();
+  const unknown = { holderBytes: null, floorAtMs: 0, markedBytes: null, report: null };
   return {
-    reservation: { state, revision, ...asked },
-    takenBy: spawned || takenBy === 'spawn' ? 'spawn' : takenBy === 'use' ? 'use' : 'acquire',
-    since: { wallMs: sinceMs, clockMs },
-    ...rest,
+    ...owner,
+    isOtherVersion: true,
+    reservation: {
+      state: 'granted',
+      revision: 0,
+      ...(bytes > 0 ? { kind: 'sized', bytes } : { kind: 'unsized', minFreeBytes: null }),
+    },
+    holdings: holdings.map(({ device, bank }) => ({ deviceId: device, memoryId: bank, ...unknown })),
+    since: { wallMs: sinceMs, clockMs: Math.max(0, Math.round(now.clockMs - now.wallMs + sinceMs)) },
+    takenBy: 'spawn',
+    priority: 0,
+    eviction: null,
+    attached: [],
+    leftBehind: false,
+    holder: 'awake',
+    settled: false,
+    idleSince: null,
+    askedBytes: null,
   };
 }
 
-const readProcess: Check<ProcessId> = stored({ pid: count, startTicks: orNull(amount) });
-
-const readStoredBaseline = stored({
-  outsideBytes: signed,
-  unexplainedBytes: signed,
-  holderBytes: orNull(amount),
-  floorBytes: orNull(signed),
-  parentBytes: orElse(amount, 0),
-});
-
-function readBaseline(value: unknown, field: string): Baseline {
-  const { floorBytes, ...rest } = readStoredBaseline(value, field);
-  return { ...rest, floorBytes: floorBytes ?? rest.outsideBytes };
-}
-
-const readLeaseFields = stored({
-  holdings: list((value, field) => {
-    const { device, bank } = stored({ device: text, bank: text })(value, field);
-    return { deviceId: device, memoryId: bank, ...readBaseline(value, field) };
-  }, MOST_DEVICES),
-  attached: list(readProcess, MOST_ATTACHED),
-  leftBehind: orElse(boolean, false),
-  idleSince: orNull(readMoment),
-  askedBytes: orNull(amount),
-  spawned: boolean,
-  allocated: boolean,
-});
-
-function readLease(value: unknown): LeaseEntry {
-  const { spawned, allocated, ...rest } = readLeaseFields(value, '');
-  return { ...readClaim(value, allocated ? 'allocated' : 'granted', spawned), ...rest, holder: 'awake' };
-}
-
-const readWaiterFields = stored({
+const readWaiter: Check<Waiter> = stored({
+  ...CLAIM,
   serial: amount,
   gpus: count,
   devices: list(text, MOST_DEVICES),
   marginBytes: amount,
-  hasWindowsMargin: orElse(boolean, false),
+  hasWindowsMargin: boolean,
   backfillMs: amount,
   maxWorkers: orNull(count),
   placement: (value): Waiter['placement'] => (value === 'spread' ? value : 'pack'),
   growth: orNull(stored({ leaseId: text, toBytes: amount })),
-  asks: orElse(list(stored({ leaseId: text, since: readMoment, closed: boolean }), MOST_ATTACHED), []),
-  enclosingIds: orElse(list(text, MOST_CALLERS), []),
-  callerPids: orElse(list(count, MOST_CALLERS), []),
+  asks: list(stored({ leaseId: text, since: readMoment, closed: boolean }), MOST_ATTACHED),
+  enclosingIds: list(text, MOST_CALLERS),
+  callerPids: list(count, MOST_CALLERS),
 });
 
-const readLeftover: Check<Leftover> = stored({
-  state: (value): Leftover['state'] => (value === 'cached' || value === 'abandoned' ? value : 'returning'),
-  memoryId: text,
-  bytes: amount,
-  pid: count,
-  pidNamespace: text,
-  endedAt: readMoment,
-  grant: orNull(stored({ since: readMoment, baseline: readBaseline })),
-  survivors: list(readProcess, MOST_ATTACHED),
+const readAmounts: Check<Map<string, number>> = (value, field) =>
+  new Map(Object.entries(record(value, field)).map(([key, bytes]) => [key, amount(bytes, field)]));
+
+const readFloorFields = stored({
+  outsideBytes: amount,
+  outsiders: list(stored({ pid: count, pidNamespace: text, bytes: amount }), MOST_ATTACHED),
+  calmBytes: amount,
+  leftoverBytes: readAmounts,
+  lastGrantMs: amount,
 });
+
+/** Throws if it is damaged. */
+export const readFloor = (value: unknown, memoryId: string, atMs: number): Floor => ({
+  memoryId,
+  atMs,
+  ...readFloorFields(value, ''),
+});
+
+/** Throws if the record is damaged, or another version's. */
+export function applyRecord(contents: Contents, json: string): void {
+  const { held } = record(JSON.parse(json), 'a record');
+  contents.lease = { ...readLease(held, ''), holder: 'awake', isOtherVersion: false };
+}
 
 /** Takes in one line of a file. Throws if it is damaged; passes over a kind of line that it does not know. */
 export function applyLine(contents: Contents, json: string): void {
   if (json.trim() === '') return;
   const line = record(JSON.parse(json), 'a line');
-  const { lease, waiters, leftovers } = contents;
-  if ('lease' in line) contents.lease = readLease(line.lease);
-  else if ('attach' in line && lease) {
-    contents.lease = {
-      ...lease,
-      attached: [...lease.attached, readProcess(line.attach, 'attach')].slice(-MOST_ATTACHED),
-    };
-  } else if (line.allocated === true && lease) {
-    contents.lease = { ...lease, reservation: { ...lease.reservation, state: 'allocated' } };
-  } else if ('leave' in line) waiters.delete(text(line.leave, 'leave'));
-  else if ('wait' in line) {
-    const waiter = Object.assign(readClaim(line.wait, 'waiting'), readWaiterFields(line.wait, ''));
+  const { waiters } = contents;
+  if ('lease' in line) contents.lease = readOtherVersion(line.lease);
+  else if ('leave' in line) waiters.delete(text(line.leave, 'leave'));
+  else if ('waiter' in line) {
+    const waiter = readWaiter(line.waiter, '');
     if (waiters.size < MOST_WAITERS || waiters.has(waiter.id)) waiters.set(waiter.id, waiter);
-  } else if ('clear' in line) leftovers.delete(text(line.clear, 'clear'));
-  else if ('leftover' in line) {
-    const leftover = readLeftover(line.leftover, '');
-    if (leftovers.size < MOST_DEVICES) leftovers.set(leftover.memoryId, leftover);
   }
 }

@@ -4,10 +4,10 @@
 // A new record is written beside the current one, and then the header is pointed at it. A reader, a kill or a full disk
 // therefore finds either the old record or the new one.
 import { join } from 'node:path';
-import { type LeaseEntry, reservedSize } from '../model/entries';
+import { hasCardToItself, type LeaseEntry, reservedSize } from '../model/entries';
 import { readClock } from '../model/time';
 import type { Folder } from './folder';
-import { leaseLine } from './format';
+import { leaseRecord } from './format';
 import { digestOf, type Extent, leaseHeader, summaryLine } from './framing';
 import { HeldFile } from './held-file';
 import { thisSystem } from './liveness';
@@ -41,7 +41,7 @@ export class LeaseFile {
   /** If this throws, nothing has changed. */
   put(entry: LeaseEntry): void {
     // With no line break after it, other versions take the record for a line that is still being written.
-    const text = JSON.stringify(leaseLine(entry));
+    const text = JSON.stringify(leaseRecord(entry));
     const record = { at: this.#start, bytes: Buffer.byteLength(text), digest: digestOf(text) };
     if (this.#file?.listedSize() === undefined) this.#create(this.#front(entry, record) + text);
     else {
@@ -76,7 +76,9 @@ export class LeaseFile {
   }
 
   #front(entry: LeaseEntry, record: Extent): string {
-    return header(record) + summaryLine(this.#granted, reservedSize(entry));
+    // Other versions take a size of 0 for a lease that has its cards to itself, and would lend all of them under it.
+    const bytes = hasCardToItself(entry) ? 0 : Math.max(1, reservedSize(entry));
+    return header(record) + summaryLine(this.#granted, bytes);
   }
 
   #create(text: string): void {

@@ -1,4 +1,4 @@
-import type { Entries, LeaseEntry, Leftover, Waiter } from '../model/entries';
+import type { Entries, Floor, LeaseEntry, Leftover, Waiter } from '../model/entries';
 
 /** `called` is true when this pool in particular should look. */
 export type Listener = (called: boolean) => void;
@@ -18,8 +18,6 @@ export const NEAR_RANK = 32;
 
 /** The leases and waiters of a host, or of a process, as one pool reads and writes them. */
 export interface Ledger {
-  /** The same object for all pools of this process that share their entries. */
-  readonly identity: object;
   /** Whether waiters show that they are awake. One that cannot read the GPUs could not take its turn. */
   awake: boolean;
 
@@ -42,8 +40,8 @@ export interface Ledger {
 
   /** Must come before the lease that leaves it is removed. */
   addLeftover(leftover: Leftover): void;
-  /** What this process has cached on one memory. It lasts as long as the process does. */
-  setCache(memoryId: string, cache: Leftover | undefined): void;
+  /** Best effort: where the newest floor is missing, all that is unexplained counts as floor. */
+  putFloor(floor: Floor): void;
 
   /** Tells every waiter, here and in other processes, to look again. */
   announce(): void;

@@ -3,7 +3,7 @@
 import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { isRunning, pidNamespace } from '../../process/index';
-import type { Now } from '../model/time';
+import type { Moment } from '../model/time';
 import { UnsoundLocks } from './failures';
 import type { FollowedFile } from './followed-file';
 import { digestOf } from './framing';
@@ -39,7 +39,7 @@ export class UnlockedLeases {
    * A lease has ended if we have seen its lock before, if its processes are gone, or once its file has fallen silent.
    * Until then it counts. Throws if the file is touched meanwhile, which proves that its writer's lock does not reach us.
    */
-  mayLive(path: string, file: FollowedFile, now: Now): boolean {
+  mayLive(path: string, file: FollowedFile, now: Moment): boolean {
     if (file.heldAt > -Infinity || !file.wasTouchedWithin(SILENT_MS, now) || hasNoProcesses(file)) return false;
     const sinceMs = this.#sinceMs.get(path) ?? Math.max(Date.now(), file.stats.mtimeMs);
     this.#sinceMs.set(path, sinceMs);

@@ -1,16 +1,15 @@
-import { stillCounting } from '../decide/leftovers';
-import type { Entries, LeaseEntry, Leftover, Waiter } from '../model/entries';
-import { type Now, readClock } from '../model/time';
+import type { Entries, Floor, LeaseEntry, Leftover, Waiter } from '../model/entries';
+import { isSpent, isTakenIn } from '../model/leftovers';
+import { type Moment, readClock } from '../model/time';
 import type { Ledger, Listener } from './ledger';
 
 /** A ledger that no other process sees. */
 export class MemoryLedger implements Ledger {
-  readonly identity = this;
   awake = true;
-  readonly #clock: () => Now;
+  readonly #clock: () => Moment;
   readonly #leases = new Map<string, LeaseEntry>();
   readonly #waiters = new Map<string, Waiter>();
-  readonly #caches = new Map<string, Leftover>();
+  readonly #floors = new Map<string, Floor>();
   readonly #listeners = new Set<Listener>();
   readonly #holders = new Set<() => void>();
   #leftovers: Leftover[] = [];
@@ -20,10 +19,15 @@ export class MemoryLedger implements Ledger {
   }
 
   read(): Entries {
-    const leases = [...this.#leases.values()];
-    const leftovers = stillCounting([...this.#leftovers, ...this.#caches.values()], leases, this.#clock());
-    this.#leftovers = leftovers.filter(({ state }) => state !== 'cached');
-    return { leases, waiters: [...this.#waiters.values()], leftovers };
+    const readAtMs = this.#clock().clockMs;
+    this.#leftovers = this.#leftovers.filter((each) => !isSpent(each, this.#floors.get(each.memoryId), readAtMs));
+    return {
+      leases: [...this.#leases.values()],
+      waiters: [...this.#waiters.values()],
+      leftovers: [...this.#leftovers],
+      floors: [...this.#floors.values()],
+      readAtMs,
+    };
   }
 
   async lock(): Promise<() => void> {
@@ -56,9 +60,10 @@ export class MemoryLedger implements Ledger {
     this.#leftovers.push(leftover);
   }
 
-  setCache(memoryId: string, cache: Leftover | undefined): void {
-    if (cache) this.#caches.set(memoryId, cache);
-    else this.#caches.delete(memoryId);
+  putFloor(floor: Floor): void {
+    if (floor.atMs < (this.#floors.get(floor.memoryId)?.atMs ?? 0)) return;
+    this.#floors.set(floor.memoryId, floor);
+    this.#leftovers = this.#leftovers.filter((leftover) => !isTakenIn(leftover, floor));
   }
 
   announce(): void {

@@ -3,21 +3,21 @@ import { lstatSync, readdirSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
 import { codeOf, type Warning } from '../../errors';
 import { printable } from '../../text/printable';
-import { leftByDead, stillCounting } from '../decide/leftovers';
 import { type Entries, type LeaseEntry, type Leftover, RETURN_MS, type Waiter } from '../model/entries';
-import { type Now, readClock } from '../model/time';
+import { isSpent, leftoversOf } from '../model/leftovers';
+import { type Moment, readClock } from '../model/time';
 import { isSpentEvent } from './events';
 import { discard, type Locks, tryRemove } from './files';
 import { FollowedFile } from './followed-file';
-import { noteNamed, writeNote } from './leftover-notes';
 import { UnlockedLeases } from './liveness';
+import { NoteReader, writeLeftover } from './notes';
 
 /** A waiter that has not touched its file for this long is suspended, and loses its turn. */
 const ASLEEP_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
-const MOST_LISTINGS = 3;
+const MOST_LISTINGS = 10;
 
-/** A file's name begins with the id of its lease, pool or cache. A journal's serial number follows. */
+/** A file's name begins with the id of its lease or pool. A journal's serial number follows. */
 const idOf = (path: string) => basename(path).split('.')[0] as string;
 const serialOf = (path: string) => Number(basename(path).split('.')[1]);
 
@@ -32,16 +32,21 @@ const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
 export interface OwnEntries {
   leases: LeaseEntry[];
   waiters: Iterable<Waiter>;
-  caches: Iterable<Leftover>;
-  /** Whether the lease, pool or cache with this id is the caller's. */
+  /** Whether the lease or pool with this id is the caller's. */
   has(id: string): boolean;
 }
 
 /** Removes what a writer that was killed while it made or removed a file has left of it. */
-function clearRemnant(path: string, { wallMs }: Now): void {
+function clearRemnant(path: string, { wallMs }: Moment): void {
   try {
     if (path.endsWith('.gone') || wallMs - lstatSync(path).mtimeMs > DRAFT_LIFE_MS) tryRemove(path);
   } catch {} // its writer has finished with it
+}
+
+function listing(folder: string, now: Moment): string[] {
+  const names = readdirSync(folder);
+  for (const name of names) if (/\.(draft|gone)$/.test(name)) clearRemnant(join(folder, name), now);
+  return names;
 }
 
 export class Reader {
@@ -52,45 +57,39 @@ export class Reader {
   /** By path. */
   readonly #followed = new Map<string, FollowedFile>();
   readonly #unlocked = new UnlockedLeases();
-  /** By name. A note never changes once it is whole. */
-  #notes = new Map<string, Leftover>();
+  readonly #notes: NoteReader;
   /** Dead files that only their own user can remove, by path, with what they left when first found. */
   readonly #unremovable = new Map<string, Leftover[]>();
 
   constructor(folder: string, locks: Locks, warn: (warning: Warning) => void) {
     this.#folder = folder;
     this.#events = join(folder, 'events');
+    this.#notes = new NoteReader(this.#events);
     this.#locks = locks;
     this.#warn = warn;
   }
 
   read(own: OwnEntries, withWaiters: boolean): Entries {
     const now = readClock();
-    const entries: Entries = { leases: [...own.leases], waiters: [...own.waiters], leftovers: [] };
+    const entries = { leases: [...own.leases], waiters: [...own.waiters] };
     const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
-    for (const file of this.#liveFiles(this.#folder, wanted, own, now).files) {
+    for (const file of this.#liveFiles(wanted, own, now)) {
       const { lease, waiters } = file.contents;
       // A keeper touches the file, and does not write to it.
       if (lease)
         entries.leases.push(
-          file.wasWrittenWithin(ASLEEP_MS, now) ? lease : unattended(lease, file.wasTouchedWithin(ASLEEP_MS, now)),
+          lease.isOtherVersion || file.wasWrittenWithin(ASLEEP_MS, now)
+            ? lease
+            : unattended(lease, file.wasTouchedWithin(ASLEEP_MS, now)),
         );
       if (waiters.size === 0 || !file.wasTouchedWithin(ASLEEP_MS, now)) continue;
       for (const waiter of waiters.values()) entries.waiters.push(waiter);
     }
 
     // Read last: whoever removes a lease notes its leftover first.
-    const { files: caches, names } = this.#liveFiles(this.#events, /\.cache$/, own, now);
-    const notes = this.#readNotes(names, now);
-    const all = [
-      ...own.caches,
-      ...caches.flatMap(({ contents }) => [...contents.leftovers.values()]),
-      ...notes.values(),
-      ...[...this.#unremovable.values()].flat(),
-    ];
-    entries.leftovers = stillCounting(all, entries.leases, now);
-    for (const [name, note] of notes) if (!entries.leftovers.includes(note)) discard(join(this.#events, name));
-    return entries;
+    const { leftovers, floors } = this.#readNotes(now);
+    const unnoted = [...this.#unremovable.values()].flat().filter((each) => !isSpent(each, undefined, now.clockMs));
+    return { ...entries, leftovers: [...leftovers, ...unnoted], floors, readAtMs: now.clockMs };
   }
 
   /** Whether a lease of the last reading has ended. A kill makes no event, so waiters ask. */
@@ -111,13 +110,13 @@ export class Reader {
     this.#followed.clear();
   }
 
-  /** The others' files that count, one for each id, and the last listing of the folder. */
-  #liveFiles(folder: string, wanted: RegExp, own: OwnEntries, now: Now): { files: FollowedFile[]; names: string[] } {
+  /** The others' files that count, one for each id. */
+  #liveFiles(wanted: RegExp, own: OwnEntries, now: Moment): FollowedFile[] {
+    const folder = this.#folder;
     const live = new Map<string, { path: string; file: FollowedFile }>();
     const visited = new Set<string>();
     for (let listings = 1; ; listings++) {
-      const names = readdirSync(folder);
-      for (const name of names) if (/\.(draft|gone)$/.test(name)) clearRemnant(join(folder, name), now);
+      const names = listing(folder, now);
       const others = names.filter((name) => wanted.test(name) && !own.has(idOf(name)));
       const listed = new Set(others.map((name) => join(folder, name)));
       const mayBeThere = (path: string) => listed.has(path) || !wanted.test(path);
@@ -135,13 +134,12 @@ export class Reader {
         else if (!rival || serialOf(rival.path) < serialOf(path)) live.set(key, { path, file });
       }
       // Whatever takes the place of a file that has gone was written first, but perhaps after this listing.
-      if (!anyHasGone || listings === MOST_LISTINGS)
-        return { files: [...live.values()].map(({ file }) => file), names };
+      if (!anyHasGone || listings === MOST_LISTINGS) return [...live.values()].map(({ file }) => file);
     }
   }
 
   /** The file, read to its end, if it still counts. */
-  #liveFile(path: string, listed: boolean, now: Now): FollowedFile | undefined {
+  #liveFile(path: string, listed: boolean, now: Moment): FollowedFile | undefined {
     const file = this.#follow(path, listed);
     if (!file) return undefined;
     if (file.isHeld()) {
@@ -187,36 +185,23 @@ export class Reader {
     }
   }
 
-  /** By name. */
-  #readNotes(names: string[], now: Now): Map<string, Leftover> {
-    const notes = new Map<string, Leftover>();
-    const whole = new Map<string, Leftover>();
-    for (const name of names) {
-      const path = join(this.#events, name);
-      if (isSpentEvent(name, now.clockMs)) tryRemove(path);
-      const named = noteNamed(name);
-      const written = named && (this.#notes.get(name) ?? this.#readNote(path));
-      if (written) whole.set(name, written);
-      if (named) notes.set(name, written ?? named);
+  #readNotes(now: Moment): Pick<Entries, 'leftovers' | 'floors'> {
+    for (let listings = 1; ; listings++) {
+      const names = listing(this.#events, now);
+      for (const name of names) if (isSpentEvent(name, now.clockMs)) tryRemove(join(this.#events, name));
+      const notes = this.#notes.read(names);
+      if (notes.isWhole || listings === MOST_LISTINGS) return notes;
     }
-    this.#notes = whole;
-    return notes;
   }
 
-  #readNote(path: string): Leftover | undefined {
-    const file = this.#open(path);
-    file?.close();
-    const [leftover] = file?.contents.leftovers.values() ?? [];
-    // A cache counts for as long as its file is locked, and a note has no lock.
-    return leftover?.state === 'cached' ? undefined : leftover;
-  }
-
-  #removeDead(path: string, file: FollowedFile, now: Now): void {
+  #removeDead(path: string, file: FollowedFile, now: Moment): void {
     const diedJustNow = performance.now() - file.heldAt < RETURN_MS || file.wasTouchedWithin(RETURN_MS, now);
-    const { lease, leftovers } = file.contents;
-    const left = leftByDead(lease, [...leftovers.values()], now, diedJustNow);
+    const { lease } = file.contents;
+    // After an old death, what is on the card may as well be an outsider's that has come since.
+    const left = lease ? leftoversOf(lease, diedJustNow ? 'returning' : 'kept', now.clockMs) : [];
     const uid = process.getuid?.() ?? 0;
-    const notes = uid === 0 || uid === file.stats.uid ? left.map((leftover) => writeNote(this.#events, leftover)) : [];
+    const notes =
+      uid === 0 || uid === file.stats.uid ? left.map((leftover) => writeLeftover(this.#events, leftover)) : [];
     if (file.stats.isFile() ? discard(path) : tryRemove(path)) return;
     // Windows has no uid to go by. If the notes stayed, every newcomer would note this lease's end again.
     for (const note of notes) discard(note);

@@ -78,24 +78,26 @@ export interface Waiter extends Claim, Margin {
   callerPids: number[];
 }
 
-/** Where a device's memory stood at a grant, with all that belonged to leases taken out. */
-export interface Baseline {
-  /** In use, and credited to no lease. */
-  outsideBytes: number;
-  /** The part of that which no visible process explained. */
-  unexplainedBytes: number;
-  /** `outsideBytes`, less what leases may have had in processes that could not be tied to them. */
-  floorBytes: number;
-  /** What the holder's own process tree had before the first of its leases there. */
-  holderBytes: number | null;
-  /** What the parent lease was using. */
-  parentBytes: number;
+/** What the driver lists for some leases in their holder's own PID namespace, for readers in other namespaces. */
+export interface Report {
+  /** The leases whose processes have that memory: this one, and any others of the same process. */
+  leaseIds: string[];
+  usedBytes: number;
+  /** What the whole card had in use in the same reading. */
+  cardUsedBytes: number;
 }
 
 /** A lease's part on one device. */
-export interface Holding extends Baseline {
+export interface Holding {
   deviceId: string;
   memoryId: string;
+  /** What the holder's own process tree had before the first of its leases there. Null if the driver gave no size. */
+  holderBytes: number | null;
+  /** The time of the floor that it was last granted or enlarged on. A reader that finds only older floors has lost the newest. */
+  floorAtMs: number;
+  /** The most that it can have had when it was marked as allocated. Null if that is not known. */
+  markedBytes: number | null;
+  report: Report | null;
 }
 
 export interface LeaseEntry extends Claim {
@@ -108,6 +110,10 @@ export interface LeaseEntry extends Claim {
    * One that is `gone` has died or exited, and a keeper holds the lease for the job.
    */
   holder: 'awake' | 'suspended' | 'gone';
+  /** Its holder has said that it has loaded, so it is not settling. */
+  settled: boolean;
+  /** Another version of vramkit holds it, whose sum is not ours, so it has its cards to itself. */
+  isOtherVersion: boolean;
   /** Null while it is busy. */
   idleSince: Moment | null;
   /** The size that was asked for, while the guard has made the reservation larger than that. Otherwise null. */
@@ -120,28 +126,74 @@ export const reservedSize = ({ reservation }: LeaseEntry) => reservedBytes(reser
 /** A lease's own size, without what the guard has added for now. */
 export const askedSize = ({ askedBytes, reservation }: LeaseEntry) => askedBytes ?? reservedBytes(reservation);
 
-/** Memory that may have outlived its lease. While it is on record, no other process's lease is credited with it. */
-export interface Leftover extends Requester {
-  /**
-   * `returning`: its processes have ended, and the driver is about to give it back.
-   * `cached`: they live on, and the holder keeps the figure up to date.
-   * `abandoned`: a daemon has it, and nobody will say for how long.
-   */
-  state: 'returning' | 'cached' | 'abandoned';
+/** Whether nothing more is held back for it. The mark rests while the guard lets the job take more than its size. */
+export const isMarked = ({ reservation, askedBytes }: LeaseEntry) =>
+  reservation.state === 'allocated' && askedBytes === null;
+
+export const isOtherVersion = (claim: Claim | LeaseEntry) => 'isOtherVersion' in claim && claim.isOtherVersion;
+
+export const holdingOn = ({ holdings }: LeaseEntry, memoryId: string) =>
+  holdings.find((each) => each.memoryId === memoryId);
+
+/** A job that has outgrown its size is still known to have done so when its report no longer counts. */
+function lastReported(lease: LeaseEntry, memoryId: string): number {
+  const report = holdingOn(lease, memoryId)?.report;
+  return report?.leaseIds.length === 1 ? report.usedBytes : 0;
+}
+
+/** The most that an unmeasured lease is taken to have: its size, or what it was last known to use. */
+export function mostTakenBy(lease: LeaseEntry, memoryId: string): number {
+  const markedBytes = isMarked(lease) ? holdingOn(lease, memoryId)?.markedBytes : null;
+  return Math.max(lastReported(lease, memoryId), markedBytes ?? ceilingOf(lease));
+}
+
+/** The size that memory is held back for. It is 0 for a lease that is marked as allocated, or reserves nothing. */
+export function heldSize(lease: LeaseEntry, memoryId: string, isMeasured: boolean): number {
+  if (isMarked(lease) || reservedSize(lease) === 0) return 0;
+  return Math.max(reservedSize(lease), isMeasured ? 0 : lastReported(lease, memoryId));
+}
+
+export const withHolding = (lease: LeaseEntry, memoryId: string, change: Partial<Holding>): LeaseEntry => ({
+  ...lease,
+  holdings: lease.holdings.map((holding) => (holding.memoryId === memoryId ? { ...holding, ...change } : holding)),
+});
+
+/** Memory that may have outlived its lease. Its times are by the monotonic clock. */
+export interface Leftover {
+  /** `returning`: its processes have ended, and the driver is about to give it back. `kept`: they live on. */
+  state: 'returning' | 'kept';
+  leaseId: string;
   memoryId: string;
   /** At most this much. */
   bytes: number;
-  endedAt: Moment;
-  /** The lease's own. Null where that is unknown, or too old to go by. */
-  grant: { since: Moment; baseline: Baseline } | null;
-  /** Attached processes that outlived the lease. */
-  survivors: ProcessId[];
+  grantedAtMs: number;
+  endedAtMs: number;
+}
+
+/** What one memory had under no lease, as some process last worked it out. Its times are by the monotonic clock. */
+export interface Floor {
+  memoryId: string;
+  /** When that process began to read the ledger. Readers take the newest. */
+  atMs: number;
+  /** The floor and the listed outsiders together, which is the same in every PID namespace. */
+  outsideBytes: number;
+  /** The outsiders within that, as each namespace last listed them. */
+  outsiders: (Requester & { bytes: number })[];
+  /** What a drain may hope that `outsideBytes` goes back to. */
+  calmBytes: number;
+  /** The leftovers that it has taken in, by their leases' ids, with what each still counts for. */
+  leftoverBytes: Map<string, number>;
+  /** When the last of the ended leases that it has taken in was granted. */
+  lastGrantMs: number;
 }
 
 export interface Entries {
   leases: LeaseEntry[];
   waiters: Waiter[];
   leftovers: Leftover[];
+  floors: Floor[];
+  /** When the reading of the ledger began, by the monotonic clock. */
+  readAtMs: number;
 }
 
 /** How long after an exit memory may still be on its way back. Drivers have been seen to take 1.5 s. */
@@ -161,22 +213,17 @@ export const isSameProcess = (a: Requester, b: Requester) => a.pid === b.pid && 
 /** Whether the lease's memory is that of the process that holds it. */
 export const isInProcess = (lease: LeaseEntry) => lease.takenBy !== 'spawn' && lease.attached.length === 0;
 
+export const hasCardToItself = ({ reservation, workersPerDevice }: Claim) =>
+  reservation.kind === 'unsized' && workersPerDevice === 1;
+
 /** The most that a job which keeps to its word can use. */
-export function ceilingOf({ reservation, workersPerDevice }: Claim): number {
-  const hasTheCard = reservation.kind === 'unsized' && workersPerDevice === 1;
-  return hasTheCard ? Infinity : reservedBytes(reservation) || Infinity;
-}
+export const ceilingOf = (claim: Claim) =>
+  hasCardToItself(claim) ? Infinity : reservedBytes(claim.reservation) || Infinity;
 
 /** Higher priority first, then arrival. */
 export function inQueueOrder(waiters: Waiter[]): Waiter[] {
-  // Two processes that each put the other first would wait for ever, and vramkit 0.1 knows only the wall clock.
-  const clock = waiters.some(({ since }) => since.clockMs === null) ? 0 : 1;
   return waiters.toSorted(
     (a, b) =>
-      b.priority - a.priority ||
-      clock * ((a.since.clockMs ?? 0) - (b.since.clockMs ?? 0)) ||
-      a.since.wallMs - b.since.wallMs ||
-      a.serial - b.serial ||
-      (a.id < b.id ? -1 : 1),
+      b.priority - a.priority || a.since.clockMs - b.since.clockMs || a.serial - b.serial || (a.id < b.id ? -1 : 1),
   );
 }

@@ -6,7 +6,8 @@ export class Nesting {
   readonly #children = new Map<LeaseEntry | null, LeaseEntry[]>();
 
   constructor(leases: LeaseEntry[]) {
-    this.#byId = new Map(leases.map((lease) => [lease.id, lease]));
+    const oldestFirst = leases.toSorted((a, b) => a.since.clockMs - b.since.clockMs);
+    this.#byId = new Map(oldestFirst.map((lease) => [lease.id, lease]));
     for (const lease of this.#byId.values()) {
       const parent = this.#isInCircle(lease) ? null : this.parentOf(lease);
       const siblings = this.#children.get(parent) ?? [];
@@ -26,7 +27,7 @@ export class Nesting {
     return parent ? this.outermost(parent) : lease;
   }
 
-  /** With null, the outermost leases. */
+  /** Oldest first. With null, the outermost leases. */
   childrenOf(parent: LeaseEntry | null): LeaseEntry[] {
     return this.#children.get(parent) ?? [];
   }

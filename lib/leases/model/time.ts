@@ -2,20 +2,14 @@
 export interface Moment {
   /** Milliseconds since 1970, for people to read. */
   wallMs: number;
-  /** The host's monotonic clock, which all its processes share. Null in what vramkit 0.1 wrote. */
-  clockMs: number | null;
-}
-
-export interface Now extends Moment {
+  /** The host's monotonic clock, which all its processes share. */
   clockMs: number;
 }
 
-export const readClock = (): Now => ({ wallMs: Date.now(), clockMs: Number(process.hrtime.bigint()) / 1e6 });
+export const readClock = (): Moment => ({ wallMs: Date.now(), clockMs: Number(process.hrtime.bigint()) / 1e6 });
 
 /** Negative if `moment` is still to come. */
-export function msSince(moment: Moment, now: Moment): number {
-  return moment.clockMs === null || now.clockMs === null ? now.wallMs - moment.wallMs : now.clockMs - moment.clockMs;
-}
+export const msSince = (moment: Moment, now: Moment): number => now.clockMs - moment.clockMs;
 
 /** The two clocks are not read at the same instant, so they must differ by this much to show that the date was set. */
 const DATE_STEP_MS = 1000;

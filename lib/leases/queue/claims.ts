@@ -2,14 +2,15 @@
 import { userInfo } from 'node:os';
 import { lineage, processTable } from '../../process/index';
 import { printable } from '../../text/printable';
-import { type HostState, shareOf } from '../decide/state';
+import type { HostState } from '../decide/state';
 import type { Observer } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import type { LeaseEntry, Margin, Waiter } from '../model/entries';
+import { askedSize, type LeaseEntry, type Margin, type Waiter } from '../model/entries';
 import { newId } from '../model/id';
 import { type Amount, reservedBytes, revised } from '../model/reservation';
-import type { Now } from '../model/time';
+import type { Moment } from '../model/time';
 import type { CheckedRequest, PoolSettings } from '../options';
+import { holderBytesUnder } from '../sum/measured';
 import { LEASE_VARIABLE } from '../usage/listed-processes';
 
 const DEFAULT_BACKFILL_MS = 30_000;
@@ -106,9 +107,8 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
   const holdings = granted.flatMap(({ id: deviceId, memoryId }) => {
     const account = state.accounts.get(memoryId);
     if (!account) return [];
-    const holderBytes = account.usage.holderBytes.get(parent) ?? null;
-    const parentBytes = (parent && shareOf(state, parent.id, memoryId)?.usedBytes) ?? 0;
-    return { deviceId, memoryId, ...account.baseline, holderBytes, parentBytes };
+    const holderBytes = holderBytesUnder(parent, account.view);
+    return { deviceId, memoryId, holderBytes, floorAtMs: 0, markedBytes: null, report: null };
   });
   return {
     ...claim,
@@ -118,6 +118,8 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
     attached: [],
     leftBehind: false,
     holder: 'awake',
+    settled: false,
+    isOtherVersion: false,
     idleSince: null,
     askedBytes: null,
   };
@@ -137,15 +139,10 @@ export function resizedLease(
   return { ...lease, workersPerDevice, reservation, askedBytes: askedBytes < bytes ? askedBytes : null };
 }
 
-/** A lease that has grown may allocate again, also after `markAllocated`, so all that it has not is held back. */
-export function enlargedLease(
-  lease: LeaseEntry,
-  bytes: number,
-  workersPerDevice: number | null,
-  askedBytes: number,
-): LeaseEntry {
-  const grown = resizedLease(lease, bytes, workersPerDevice, askedBytes);
-  return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
+/** The lease once the guard has let its job pass its size. The job may keep more than it had at `markAllocated`. */
+export function guardedLease(lease: LeaseEntry, bytes: number): LeaseEntry {
+  const holdings = lease.holdings.map((holding) => ({ ...holding, markedBytes: null }));
+  return resizedLease({ ...lease, holdings }, bytes, lease.workersPerDevice, askedSize(lease));
 }
 
 /** The lease as it is once the request to enlarge it has been granted. */
@@ -156,7 +153,9 @@ export function grownLease(
   if (!lease || !growth) return undefined;
   // The guard may have taken the lease past this size while the request waited.
   const bytes = Math.max(growth.toBytes, lease.askedBytes === null ? 0 : reservedBytes(lease.reservation));
-  return enlargedLease(lease, bytes, workersPerDevice, growth.toBytes);
+  const grown = resizedLease(lease, bytes, workersPerDevice, growth.toBytes);
+  // It may allocate again, also after `markAllocated`, so all that it has not taken is held back.
+  return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
 }
 
 /** The request to enlarge `lease`, which was granted to `first`. */
@@ -165,13 +164,18 @@ export function growthWaiter(
   lease: LeaseEntry,
   toBytes: number,
   settings: PoolSettings,
-  since: Now,
+  since: Moment,
 ): Waiter {
   const { workersPerDevice } = sizeFields(toBytes, settings);
   return {
     ...first,
     id: newId(),
-    reservation: { kind: 'sized', bytes: toBytes - reservedBytes(lease.reservation), state: 'waiting', revision: 0 },
+    reservation: {
+      kind: 'sized',
+      bytes: Math.max(0, toBytes - reservedBytes(lease.reservation)),
+      state: 'waiting',
+      revision: 0,
+    },
     workersPerDevice,
     since,
     serial: serial++,

@@ -11,8 +11,6 @@ export function placeOf(poolId: string, waiting: Decisions['waiting']): QueuePla
   const lines = new Map<string, QueuePlace>();
   let best: QueuePlace | undefined;
   for (const { waiter } of waiting) {
-    // vramkit 0.1 does not look for others in the way that is relied on here.
-    if (waiter.since.clockMs === null) continue;
     for (const device of waiter.devices) {
       const key = `${waiter.parentId} ${device}`;
       const place = lines.get(key) ?? { rank: 1, behindPoolId: null };

@@ -1,7 +1,7 @@
 // One pass of admission: read the ledger, read the driver, decide, and write what was granted to this pool.
 import type { Snapshot } from '../../probe/types';
 import { admit, type Decisions } from '../decide/admission';
-import { atWorst, isInDoubt, MOST_READINGS, sounderOf } from '../decide/confirmation';
+import { confirmedState } from '../decide/confirmation';
 import { dueWaiters, type Forecasts } from '../decide/forecasts';
 import type { HostState } from '../decide/state';
 import { hostState, type Observer } from '../host-state';
@@ -42,22 +42,13 @@ export async function playRound(round: Round): Promise<Outcome> {
   const entries = ledger.read();
   const measure = async (again: boolean) => hostState(entries, await snapshot(again), observer);
   const oursIn = ({ granted }: Decisions) => granted.filter(({ waiter }) => isOurs(waiter));
+  const placesIn = (state: HostState) =>
+    oursIn(admit(state, forecasts.lapsed(state)))
+      .map(({ waiter, devices }) => [waiter.id, devices.map(({ id }) => id)])
+      .join();
 
-  let state = await measure(false);
-  const lapsed = forecasts.lapsed(state);
-  let decisions = admit(state, lapsed);
-  if (mayGrant && oursIn(decisions).length > 0 && isInDoubt(state)) {
-    const places = (made: Decisions) =>
-      oursIn(made)
-        .map(({ waiter, devices }) => [waiter.id, devices.map(({ id }) => id)])
-        .join();
-    const most =
-      places(admit(atWorst(state), lapsed)) === places(decisions) ? MOST_READINGS.incidental : MOST_READINGS.decisive;
-    for (let readings = 1; readings < most && isInDoubt(state); readings++)
-      state = sounderOf(state, await measure(true));
-    decisions = admit(state, lapsed);
-  }
-
+  const state = await confirmedState(measure, (each) => (mayGrant ? placesIn(each) : ''));
+  const decisions = admit(state, forecasts.lapsed(state));
   forecasts.note(
     dueWaiters(decisions).filter((waiter) => !isSameProcess(waiter, observer)),
     state,
@@ -70,7 +61,7 @@ export async function playRound(round: Round): Promise<Outcome> {
     return lease ? { waiter, lease, devices } : [];
   });
   const leases = grants.map(({ lease }) => lease);
-  const missed = grants.length > 0 && !(mayGrant && commitLeases(ledger, leases, entries));
+  const missed = grants.length > 0 && !(mayGrant && commitLeases(ledger, leases, state));
   if (!missed) for (const { waiter, lease, devices } of grants) grant(waiter, lease, devices, state);
   return { state, decisions, grantedCount: missed ? 0 : grants.length, missed };
 }

@@ -52,7 +52,10 @@ export class Scheduler {
     this.#timer = new PollTimer(() => this.#look(), pollIntervalMs);
     this.#waiterCalls = new Calls((poolId) => ledger.callOn(poolId));
     this.#holderCalls = new Calls((poolId) => ledger.callHolder(poolId));
-    this.#last = { state: hostState({ leases: [], waiters: [], leftovers: [] }, firstSnapshot, observer), waiting: [] };
+    this.#last = {
+      state: hostState({ leases: [], waiters: [], leftovers: [], floors: [], readAtMs: 0 }, firstSnapshot, observer),
+      waiting: [],
+    };
   }
 
   submit(submission: Submission): void {

@@ -4,7 +4,7 @@ import { type Availability, availabilityWithin, workerLimit } from '../decide/av
 import { takesNoOtherProcess } from '../decide/obstacles';
 import type { HostState } from '../decide/state';
 import { type LeasableDevice, outOfService } from '../model/devices';
-import { sum } from '../model/entries';
+import { isOtherVersion, sum } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { inheritedLeases } from '../queue/claims';
 
@@ -38,6 +38,7 @@ export function roomsIn(state: HostState, wanted: LeasableDevice[], marginOf = (
     const { device, label } = leasable;
     const closed =
       holders.length >= workerLimit(holders) ||
+      holders.some(isOtherVersion) ||
       outOfService(leasable) !== null ||
       takesNoOtherProcess(offer, { ...state.observer, takenBy: 'acquire' }, parent);
     return {
@@ -45,7 +46,7 @@ export function roomsIn(state: HostState, wanted: LeasableDevice[], marginOf = (
       label,
       leases: holders.length,
       heldBackBytes: parent ? 0 : (memory?.account.heldBackBytes ?? 0),
-      leasedBytes: sum(memory?.account.usage.shares ?? [], (share) => share.usedBytes),
+      leasedBytes: sum([...(memory?.account.shares.values() ?? [])], (share) => (share.isNested ? 0 : share.usedBytes)),
       availableBytes: memory && (closed ? 0 : Math.max(0, memory.availableBytes - marginOf(offer))),
       totalBytes: (parent && reservedBytes(parent.reservation)) || (device.memory?.totalBytes ?? null),
     };

@@ -41,7 +41,7 @@ export function statusOf(state: HostState): PoolStatus {
           label: devices.find(({ id }) => id === deviceId)?.label ?? null,
           usedBytes: share?.source ? share.usedBytes : null,
           estimated: share?.source === 'estimate',
-          heldBackBytes: share && nesting.childrenOf(null).includes(lease) ? share.heldBackBytes : null,
+          heldBackBytes: share && !share.isNested ? share.heldBackBytes : null,
         };
       }),
     }));

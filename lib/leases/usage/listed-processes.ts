@@ -7,7 +7,7 @@ import type { LeaseEntry, Requester } from '../model/entries';
 export const LEASE_VARIABLE = 'VRAMKIT_LEASE';
 
 export interface Ancestor extends ProcessId {
-  /** What it is called in its own container. */
+  /** What it is called in its own PID namespace. Looked up only beside a lease from another. */
   inner: Requester | null;
 }
 
@@ -27,7 +27,7 @@ export function describeProcesses(
   table: ProcessTable,
 ): ListedProcess[] {
   const withJobs = leases.filter(({ attached }) => attached.length > 0);
-  const anyElsewhere = withJobs.some((lease) => lease.pidNamespace !== pidNamespace);
+  const anyElsewhere = leases.some((lease) => lease.pidNamespace !== pidNamespace);
   const rootPids = new Set(withJobs.flatMap(({ attached }) => attached.map(({ pid }) => pid)));
   const anyNested = leases.some(({ parentId }) => parentId !== null);
 

@@ -1,7 +1,7 @@
 import type { GpuProcess } from '../../probe/types';
 import { type ProcessId, pidNamespace, processTable } from '../../process/index';
 import { sum } from '../model/entries';
-import { isUnder } from './by-process';
+import { isUnder } from '../sum/measured';
 import { describeProcesses } from './listed-processes';
 
 /**

@@ -10,10 +10,12 @@ const GIVE_UP_MS = 1000;
 export async function startInProcess(settings: InProcessSettings, { pool, request, terms }: Ask): Promise<Starting> {
   const lease = await pool.acquireWith(request, terms);
   const unload = async (model: unknown) => {
+    let freed = false;
     try {
       await settings.unload(model);
+      freed = true;
     } finally {
-      await lease.release();
+      await lease.release({ freed });
     }
   };
 

@@ -1,5 +1,5 @@
 // One attempt to get a model into memory: first room, then the load itself.
-import { Deadline, type Lease } from '../../leases/index';
+import { Deadline, type Lease, markSettled } from '../../leases/index';
 import { loadFailed, loadTimedOut } from '../failures';
 import { historyKey } from '../history-key';
 import type { LearntVram } from '../learnt-vram';
@@ -74,6 +74,7 @@ export class Load {
     deadline.setWithin(loadTimeoutMs);
     try {
       const instance = await starting.ready({ cancelled: this.#cancel.signal, timedOut: timeout.signal });
+      markSettled(starting.lease);
       return { instance: measured?.(instance) ?? instance, loadMs: performance.now() - startedAtMs };
     } catch (error) {
       throw loadFailed(this.#name, timeout.signal.aborted ? timeout.signal.reason : error, this.output);

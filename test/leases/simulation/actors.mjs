@@ -2,6 +2,7 @@
 // within what they asked for.
 import { GiB } from '../support/cards.mjs';
 import { Client } from './client.mjs';
+import { ANSWER_MS } from './core.mjs';
 import { sum } from './machine.mjs';
 
 export function* granted(request) {
@@ -41,17 +42,19 @@ export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, s
     const origin = { tree: { parent: shell, leaseId }, orphan: { leaseId }, runtime: {} }[shape];
     const worker = machine.start({ namespace: shell.namespace, ...origin });
     family.push(worker);
+    worker.followsOutsider =
+      asked.size === undefined && machine.clockMs - machine.outsiderEndedMs <= machine.returnLagMs + 4000;
+    world.hasUntiedWorker ||= shape === 'runtime';
     yield* steps(steady ? 0 : roll.int(0, 4));
     const goesUpAndDown = !steady && roll.chance(0.4);
     const marks = !goesUpAndDown && roll.chance(0.2);
     for (let step = 0; step < lifeSteps; step++) {
-      const size = goesUpAndDown ? roll.pick([0, roll.int(0, most), most]) : most;
+      const size = goesUpAndDown ? roll.pick([0, roll.int(0, Math.floor(most)), most]) : most;
       for (const each of request.cards)
         machine.use(worker, each, asked.size ? size : Math.min(size, roomFor(world, each) + worker.used[each]));
-      if (marks && step === 0)
-        client.amend(request, ({ reservation }) => ({ reservation: { ...reservation, state: 'allocated' } }));
-      if (step === lifeSteps - 1 || (steady && step % 3 === 2))
-        client.amend(request, (lease) => world.core.withLowerFloors(lease, client.sample()));
+      if (marks && step === 0) client.markAllocated(request);
+      // A killed wrapper's lease goes on, with no more reports.
+      if (!asked.eviction && !steady && world.clients.has(client) && roll.chance(0.04)) client.die();
       if (goesUpAndDown) world.fickle.add(worker);
       yield;
       isPreempted = asked.eviction !== undefined && client.isAskedToLeave(request);
@@ -69,14 +72,18 @@ export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, s
     client.die();
     return yield* run(world, { parent, lifeSteps, shape, ...asked });
   }
-  // A killed wrapper's lease ends with the last of its processes, and the next reader finds it so.
-  if (daemons.length === 0 && roll.chance(0.2)) return client.die([request]);
-  client.release(request, daemons);
-  client.die();
-  if (daemons.length === 0) return;
-  daemons[0].lingers = true;
-  yield* steps(roll.int(10, 30));
-  machine.kill(daemons[0]);
+  const [daemon] = daemons;
+  const isAlive = world.clients.has(client);
+  if (isAlive && !daemon && roll.chance(0.8)) client.release(request);
+  // The user may release a lease while a daemon has its memory. Otherwise the lease goes on for the daemon.
+  else if (isAlive && daemon && roll.chance(0.5)) client.release(request, { hasSurvivors: true });
+  if (isAlive) client.die();
+  if (daemon) {
+    daemon.lingers = client.held.length === 0;
+    yield* steps(roll.int(10, 30));
+    machine.kill(daemon);
+  }
+  client.clearUp();
 }
 
 /** A script that runs jobs under its own lease, some at once. */
@@ -98,42 +105,41 @@ function* nest(world, shell, size) {
   }
 }
 
-/** A process that does its GPU work itself, under one lease after another. Its allocator may keep what it has had. */
+/** Less than a whole GiB by a part that few others have, as real programs seldom take just the same amount. */
+const oddPart = ({ roll }) => roll.int(1, 7) / 8;
+
+/**
+ * A process that does its GPU work itself, under one lease after another. It frees its memory and may say so; or keeps it
+ * for its next lease, as a caching allocator does; or keeps it and takes more, as a second runtime would.
+ */
 export function* service(world) {
   const { machine, roll } = world;
-  const client = new Client(world, machine.start());
+  const client = new Client(world, machine.start({ lingers: true }));
   const { process } = client;
-  const [caches, takenBy] = [roll.chance(0.6), roll.pick(['use', 'acquire'])];
+  const habit = roll.pick(['frees', 'says freed', 'reuses', 'reuses', 'hoards', 'hoards']);
+  const takenBy = roll.pick(['use', 'acquire']);
   const needed = machine.cards.map(() => 0);
-  const shortBy = (1 + (world.serviceCount++ % 3)) / 8;
-  process.lingers = true;
+  const shortBy = oddPart(world);
 
   function need(request, more) {
     const [index] = request.cards;
-    needed[index] += more;
-    // A lease is sampled often enough that what others free does not hide what it takes.
-    if (request.sampled) client.sample();
-    machine.use(process, index, caches ? Math.max(needed[index], process.used[index]) : needed[index]);
-    if (request.sampled) client.sample();
+    needed[index] += habit === 'hoards' ? Math.max(0, more) : more;
+    machine.use(process, index, habit === 'reuses' ? Math.max(needed[index], process.used[index]) : needed[index]);
   }
 
   function* work(size, within) {
     const request = client.ask({ size, takenBy, within });
     if (!(yield* granted(request))) return;
-    client.held = [...(client.held ?? []), request];
     yield* steps(roll.int(0, 2));
-    // No other program frees just this much, as no two real ones would.
-    const taken = size - shortBy;
-    need(request, taken);
+    need(request, size - shortBy);
     yield* steps(roll.int(0, 6));
     if (!within && size <= 4 && roll.chance(0.7)) yield* work(2, request);
-    need(request, -taken);
-    client.held.pop();
-    client.release(request);
-    for (let readings = 0; readings < 2; readings++) client.sample();
+    need(request, shortBy - size);
+    client.release(request, { freed: habit === 'says freed' });
+    for (let readings = roll.int(0, 2); readings > 0; readings--) client.sample();
   }
 
-  for (let left = roll.int(1, 2); left > 0; left--) {
+  for (let left = roll.int(1, 3); left > 0; left--) {
     yield* work(roll.pick([2, 4, 4, 6]));
     yield* steps(roll.int(0, 12));
   }
@@ -142,11 +148,11 @@ export function* service(world) {
 
 /** A model that stays loaded until it is asked to leave, and may grow for a while. Some holders never answer. */
 export function* model(world) {
-  const { machine, roll, core } = world;
+  const { machine, roll } = world;
   const client = new Client(world, machine.start({ lingers: true }));
   const { process } = client;
   const size = roll.int(3, 9);
-  const eviction = { when: 'idle', answerMs: core.ANSWER_MS };
+  const eviction = { when: 'idle', answerMs: ANSWER_MS };
   const request = client.ask({
     size,
     takenBy: 'acquire',
@@ -155,26 +161,27 @@ export function* model(world) {
     resident: roll.chance(0.3),
   });
   if (!(yield* granted(request))) return client.die();
-  client.held = [request];
-  const shortBy = (1 + (world.serviceCount++ % 3)) / 8;
-  function use(amount) {
-    if (request.sampled) client.sample();
-    machine.use(process, request.cards[0], Math.max(0, amount - shortBy));
-    if (request.sampled) client.sample();
-  }
+  const shortBy = oddPart(world);
+  const use = (amount) => machine.use(process, request.cards[0], Math.max(0, amount - shortBy));
   yield* steps(roll.int(0, 2));
   use(size);
 
   if (roll.chance(0.5)) {
     yield* steps(roll.int(0, 3));
     const growth = client.grow(request, size + roll.int(1, 8));
-    if (yield* granted(growth)) {
+    // Its holder gives up a size that it cannot get, and is busy until then.
+    for (let waited = 0; !growth.lease && !growth.refused; waited++) {
+      if (waited > 40 && !world.canBeServed(growth)) client.withdraw(growth.waiter.id).refused = true;
+      yield;
+    }
+    if (growth.lease) {
       world.tally.resizes++;
       yield* steps(roll.int(0, 2));
       use(growth.size);
       yield* steps(roll.int(1, 4));
-      use(size);
-      client.amend(request, (lease) => core.resizedLease(lease, size * GiB, null));
+      const habit = roll.pick(['frees', 'says freed', 'keeps']);
+      if (habit !== 'keeps') use(size);
+      client.shrink(request, growth, habit === 'says freed');
     }
   }
 
@@ -182,14 +189,15 @@ export function* model(world) {
   if (answers) client.yields = true;
   for (let step = 0; ; step++) {
     const isBusy = step < 10 && roll.chance(0.3);
-    client.amend(request, ({ idleSince }) => ({ idleSince: isBusy ? null : (idleSince ?? machine.clock()) }));
+    client.amend(request, ({ idleSince }) => ({
+      idleSince: isBusy ? null : (idleSince ?? client.host.observer.clock()),
+    }));
     yield;
     if (answers && !isBusy && client.isAskedToLeave(request)) break;
   }
   world.tally.evictions++;
   use(0);
-  client.held = [];
-  client.release(request);
+  client.release(request, { freed: true });
   client.die();
 }
 

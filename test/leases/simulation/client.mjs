@@ -1,57 +1,59 @@
 // vramkit in one process of the simulated host. All that it decides, it decides with the product's own code.
 import { GiB } from '../support/cards.mjs';
+import * as core from './core.mjs';
 
 export const BACKFILL_MS = 2000;
 
-class ReadFailure extends Error {}
+export class ReadFailure extends Error {}
+
+function tolerating(act) {
+  try {
+    act();
+  } catch (error) {
+    if (!(error instanceof ReadFailure)) throw error;
+  }
+}
 
 export class Client {
   /** By id. */
   requests = new Map();
-  #caches = new Map();
+  /** The requests whose leases it holds. */
+  held = [];
+  #findings;
 
   constructor(world, process) {
-    const { machine, ledger } = world;
+    const { machine, ledger, without } = world;
     this.world = world;
     this.process = process;
     this.host = {
-      forecasts: new world.core.Forecasts(),
+      forecasts: new core.Forecasts(),
       observer: {
         pid: process.pid,
         pidNamespace: process.namespace,
-        clock: machine.clock,
-        processTable: () => machine.processTable(process),
+        clock: () => without.clock(machine.clock()),
+        releases: new Set(),
+        processTable: () => without.table(machine.processTable(process)),
         settleMs: 0,
         hasWindowsDriver: false,
       },
       // The host's one ledger, as this process has it open.
       ledger: {
-        identity: this,
-        read: () => this.#read(() => ledger.read()),
-        own() {
-          const { leases, waiters } = ledger.read();
-          return {
-            leases: leases.filter(({ pid }) => pid === process.pid),
-            waiters: waiters.filter(({ pid }) => pid === process.pid),
-          };
-        },
-        lease: (id) => ledger.lease(id),
+        read: () => (this.#fails() ? without.failure(this) : without.entries(ledger.read(), this)),
+        lease: (id) => (ledger.lease(id)?.pid === process.pid ? ledger.lease(id) : undefined),
         putLease: (lease) => ledger.putLease(lease),
         removeLease: (id) => ledger.removeLease(id),
         addLeftover: (leftover) => ledger.addLeftover(leftover),
+        putFloor: (floor) => ledger.putFloor(floor),
         announce() {},
-        setCache: (memoryId, cache) => {
-          this.#caches.set(memoryId, cache);
-          ledger.setCache(`${process.pid} ${memoryId}`, cache);
-        },
       },
     };
+    this.#findings = new core.Findings(this.host);
     world.clients.add(this);
   }
 
   /** Returns the request. Once it has been granted it has `lease` and `cards`. */
   ask({ size, takenBy, within, eviction = null, ...rest }) {
-    const { core, machine, ledger, devices } = this.world;
+    const { machine, ledger, devices } = this.world;
     const origin = {
       poolId: `pool${this.process.pid}`,
       takenBy,
@@ -74,8 +76,14 @@ export class Client {
 
   /** Asks for a larger lease. The request has `lease` once that has been granted. */
   grow(request, size) {
-    const { core, machine, ledger } = this.world;
-    const made = core.growthWaiter(request.waiter, ledger.lease(request.lease.id), size * GiB, {}, machine.clock());
+    const { machine, ledger } = this.world;
+    const made = core.growthWaiter(
+      request.waiter,
+      ledger.lease(request.lease.id),
+      size * GiB,
+      {},
+      this.host.observer.clock(),
+    );
     const waiter = { ...made, id: `r${this.world.requestCount++}` };
     machine.note(`${request.lease.id} asks ${waiter.id}: to grow to ${size}`);
     ledger.putWaiter(waiter);
@@ -84,36 +92,48 @@ export class Client {
   }
 
   isAskedToLeave({ lease }) {
-    const { core, ledger } = this.world;
+    const { ledger } = this.world;
     return core.askerOf(ledger.lease(lease.id), ledger.read().waiters) !== undefined;
+  }
+
+  withdraw(id) {
+    const request = this.requests.get(id);
+    this.world.ledger.removeWaiter(id);
+    this.requests.delete(id);
+    return request;
   }
 
   /** One round of admission. */
   async look() {
-    const { core, machine, ledger } = this.world;
-    const withdraw = (id) => {
-      ledger.removeWaiter(id);
-      const request = this.requests.get(id);
-      this.requests.delete(id);
-      return request;
+    const { machine, ledger } = this.world;
+    let first;
+    const snapshot = async (again) => {
+      if (this.#fails()) throw new ReadFailure();
+      if (again) return this.world.without.secondReading(this.#snapshot(), first);
+      first = this.#snapshot(this.world.tear);
+      return first;
     };
     try {
       const { decisions, state, missed } = await core.playRound({
         ...this.host,
         mayGrant: true,
-        snapshot: async (again) =>
-          this.#read(() => machine.snapshot(this.process, again ? undefined : this.world.tear)),
+        snapshot,
         isOurs: ({ id }) => this.requests.has(id),
-        onState: (state) => this.#learn(state),
+        onState: (state) => this.#note(state),
         grant: (waiter, lease, devices, state) => {
           const cards = devices.map(({ device }) => device.index);
+          const levels = core.levelsFor(lease, state);
           machine.note(
-            `${lease.id} is granted on ${cards}: ${JSON.stringify(lease.holdings.map(({ unexplainedBytes, outsideBytes }) => [unexplainedBytes / GiB, outsideBytes / GiB]))}`,
+            `${lease.id} is granted on ${cards}, with floors of ${levels.map((level) => level.floorBytes / GiB)}`,
           );
-          Object.assign(withdraw(waiter.id), { lease, cards, sampled: core.needsSampling(lease, state) });
+          for (const [position, level] of levels.entries())
+            this.world.truths.set(level, { index: cards[position], used: machine.usedByEach(cards[position]) });
+          const request = Object.assign(this.withdraw(waiter.id), { lease, cards, levels });
+          if (!waiter.growth) this.held.push(request);
         },
       });
-      for (const { waiter } of decisions.refused) if (this.requests.has(waiter.id)) withdraw(waiter.id).refused = true;
+      for (const { waiter } of decisions.refused)
+        if (this.requests.has(waiter.id)) this.withdraw(waiter.id).refused = true;
       if (missed) throw new Error('a grant was taken back, though nobody else was at work');
       const { changed } = core.updateAsks(decisions.waiting, ({ id }) => this.requests.has(id), state);
       for (const waiter of changed) ledger.putWaiter(waiter);
@@ -124,10 +144,10 @@ export class Client {
   }
 
   /** A reading that is for no request. */
-  sample() {
-    const { core, machine, ledger } = this.world;
-    const state = core.hostState(ledger.read(), machine.snapshot(this.process), this.host.observer);
-    this.#learn(state);
+  sample(tear) {
+    const entries = this.world.without.entries(this.world.ledger.read(), this);
+    const state = core.hostState(entries, this.#snapshot(tear), this.host.observer);
+    this.#note(state);
     return state;
   }
 
@@ -136,47 +156,86 @@ export class Client {
     ledger.putLease({ ...ledger.lease(request.lease.id), ...change(ledger.lease(request.lease.id)) });
   }
 
-  /** `daemons` are the job's processes that go on. */
-  release(request, daemons = []) {
-    const { core, machine, ledger } = this.world;
-    const lease = ledger.lease(request.lease.id);
-    machine.note(`${lease.id} is released`);
-    const pids = daemons.map(({ pid }) => pid);
-    core.endLease(
-      this.host,
-      lease,
-      pids.map((pid) => ({ pid, startTicks: pid })),
-    );
-    if (pids.length === 0) return;
-    for (const left of core.abandonedBy(lease, pids, machine.clock(), this.sample().accounts)) ledger.addLeftover(left);
+  markAllocated(request) {
+    this.amend(request, ({ reservation }) => ({ reservation: { ...reservation, state: 'allocated' } }));
+    const state = this.sample();
+    tolerating(() => core.commitMark(this.host.ledger, this.world.ledger.lease(request.lease.id), state));
   }
 
-  /** The process ends or is killed. The next reader clears up what it had. */
-  die(held = []) {
-    const { core, machine, ledger } = this.world;
+  /** Takes a lease back towards the size that it had before `growth`. */
+  shrink(request, growth, freed) {
+    const state = this.sample();
+    const evidence = freed
+      ? { saidBytes: 0 }
+      : { earlierSizes: [{ bytes: request.size * GiB, levels: growth.levels }] };
+    if (!freed) this.#noteCoincidences(state, growth.levels);
+    this.amend(request, (lease) => {
+      const bytes = Math.max(request.size * GiB, core.leastSizeOf(lease, state, this.world.without.evidence(evidence)));
+      this.world.machine.note(`${lease.id} shrinks to ${bytes / GiB}`);
+      return core.resizedLease(lease, Math.min(bytes, lease.reservation.bytes), null);
+    });
+  }
+
+  release(request, { hasSurvivors = false, freed = false } = {}) {
+    const { machine, ledger } = this.world;
+    machine.note(`${request.lease.id} is released${freed ? ', freed' : ''}`);
+    this.held = this.held.filter((each) => each !== request);
+    const ending = { hasSurvivors, freed, levels: request.levels };
+    if (core.endLease(this.host, ledger.lease(request.lease.id), ending)) this.world.mayHaveKept = true;
+  }
+
+  /** The process ends or is killed. Its leases stay, as they do while a keeper has their locks. */
+  die() {
+    const { machine, ledger } = this.world;
     machine.note(`pid ${this.process.pid} ends`);
     machine.kill(this.process);
     this.world.clients.delete(this);
     for (const id of this.requests.keys()) ledger.removeWaiter(id);
     this.requests.clear();
-    const caches = [...this.#caches.values()].filter(Boolean);
-    const left = [
-      ...core.leftByDead(undefined, caches, machine.clock(), true),
-      ...held.flatMap(({ lease }) => core.leftByDead(ledger.lease(lease.id), [], machine.clock(), true)),
-    ];
-    for (const leftover of left) ledger.addLeftover(leftover);
-    for (const { lease } of held) ledger.removeLease(lease.id);
-    for (const memoryId of this.#caches.keys()) this.host.ledger.setCache(memoryId, undefined);
+    for (const request of this.held) this.amend(request, () => ({ holder: 'gone' }));
   }
 
-  #learn(state) {
-    // Nothing overtakes a reading here, so the look at the ledger that checks for it rolls no dice.
-    const host = { ...this.host, ledger: { ...this.host.ledger, read: () => this.world.ledger.read() } };
-    this.world.core.ProcessCache.of(host).learn(host, state);
+  /** The next reader finds the leases of a dead holder unlocked. */
+  clearUp() {
+    const { machine, ledger, without } = this.world;
+    for (const { lease } of this.held.splice(0)) {
+      machine.note(`${lease.id} is found unlocked`);
+      const leftovers = core.leftoversOf(ledger.lease(lease.id), 'returning', machine.clock().clockMs);
+      for (const leftover of without.leftByDead(leftovers)) ledger.addLeftover(leftover);
+      ledger.removeLease(lease.id);
+    }
   }
 
-  #read(read) {
-    if (this.world.roll.chance(this.world.failureRate)) throw new ReadFailure();
-    return read();
+  #snapshot(tear) {
+    return this.world.without.snapshot(this.world.machine.snapshot(this.process, tear));
+  }
+
+  #note(state) {
+    this.#noteCoincidences(
+      state,
+      [...this.host.observer.releases].map(({ level }) => level),
+    );
+    tolerating(() => this.#findings.note(state));
+  }
+
+  /** Notes where a card's total is as it was only because one process has freed just what another has taken. */
+  #noteCoincidences({ accounts }, levels) {
+    const { machine, truths } = this.world;
+    const hasMoved = ({ index, used }) =>
+      [...machine.usedByEach(index)].some(([pid, size]) => size > (used.get(pid) ?? 0));
+    for (const level of levels)
+      if (core.isBackAt(level, accounts.get(level.memoryId).view) && hasMoved(truths.get(level)))
+        this.world.hasSwapped = true;
+    for (const [index, { bundles }] of [...accounts.values()].entries()) {
+      for (const { source, leases, usedBytes } of bundles) {
+        const ids = leases.map(({ id }) => id);
+        if (source === 'report' && usedBytes > machine.usedUnder(ids, leases[0].pid, index) * GiB)
+          this.world.hasSwapped = true;
+      }
+    }
+  }
+
+  #fails() {
+    return this.world.roll.chance(this.world.failureRate);
   }
 }

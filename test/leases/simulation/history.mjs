@@ -2,7 +2,9 @@
 // that can be served is.
 import { GiB } from '../support/cards.mjs';
 import { latecomer, model, run, service, steps, stream } from './actors.mjs';
+import { leasableDevices, MemoryLedger } from './core.mjs';
 import { dice, Fault, Machine, sum } from './machine.mjs';
+import { ALL_RULES } from './rules.mjs';
 
 const STEP_MS = 500;
 const ARRIVAL_STEPS = 16;
@@ -50,13 +52,19 @@ function cast(world) {
 }
 
 /** Whether a request would fit beside all that is not going to end. */
-function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { waiter, size }) {
+function canBeServed({ machine, ledger, clients, hasStreams }, { waiter, size }) {
   if (waiter.parentId !== null) return true;
   // A stream of jobs that outranks it never ends.
   if (waiter.priority < 0 && hasStreams) return false;
-  const { leases } = ledger.read();
+  const { leases, waiters } = ledger.read();
+  // Nor does a preemptible job here, so a drain for the next one lasts for ever.
+  if (waiter.priority < 0 && waiters.some(({ priority, id }) => priority < 0 && id !== waiter.id)) return false;
   const isOwn = ({ id }) => id === waiter.growth?.leaseId;
-  const holders = new Map([...clients].flatMap((client) => (client.held ?? []).map(({ lease }) => [lease.id, client])));
+  const holders = new Map(
+    [...clients].flatMap((client) =>
+      client.held.flatMap(({ lease }) => (lease.takenBy === 'spawn' ? [] : [[lease.id, client]])),
+    ),
+  );
   const leaves = (lease) =>
     lease.eviction?.when === 'outranked'
       ? waiter.priority > lease.priority
@@ -76,12 +84,7 @@ function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { wai
       (lease) => holders.has(lease.id) && !isOwn(lease) && lease.holdings[0].deviceId.startsWith(`GPU-${index}`),
     );
     if (mode === 'exclusive-process' && (hasModel || cached + there.length > 0)) return false;
-    // Where a lease's memory cannot be told from what is under no lease, that lease counts twice.
-    const hasOutsider = machine.usedOn(index, ({ outsider }) => outsider) > 0;
-    const hasService = [...clients].some(({ process }) => process.lingers);
-    const inDoubt =
-      machine.sight !== 'all' && (hasDaemons || hasService || (hasOutsider && machine.sight === 'own container'));
-    const reserved = sum(there, ({ reservation }) => (reservation.bytes / GiB) * (inDoubt ? 2 : 1));
+    const reserved = sum(there, ({ reservation }) => reservation.bytes / GiB);
     return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved >= (size ?? capacity / 2);
   });
   return fits.length >= waiter.gpus;
@@ -90,19 +93,21 @@ function canBeServed({ machine, ledger, clients, hasDaemons, hasStreams }, { wai
 export const newTally = () => ({ served: 0, resizes: 0, evictions: 0, preemptions: 0 });
 
 /** Adds what happened to `tally`. Rejects with a `Fault` whose `log` is the history. */
-export async function playHistory(core, seed, tally = newTally()) {
+export async function playHistory(seed, tally = newTally(), without = {}) {
   const roll = dice(seed);
   const machine = new Machine(roll);
   const world = {
-    core,
+    without: { ...ALL_RULES, ...without },
     tally,
     roll,
     machine,
-    ledger: new core.MemoryLedger(machine.clock),
-    devices: core.leasableDevices(machine.snapshot({})),
+    ledger: new MemoryLedger(machine.clock),
+    devices: leasableDevices(machine.snapshot({})),
     clients: new Set(),
     requestCount: 0,
-    serviceCount: 0,
+    /** For each level that a holder has noted, what each process really had then. */
+    truths: new WeakMap(),
+    canBeServed: (request) => canBeServed(world, request),
     failureRate: roll.pick([0, 0, 0.1]),
     hasDaemons: roll.chance(0.15),
     /** Processes that may free their memory at any instant. */
@@ -128,11 +133,17 @@ export async function playHistory(core, seed, tally = newTally()) {
       arrivals = arrivals.filter((actor) => !actor.next().done);
       for (const each of streams) each.next();
       for (const client of world.clients) if (client.requests.size > 0 && roll.chance(0.8)) await client.look();
+      for (const client of world.clients) if (client.held.length > 0 && roll.chance(0.7)) client.sample(world.tear);
+      // While memory returns, the first waiter reads the driver ten times in a step. Some of those steps are played.
+      const first = waiting()[0]?.client;
+      const isReturning = first && roll.chance(0.2) && world.ledger.read().leftovers.length > 0;
+      for (let readings = isReturning ? 8 : 0; readings > 0; readings--) first.sample();
       machine.pass(STEP_MS);
       if (step === outsiderEndsAt) machine.endOutsiders();
 
       const unserved = step > ARRIVAL_STEPS ? due() : [];
-      if (step >= MOST_STEPS && unserved.length > 0) throw new Fault(`${unserved[0].waiter.id} was never served`);
+      if (step >= MOST_STEPS && unserved.length > 0)
+        throw Object.assign(new Fault(`${unserved[0].waiter.id} was never served`), { request: unserved[0] });
       idle = step > ARRIVAL_STEPS && unserved.length === 0 && (!isBusy() || step >= MOST_STEPS) ? idle + 1 : 0;
     }
   } catch (error) {
@@ -141,14 +152,42 @@ export async function playHistory(core, seed, tally = newTally()) {
   tally.served += world.requestCount - waiting().length;
 }
 
+/** Which of the manual's exceptions explains a fault, if one does. */
+function excuseFor({ message, process, request, world }) {
+  if (process?.followsOutsider) return 'a job with no size started just after a program without a lease had left';
+  if (/ran out of memory/.test(message)) return world.hasSwapped && 'one process freed just what another took';
+  const { machine, mayHaveKept, hasUntiedWorker } = world;
+  const hasOutsider = hasUntiedWorker || [...machine.processes.values()].some(({ outsider }) => outsider);
+  if (!request || !(mayHaveKept || (machine.sight === 'own container' && hasOutsider))) return false;
+  // The floor must really be too high, and either a drain cannot empty the group or nothing gives reason to try one.
+  const countsTwice = [...request.client.sample().accounts.values()].some(({ group, floor }, index) => {
+    const trueBytes = world.machine.usedOn(index, (each) => each.outsider || isCache(each, world)) * GiB;
+    const stays = group.some(({ resident, eviction }) => resident || eviction);
+    return group.length > 0 && (stays ? floor.outsideBytes : floor.calmBytes) > trueBytes;
+  });
+  if (!countsTwice) return false;
+  return mayHaveKept
+    ? 'memory was freed without a word beside a loaded group'
+    : 'only some containers list an outsider';
+}
+
+const isCache = ({ lingers, pid }, { ledger }) => lingers && !ledger.read().leases.some((lease) => lease.pid === pid);
+
 export const HISTORIES = 2000;
 
-/** Plays them all, or up to the first fault that `wanted` matches. That is returned with its history. */
-export async function playAll(core, wanted = /./) {
-  const tally = newTally();
-  for (let seed = 1; seed <= HISTORIES; seed++) {
-    const error = await playHistory(core, seed, tally).catch((thrown) => thrown);
-    if (error && wanted.test(error.message)) return { ...tally, fault: [error.message, ...error.log].join('\n') };
+/**
+ * Plays `count` histories. `faults` are those that none of the manual's exceptions explains, each with its history. It
+ * stops at the first that `wanted` matches.
+ */
+export async function playAll({ first = 1, count = HISTORIES, without, wanted } = {}) {
+  const result = { ...newTally(), faults: [], excused: [] };
+  for (let seed = first; seed < first + count; seed++) {
+    const error = await playHistory(seed, result, without).catch((thrown) => thrown);
+    if (!error) continue;
+    const excuse = excuseFor(error);
+    if (excuse) result.excused.push(`${error.message}: ${excuse}`);
+    else result.faults.push([error.message, ...error.log].join('\n'));
+    if (!excuse && wanted?.test(error.message)) break;
   }
-  return tally;
+  return result;
 }

@@ -25,13 +25,17 @@ export class Machine {
   processes = new Map();
   /** The memory of dead processes, until the driver gives it back. */
   returning = [];
+  /** When a process last ended whose memory may have been under no lease. */
+  outsiderEndedMs = -Infinity;
   log = [];
   #lastPid = 100;
 
   constructor(roll) {
     this.roll = roll;
-    /** What the driver lists: everyone; nobody; no sizes; or only the asker's own container. */
+    /** What the driver lists: everyone; nobody; no sizes; or only the asker's own container, and on the host everyone. */
     this.sight = roll.pick(['all', 'all', 'nobody', 'nobody', 'no sizes', 'own container', 'own container']);
+    /** Whether the host may look up what a container's process is called there. It may not for another user's. */
+    this.translates = roll.chance(0.5);
     this.returnLagMs = roll.pick([0, 500, 1500, 3000]);
     this.listingLagMs = roll.pick([0, 0, 500]);
     this.cards = Array.from({ length: roll.pick([1, 1, 1, 2]) }, () => ({
@@ -70,6 +74,7 @@ export class Machine {
 
   kill(process) {
     if (!this.processes.delete(process.pid)) return;
+    if (process.lingers && process.used.some(Boolean)) this.outsiderEndedMs = this.clockMs;
     process.used.forEach((size, index) => {
       if (size > 0 && this.returnLagMs > 0)
         this.returning.push({ index, size, lingered: process.lingers, untilMs: this.clockMs + this.returnLagMs });
@@ -85,6 +90,16 @@ export class Machine {
     return sum([...this.processes.values()], (process) => (counts(process) ? process.used[index] : 0));
   }
 
+  usedByEach(index) {
+    return new Map([...this.processes.values()].map(({ pid, used }) => [pid, used[index]]));
+  }
+
+  /** What the holder `holderPid` and the processes under these leases have. */
+  usedUnder(leaseIds, holderPid, index) {
+    const isUnder = (process) => process && (leaseIds.includes(process.leaseId) || isUnder(process.parent));
+    return this.usedOn(index, (process) => process.pid === holderPid || isUnder(process));
+  }
+
   freeOn(index) {
     return (
       this.cards[index].size -
@@ -98,7 +113,8 @@ export class Machine {
     if (size === process.used[index]) return;
     this.note(`pid ${process.pid} has ${size} on card ${index}`);
     const { mode } = this.cards[index];
-    if (size - process.used[index] > this.freeOn(index)) throw new Fault(`pid ${process.pid} ran out of memory`);
+    if (size - process.used[index] > this.freeOn(index))
+      throw Object.assign(new Fault(`pid ${process.pid} ran out of memory`), { process });
     if (mode === 'prohibited' || (mode === 'exclusive-process' && this.usedOn(index, (other) => other !== process) > 0))
       throw new Fault(`pid ${process.pid} was refused by its card`);
     process.used[index] = size;
@@ -125,19 +141,26 @@ export class Machine {
   /** What `asker` finds in /proc. */
   processTable(asker) {
     const find = (pid) =>
-      this.processes.get(pid)?.namespace === asker.namespace ? this.processes.get(pid) : undefined;
+      this.processes.has(pid) && this.#sees(asker, this.processes.get(pid)) ? this.processes.get(pid) : undefined;
     return {
       info: (pid) => (find(pid) ? { pid, parent: find(pid).parent?.pid ?? 0, startTicks: pid } : null),
       variable: (pid) => find(pid)?.leaseId ?? null,
-      inner: () => null,
+      inner: (pid) =>
+        find(pid)?.namespace === asker.namespace || (find(pid) && this.translates)
+          ? { pid, pidNamespace: find(pid).namespace }
+          : null,
     };
   }
 
   #lists(process, asker) {
-    return this.sight !== 'nobody' && process.namespace === asker.namespace;
+    return this.sight !== 'nobody' && this.#sees(asker, process);
+  }
+
+  #sees(asker, process) {
+    return asker.namespace === HOST || process.namespace === asker.namespace;
   }
 
   #anyNamespace() {
-    return this.sight === 'own container' ? this.roll.pick(['pid:[1]', 'pid:[2]']) : HOST;
+    return this.sight === 'own container' ? this.roll.pick(['pid:[1]', 'pid:[1]', 'pid:[2]', 'pid:[2]', HOST]) : HOST;
   }
 }

@@ -1,10 +1,10 @@
-// The simulation is worth only what it can find. Each rule is taken out of the built code in turn.
+// The simulation is worth only what it can find. Each rule is taken away in turn.
 import { expect, test } from 'vitest';
-import { loadCore } from './core.mjs';
-import { FIXES } from './fixes.mjs';
 import { playAll } from './history.mjs';
+import { RULES } from './rules.mjs';
 
-test.for(Object.keys(FIXES))('it fails without the rule that %s', async (name) => {
-  const [symptom, ...undo] = FIXES[name];
-  expect((await playAll(loadCore(undo), symptom)).fault).toMatch(symptom);
+test.for(Object.keys(RULES))('it fails without the rule that %s', async (name) => {
+  const [symptom, without] = RULES[name];
+  const { faults } = await playAll({ without, wanted: symptom });
+  expect(faults.at(-1)?.split('\n')[0]).toMatch(symptom);
 });

@@ -10,8 +10,8 @@
 const fs = require('node:fs');
 
 const PENDING = '/delete-pending';
-/** Nobody opens the empty files that wake waiters. */
-const LEDGER_FILE = /\.(lease|queue|cache|returning|abandoned|draft|gone)$/;
+/** Nobody opens the empty files that wake waiters, or those of leftovers. */
+const LEDGER_FILE = /\.(lease|queue|floor|draft|gone)$/;
 
 const real = { ...fs };
 const find = (path) => (LEDGER_FILE.test(path) ? real.lstatSync(path, { throwIfNoEntry: false }) : undefined);

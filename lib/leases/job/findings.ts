@@ -1,0 +1,71 @@
+// What a pool learns from its readings, and tells the other processes: the floor, and what its own leases use.
+import { type Account, isSameFloor } from '../decide/account';
+import { agree, readingsToTrust } from '../decide/confirmation';
+import type { HostState } from '../decide/state';
+import type { Host } from '../host-state';
+import { holdingOn, NOISE_BYTES, type Report, withHolding } from '../model/entries';
+import { storeFloors } from '../queue/commit';
+
+/** A report can name only so many of one process's leases. The rest stay in the group. */
+const MOST_REPORTED = 100;
+
+const isSameReport = (a: Report, b: Report | null | undefined) =>
+  b &&
+  Math.abs(a.usedBytes - b.usedBytes) <= NOISE_BYTES &&
+  Math.abs(a.cardUsedBytes - b.cardUsedBytes) <= NOISE_BYTES &&
+  a.leaseIds.join() === b.leaseIds.join();
+
+export class Findings {
+  readonly #host: Host;
+  /** For each memory, the latest reading, and how many in a row have agreed. */
+  readonly #latest = new Map<string, { account: Account; readings: number }>();
+
+  constructor(host: Host) {
+    this.#host = host;
+  }
+
+  /** Takes in a reading. Throws if the ledger cannot be read. */
+  note(state: HostState): void {
+    for (const [memoryId, account] of state.accounts) {
+      const before = this.#latest.get(memoryId);
+      const readings = before && agree(account, before.account) ? before.readings + 1 : 1;
+      this.#latest.set(memoryId, { account, readings });
+      if (readings < readingsToTrust(account)) continue;
+      this.#report(account);
+      this.#storeFloor(account, state);
+      this.#forgetReleases(account, state);
+    }
+  }
+
+  /** The oldest lease of a bundle carries its report, so each pool writes only its own files. */
+  #report({ bundles, group, view: { memoryId, usedBytes: cardUsedBytes } }: Account): void {
+    const { ledger } = this.#host;
+    const put = (id: string, report: Report | null) => {
+      const lease = ledger.lease(id);
+      const old = lease && holdingOn(lease, memoryId)?.report;
+      if (lease && (report ? !isSameReport(report, old) : old))
+        ledger.putLease(withHolding(lease, memoryId, { report }));
+    };
+    for (const { leases, usedBytes, source } of bundles) {
+      const leaseIds = leases.slice(0, MOST_REPORTED).map(({ id }) => id);
+      if (leaseIds[0] && source === 'driver') put(leaseIds[0], { leaseIds, usedBytes, cardUsedBytes });
+    }
+    for (const { id } of group) put(id, null);
+  }
+
+  #storeFloor(account: Account, state: HostState): void {
+    const { floor, shares, view } = account;
+    const isUnused = shares.size + view.leftovers.length === 0;
+    if (view.stored ? !isSameFloor(floor, view.stored, NOISE_BYTES) : !isUnused)
+      storeFloors(this.#host.ledger, [account], state);
+  }
+
+  /** A release matters no longer once the ledger's floor is back where it was at that lease's grant. */
+  #forgetReleases({ lastFloorBytes, view }: Account, { entries }: HostState): void {
+    for (const release of view.releases) {
+      const isSeen = !entries.leases.some(({ id }) => id === release.leaseId) && entries.readAtMs > release.level.atMs;
+      if (isSeen && lastFloorBytes <= release.level.floorBytes + NOISE_BYTES)
+        this.#host.observer.releases.delete(release);
+    }
+  }
+}

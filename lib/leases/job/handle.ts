@@ -1,0 +1,71 @@
+// The lease as its user has it: a small object that checks its arguments, and passes each call on.
+import { VramkitError } from '../../errors';
+import { boolean, integer } from '../../options/check';
+import { parseSize } from '../../options/size';
+import type { Device } from '../../probe/types';
+import { reservedBytes } from '../model/reservation';
+import { checkReleaseOptions, checkResizeOptions } from '../options';
+import type { DeviceUsage, Lease } from '../types';
+import type { HeldLease } from './lease';
+
+const holders = new WeakMap<object, HeldLease>();
+
+export function handleFor(held: HeldLease): Lease {
+  const { id, reservation } = held.grant.entry;
+  const devices = held.grant.devices.map(({ device }) => structuredClone(device));
+  const methods = {
+    id,
+    device: devices[0] as Device,
+    devices,
+    vramBytes: reservedBytes(reservation),
+    attach: async (pid: number) => held.attach(integer(1)(pid, 'pid')),
+    markAllocated: () => held.markAllocated(),
+    resize: async (size: unknown, options: unknown) =>
+      held.resize(parseSize(size, 'size'), checkResizeOptions(options, 'options')),
+    setIdle: async (idle: unknown) => held.setIdle(boolean(idle, 'idle')),
+    usage: () => held.monitor.usage(),
+    async release(options?: unknown) {
+      // `release` may be passed as a listener, so an argument that has no `freed` is not taken for options.
+      const hasOptions = typeof options === 'object' && options !== null && 'freed' in options;
+      let freed = false;
+      try {
+        freed = hasOptions && checkReleaseOptions(options, 'options').freed === true;
+      } finally {
+        held.release(undefined, freed);
+      }
+    },
+    // Node gained the symbol in 20.4.
+    [Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')]: async () => held.release(),
+  };
+  const lease = Object.defineProperties(methods, {
+    env: { get: () => held.env, enumerable: true },
+    // Not enumerable, since reading it starts the sampling.
+    ended: { get: () => held.awaitEnd() },
+  }) as unknown as Lease;
+  holders.set(lease, held);
+  return lease;
+}
+
+/** Limits a lease that was taken before it was known to need it. Its `env` must not have been used yet. */
+export function limitLease(lease: object): void {
+  const held = holders.get(lease);
+  if (!held)
+    throw new VramkitError('LIMIT_UNAVAILABLE', 'the job cannot be limited: its pool is from another copy of vramkit.');
+  if (!held.limit) held.startLimit({ kind: 'limit', required: true });
+}
+
+/** Releases a lease once the processes that were attached to it have ended. */
+export function releaseAfterJob(lease: Pick<Lease, 'release'>): void {
+  const held = holders.get(lease);
+  if (held) held.releaseAfterJob();
+  else void lease.release();
+}
+
+/** Says that the lease's job has loaded, so that it is settling no longer. */
+export const markSettled = (lease: Lease): void => holders.get(lease)?.amend({ settled: true });
+
+/** The most that the lease's job is known to have held so far. No other lease's memory is in that figure. */
+export function peakOf(lease: Lease): DeviceUsage {
+  const end = holders.get(lease)?.summary();
+  return { usedBytes: end?.peakBytes ?? null, source: end?.peakSource ?? null };
+}
