@@ -175,19 +175,15 @@ const isCache = ({ lingers, pid }, { ledger }) => lingers && !ledger.read().leas
 
 export const HISTORIES = 2000;
 
-/**
- * Plays `count` histories. `faults` are those that none of the manual's exceptions explains, each with its history. It
- * stops at the first that `wanted` matches.
- */
-export async function playAll({ first = 1, count = HISTORIES, without, wanted } = {}) {
+/** Plays `count` histories. `faults` are those that none of the manual's exceptions explains, each with its history. */
+export async function playAll({ first = 1, count = HISTORIES } = {}) {
   const result = { ...newTally(), faults: [], excused: [] };
   for (let seed = first; seed < first + count; seed++) {
-    const error = await playHistory(seed, result, without).catch((thrown) => thrown);
+    const error = await playHistory(seed, result).catch((thrown) => thrown);
     if (!error) continue;
     const excuse = excuseFor(error);
     if (excuse) result.excused.push(`${error.message}: ${excuse}`);
     else result.faults.push([error.message, ...error.log].join('\n'));
-    if (!excuse && wanted?.test(error.message)) break;
   }
   return result;
 }

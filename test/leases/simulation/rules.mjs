@@ -35,7 +35,7 @@ const hidingMode = (mode) => ({
   }),
 });
 
-/** For each rule: what goes wrong without it, and what takes it away. */
+/** For each rule: what goes wrong without it, what takes it away, and perhaps on which hosts that can show. */
 export const RULES = {
   'the floor keeps its last value': [RAN_OUT, changing('floors', (floor) => ({ ...floor, outsideBytes: 0 }))],
   'what a process may have kept is added to the floor': [RAN_OUT, dropping('kept')],
@@ -48,13 +48,23 @@ export const RULES = {
       const outsideBytes = gone.reduce((left, { bytes }) => left - bytes, floor.outsideBytes);
       return { ...floor, outsideBytes, outsiders: floor.outsiders.filter((each) => !gone.includes(each)) };
     }),
+    ({ sight, returnLagMs, processes, cards }) =>
+      sight === 'all' && returnLagMs > 1000 && processes.size > 0 && cards.length === 1,
   ],
   'the group is credited with what lies above the floor': [
     STARVED,
     changing('floors', (floor) => ({ ...floor, outsideBytes: Number.MAX_SAFE_INTEGER })),
   ],
-  'holders report what their containers list': [STARVED, withReports(() => null)],
-  'a shrink stops at what lies above the floor': [RAN_OUT, { evidence: () => ({ saidBytes: 0 }) }],
+  'holders report what their containers list': [
+    STARVED,
+    withReports(() => null),
+    ({ sight }) => sight === 'own container',
+  ],
+  'a shrink stops at what lies above the floor': [
+    RAN_OUT,
+    { evidence: () => ({ saidBytes: 0 }) },
+    ({ sight }) => sight === 'nobody',
+  ],
   'a failed read grants nothing': [
     RAN_OUT,
     {
