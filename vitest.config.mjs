@@ -28,6 +28,7 @@ export const SLOW = [
   'test/bullmq/{load,recovery}.test.mjs',
   'test/builds/**/real-*.test.mjs',
   'test/leak/live/{services,server,process}.test.mjs',
+  'test/examples/pm2.test.mjs',
   'test/jobs/{minute,night,soak}.test.mjs',
   'test/limit/{crowd,soak}.test.mjs',
   'test/release/mixed-versions.test.mjs',

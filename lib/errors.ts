@@ -13,6 +13,7 @@ export type ErrorCode =
   | 'LEDGER_UNAVAILABLE'
   | 'LIMIT_UNAVAILABLE'
   | 'SPAWN_FAILED'
+  | 'JOB_FAILED'
   | 'JOBS_UNAVAILABLE'
   | 'UNKNOWN_JOB'
   | 'INVALID_JOB_STATE'
@@ -29,10 +30,27 @@ export type ErrorCode =
   | 'UNSCHEDULABLE'
   | 'MISSING_DEPENDENCY';
 
+/** How a program of `pool.run` ended. */
+export interface RunResult<Text = string> {
+  /** The exit status, or 128 plus the number of its signal. 124 if `timeout` stopped it, and 125 if `enforce` did. */
+  status: number;
+  /** Of the last try. Empty for a stream that `stdio` sent elsewhere. */
+  stdout: Text;
+  stderr: Text;
+  /** Null if it was never seen on the GPU. */
+  peakBytes: number | null;
+  /** All tries together. */
+  waitedMs: number;
+  ranMs: number;
+  attempts: number;
+}
+
 /** Every failure of vramkit. The message names the cause and the remedy. */
 export class VramkitError extends Error {
   override readonly name = 'VramkitError';
   readonly code: ErrorCode;
+  /** For `JOB_FAILED`: what `pool.run` would have resolved with. */
+  declare readonly result?: RunResult<string | Buffer>;
 
   constructor(code: ErrorCode, message: string, options?: { cause?: unknown }) {
     super(message, { cause: options?.cause });
@@ -50,6 +68,11 @@ export interface Warning {
 export function emitWarning({ code, message }: Warning): void {
   process.emitWarning(message, { type: 'VramkitWarning', code });
 }
+
+export const listenerFailed = (name: string, error: unknown): Warning => ({
+  code: 'LISTENER_FAILED',
+  message: `your listener for ${name} failed: ${messageOf(error)}`,
+});
 
 /** The message of anything that was thrown. */
 export function messageOf(thrown: unknown): string {

@@ -1,7 +1,8 @@
 import './esm-bundle';
 
 export * from './capacity';
-export { type ErrorCode, VramkitError, type Warning } from './errors';
+export { type ErrorCode, type RunResult, VramkitError, type Warning } from './errors';
+export type { RunOptions, RunRequest } from './jobs/index';
 export type {
   DeviceUsage,
   Lease,
@@ -11,6 +12,7 @@ export type {
   LeaseStatus,
   LeaseUsage,
   Placement,
+  PoolEvents,
   PoolOptions,
   PoolStatus,
   Standing,

@@ -6,8 +6,10 @@ import { build } from 'esbuild';
 import { inRoot } from './staleness.mjs';
 
 const ENTRY = inRoot('lib/cli/commands/run.ts');
-/** Left out: two that hold a class and some state which cli/main.js shares, and one that is loaded only without NVML. */
-const APART = ['lib/errors', 'lib/cli/terminal', 'lib/probe/smi/source'].map((path) => join(inRoot(path)));
+/** Left out: three that hold a class or some state which cli/main.js shares, and one that is loaded only without NVML. */
+const APART = ['lib/errors', 'lib/cli/terminal', 'lib/text/advice', 'lib/probe/smi/source'].map((path) =>
+  join(inRoot(path)),
+);
 
 const fromEntry = (path) => relative(dirname(ENTRY), path).replaceAll(sep, '/');
 

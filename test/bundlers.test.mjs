@@ -7,7 +7,7 @@ import { ROOT, start } from './support/children.mjs';
 import { scratch } from './support/scratch.mjs';
 
 const { exports } = JSON.parse(readFileSync(join(ROOT, 'package.json'), 'utf8'));
-const REMEDY = 'Mark it external (esbuild: --external:vramkit)';
+const REMEDY = 'Mark it external (esbuild: --external:vramkit';
 const LEASE = `import { GpuPool } from 'vramkit';
   import { allocate } from 'vramkit/testing';
   GpuPool.create({ scope: 'host' }).then((pool) => pool.use({ vram: '1G' }, () => { allocate('1G'); console.log('ran') }));`;

@@ -1,6 +1,7 @@
 #!/usr/bin/env node
 import { Command, CommanderError } from 'commander';
 import { codeOf, messageOf, VramkitError } from '../errors';
+import { adviseFlags } from '../text/advice';
 import { printableLines } from '../text/printable';
 import { maskedWord, withMaskedUrls } from '../text/url';
 import type { Subcommand } from './subcommand';
@@ -87,4 +88,5 @@ async function main(given: string[]): Promise<void> {
   }
 }
 
+adviseFlags();
 void main(process.argv.slice(2));

@@ -3,8 +3,8 @@ import { VramkitError } from '../errors';
 import { hostStatus } from '../leases/index';
 import { type Clock, isRunning, systemClock, trySignal } from '../process/index';
 import { printable, shorten } from '../text/printable';
+import { DEFAULT_GRACE_MS } from './command';
 import { WAKE_SIGNAL } from './listing';
-import { DEFAULT_GRACE_MS } from './running-job';
 import { pidScope } from './store/folder';
 import { JobReader, type SeenJob, unattendedProcesses } from './store/reader';
 

@@ -20,14 +20,12 @@ import {
 import { lacksFolder } from '../start-command';
 import { printable } from '../text/printable';
 import { takeRunnerTask } from './detach';
-import { Job, type JobOptions, JobStopped } from './job';
+import { HELPERS_AFTER_MS, Job, type JobOptions, JobStopped } from './job';
 import { Listing } from './listing';
 import { OUR_FAILURE, TIMED_OUT } from './record';
 import { newJobId } from './store/folder';
 import type { JobEvent, TryEnd } from './types';
 
-/** Each helper process takes some milliseconds to start, so a command that ends within this time goes without them. */
-const HELPERS_AFTER_MS = 20;
 /** Once the job has ended, nothing of ours may keep this process for longer than this. */
 const EXIT_WITHIN_MS = 1000;
 
@@ -89,8 +87,11 @@ export class Foreground {
     checkEncoding(spec.args, poolOptions.onWarning ?? emitWarning);
     const ignoresHangUp = !this.isRunner && isUnderNohup();
     const opening = new AbortController();
-    const stop = (signal: NodeJS.Signals) =>
-      this.#job ? this.#job.stop(signal) : opening.abort(new JobStopped(signal));
+    const stop = (signal: NodeJS.Signals) => {
+      const reason = new JobStopped(signal);
+      opening.abort(reason);
+      this.#job?.stop({ reason });
+    };
     const relay = new SignalRelay((signal, reached) => {
       this.#heard.add(signal);
       if (this.#job) this.#job.handOn(signal, reached);

@@ -5,11 +5,13 @@ import { pinFolder } from '../find-command';
 import type { JobRecord } from '../history/index';
 import { Deadline, type OpenPool, type Terms } from '../leases/index';
 import { type Reached, statusOfSignal } from '../process/index';
-import type { RunningJob } from './running-job';
+import type { Command } from './command';
 import { type SpawnControl, spawnJob } from './spawn';
 import type { JobSpec, TryEnd } from './types';
 
 const DEFAULT_PREEMPTION_GRACE_MS = 30_000;
+/** Each helper process takes some milliseconds to start, so a command that ends within this time can go without them. */
+export const HELPERS_AFTER_MS = 20;
 
 export interface JobOptions
   extends Pick<SpawnControl, 'adopted' | 'keeperDelayMs' | 'ignoresHangUp' | 'leavesNothing' | 'onEvent'> {
@@ -23,7 +25,7 @@ export interface JobOptions
   preemptible?: boolean;
 }
 
-/** What a job's result rejects with if it is stopped while it waits. */
+/** The reason for a stop that was given none, or that came from a signal. */
 export class JobStopped extends Error {
   readonly signal: NodeJS.Signals;
 
@@ -34,14 +36,14 @@ export class JobStopped extends Error {
 }
 
 export class Job {
-  /** How its last try ended. Rejects if a try cannot be started, or with `JobStopped`. */
+  /** How its last try ended. Rejects if a try cannot be started, or if the job is stopped while it waits. */
   readonly result: Promise<TryEnd>;
   readonly #pool: OpenPool;
   #spec: JobSpec;
   readonly #options: JobOptions;
   readonly #stopped = new AbortController();
   /** Undefined while it waits. */
-  #running: RunningJob | undefined;
+  #running: Command | undefined;
 
   /** Puts the job into the queue. Its request's `signal` is not used: call `stop`. */
   constructor(pool: OpenPool, spec: JobSpec, options: JobOptions = {}) {
@@ -55,10 +57,10 @@ export class Job {
     this.result = this.#runWithRetries();
   }
 
-  /** Takes the job out of the queue, or stops its processes. `signal` is only what a waiting job is said to end by. */
-  stop(signal: NodeJS.Signals = 'SIGTERM'): void {
+  /** Stops the job's processes, or takes it out of the queue. Its result then rejects with `reason`. */
+  stop({ reason }: { reason: unknown } = { reason: new JobStopped('SIGTERM') }): void {
     if (this.#stopped.signal.aborted) return;
-    this.#stopped.abort(new JobStopped(signal));
+    this.#stopped.abort(reason);
     void this.#running?.stop();
   }
 
@@ -72,7 +74,7 @@ export class Job {
   handOn(signal: NodeJS.Signals, reached: Promise<Reached>): void {
     const harmless = signal === 'SIGHUP' && this.#options.ignoresHangUp === true;
     if (this.#running) void this.#running.handOn(signal, reached, harmless);
-    else if (!harmless) this.stop(signal);
+    else if (!harmless) this.stop({ reason: new JobStopped(signal) });
   }
 
   async #runWithRetries(): Promise<TryEnd> {
@@ -116,15 +118,15 @@ export class Job {
     const { onEvent } = control;
     this.#running = undefined;
     onEvent?.({ kind: 'queued' });
-    const running = await spawnJob(this.#pool, this.#spec, control);
+    const { command: running, ended } = await spawnJob(this.#pool, this.#spec, control);
     this.#running = running;
     running.child.on('error', (error) => onEvent?.({ kind: 'cannot-signal', error }));
     if (this.#stopped.signal.aborted) void running.stop();
-    const timeLimit = new Deadline(() => void running.stop('SIGTERM', 'out-of-time'));
+    const timeLimit = new Deadline(() => void running.stop('out-of-time'));
     timeLimit.setWithin(timeMs);
     running.child.once('exit', () => timeLimit.cancel());
-    onEvent?.({ kind: 'started', pid: running.child.pid as number });
-    const end = await running.ended;
+    onEvent?.({ kind: 'started', child: running.child });
+    const end = await ended;
     onEvent?.({ kind: 'ended', ...end });
     return end;
   }

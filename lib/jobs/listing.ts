@@ -49,7 +49,7 @@ export class Listing {
       const cards = devices.map(({ index, uuid }) => (uuid?.startsWith('MIG-') ? uuid : String(index)));
       record.update({ state: 'running', startedAtMs: Date.now(), leaseId, cards, vramBytes });
     }
-    if (event.kind === 'started') record.update({ processes: [identify(event.pid)] });
+    if (event.kind === 'started') record.update({ processes: [identify(event.child.pid as number)] });
     if (event.kind === 'ended') {
       const { peakBytes, attempts } = event.record;
       record.update({ peakBytes, attempts, processes: event.leftBehind });

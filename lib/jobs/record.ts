@@ -42,7 +42,7 @@ export class JobRecorder {
   }
 
   /** Call it before the lease leaves the ledger: a waiter that this wakes must find the record. */
-  save({ entry: current, grant, lease }: HeldLease, ending: Ending): JobRecord {
+  save({ entry: current, grant, lease, warn }: HeldLease, ending: Ending): JobRecord {
     const { jobId, label, reservation, holdings } = current ?? grant.entry;
     const { end, status, goesOn } = ending;
     const peakBytes = (!goesOn && end.peakBytes) || null;
@@ -68,7 +68,7 @@ export class JobRecorder {
     this.#history.save(record);
     if (this.#isAuto && record.peakBytes === null && record.wantedBytes === null) {
       const message = `the job's peak could not be measured, so this run teaches nothing of the size of "${printable(this.#key)}"`;
-      this.#warn({ code: 'PEAK_UNKNOWN', message });
+      queueMicrotask(() => warn({ code: 'PEAK_UNKNOWN', message }));
     }
     return record;
   }

@@ -1,8 +1,19 @@
 // Waits for a lease, and starts a command under it.
-import type { ChildProcess, StdioOptions } from 'node:child_process';
+import type { ChildProcess, SpawnOptions, StdioOptions } from 'node:child_process';
+import { codeOf } from '../errors';
 import { pinFolder } from '../find-command';
 import { keyOf } from '../history/index';
-import { checkRequest, cudaCards, type Keeping, LOCK_FD, type OpenPool, type Retry, type Terms } from '../leases/index';
+import {
+  checkRequest,
+  cudaCards,
+  type HeldLease,
+  type Keeping,
+  type LeasableDevice,
+  LOCK_FD,
+  type OpenPool,
+  type Retry,
+  type Terms,
+} from '../leases/index';
 import { arrayOf, name, record, text } from '../options/check';
 import { checkCommand, checkCommandBeforeWait, startCommand } from '../start-command';
 import { JobRecorder } from './record';
@@ -13,7 +24,7 @@ import { warnOfUnreadOutput } from './unread-output';
 import { confineVulkan, usesGgmlVulkan } from './vulkan';
 
 /** What vramkit's own parts may add to a call of `pool.spawn`. */
-export interface SpawnControl extends EndingRules, Keeping {
+export interface SpawnControl extends Omit<EndingRules, 'killSignal'>, Keeping {
   terms?: Terms;
   retry?: Retry;
   /** Starts the command through `nohup`, so that it ignores SIGHUP. */
@@ -23,7 +34,7 @@ export interface SpawnControl extends EndingRules, Keeping {
 }
 
 /** Hands the lease's lock down, so that the lease outlives a killed holder from the job's first instant. */
-function withLock(stdio: StdioOptions = 'pipe', lockFd: number | undefined): StdioOptions {
+export function withLock(stdio: StdioOptions = 'pipe', lockFd: number | undefined): StdioOptions {
   if (lockFd === undefined || process.platform === 'win32') return stdio;
   const given = typeof stdio === 'string' ? [stdio, stdio, stdio] : stdio;
   const length = Math.max(LOCK_FD, given.length);
@@ -32,23 +43,44 @@ function withLock(stdio: StdioOptions = 'pipe', lockFd: number | undefined): Std
   return all;
 }
 
-export async function spawnJob(pool: OpenPool, spec: JobSpec, control: SpawnControl = {}): Promise<RunningJob> {
-  // Checked now, and not after an hour in the queue.
-  const { command, args } = spec;
+export function checkCommandLine({ command, args, options }: Omit<JobSpec, 'request'>): void {
   name(command, 'command');
   arrayOf(text)(args, 'args');
-  record(spec.options, 'spawnOptions');
+  record(options, 'spawnOptions');
+}
+
+const mayLeaveItsCards = (pool: OpenPool, gpus: number, command: string, options: SpawnOptions) =>
+  cudaCards(pool.firstSnapshot).length > gpus && usesGgmlVulkan(command, options);
+
+/** The whole environment of a command that runs under this lease. */
+export async function environmentFor(pool: OpenPool, held: HeldLease, command: string, options: SpawnOptions) {
+  const inherited = options.env ?? process.env;
+  const env = { ...inherited, ...held.environment(inherited) };
+  const { devices } = held.grant;
+  if (!mayLeaveItsCards(pool, devices.length, command, options)) return env;
+  return { ...env, ...(await confineVulkan(command, devices, devices.length, env)).env };
+}
+
+/** The devices that the command can be given. It is checked now, and not after an hour in the queue. */
+async function usableDevices(pool: OpenPool, { request, command, options }: JobSpec): Promise<LeasableDevice[]> {
+  const { devices, gpus = 1 } = request ?? {};
+  checkCommandBeforeWait(command, options);
+  const wanted = pool.devicesNamed(devices);
+  if (wanted.length < gpus || !mayLeaveItsCards(pool, gpus, command, options)) return wanted;
+  return (await confineVulkan(command, wanted, gpus, options.env ?? process.env)).devices;
+}
+
+export async function spawnJob(pool: OpenPool, spec: JobSpec, control: SpawnControl = {}): Promise<RunningJob> {
+  const { command, args } = spec;
+  checkCommandLine(spec);
   const request = checkRequest(spec.request, 'request');
-  const { vram, key = keyOf(command, args, spec.options.cwd), gpus = 1 } = request;
+  const { vram, key = keyOf(command, args, spec.options.cwd) } = request;
   const stopOptions = new StopOptions(spec.options);
   const options = pinFolder(stopOptions.others);
-  checkCommandBeforeWait(command, options);
-
-  const inherited = options.env ?? process.env;
-  const mayLeaveItsCard = () => cudaCards(pool.firstSnapshot).length > gpus && usesGgmlVulkan(command, options);
-  let wanted = pool.devicesNamed(request.devices);
-  if (wanted.length >= gpus && mayLeaveItsCard())
-    wanted = (await confineVulkan(command, wanted, gpus, inherited)).devices;
+  const wanted = await usableDevices(pool, { ...spec, options }).catch((error: unknown) => {
+    pool.reportRefusal(request, error);
+    throw error;
+  });
   const recorder = new JobRecorder(key, vram === 'auto', control.retry ?? {}, pool);
   const signal = stopOptions.waitSignal(request.signal);
   const placing = { wanted, resizer: recorder.autoSize };
@@ -58,8 +90,7 @@ export async function spawnJob(pool: OpenPool, spec: JobSpec, control: SpawnCont
   try {
     // The program may have been built, changed or removed during the wait.
     checkCommand(command, options);
-    const env = { ...inherited, ...held.environment(inherited) };
-    if (mayLeaveItsCard()) Object.assign(env, (await confineVulkan(command, held.grant.devices, gpus, env)).env);
+    const env = await environmentFor(pool, held, command, options);
     control.onEvent?.({ kind: 'granted' });
     signal?.throwIfAborted();
     pool.checkOpen();
@@ -70,11 +101,12 @@ export async function spawnJob(pool: OpenPool, spec: JobSpec, control: SpawnCont
     const [program, words] = control.ignoresHangUp ? ['nohup', ['--', command, ...args]] : [command, args];
     child = await startCommand(program, words, { ...options, env, stdio: withLock(options.stdio, held.lockFd) });
   } catch (error) {
+    held.outcome = codeOf(error) === 'SPAWN_FAILED' ? 'failed' : 'interrupted';
     held.release();
     throw error;
   }
-  const job = new RunningJob(child, held, recorder, control);
-  stopOptions.applyTo(job);
-  warnOfUnreadOutput(child, pool.warn);
+  const job = new RunningJob(child, held, recorder, { ...control, killSignal: stopOptions.killSignal });
+  stopOptions.applyTo(job.command, held.follow());
+  warnOfUnreadOutput(child, held.warn);
   return job;
 }

@@ -4,7 +4,7 @@ import type { SpawnOptions } from 'node:child_process';
 import { constants } from 'node:os';
 import { Deadline } from '../leases/index';
 import { signal as abortSignal, integer, satisfying } from '../options/check';
-import type { RunningJob } from './running-job';
+import type { Command } from './command';
 
 const signalNamed = (given: unknown) =>
   Object.entries(constants.signals).find(
@@ -21,14 +21,15 @@ export class StopOptions {
   /** The options that are left for Node. */
   readonly others: SpawnOptions;
   readonly #signal: AbortSignal | undefined;
-  readonly #timeoutMs: number;
-  readonly #killSignal: NodeJS.Signals | undefined;
+  /** 0 for none. */
+  readonly timeoutMs: number;
+  readonly killSignal: NodeJS.Signals | undefined;
 
   constructor({ signal, timeout, killSignal, ...others }: SpawnOptions) {
     this.others = others;
     this.#signal = signal ? abortSignal(signal, 'spawnOptions.signal') : undefined;
-    this.#timeoutMs = integer(0)(timeout ?? 0, 'spawnOptions.timeout');
-    this.#killSignal = signalNamed(checkSignalName(killSignal ?? 'SIGTERM', 'spawnOptions.killSignal'));
+    this.timeoutMs = integer(0)(timeout ?? 0, 'spawnOptions.timeout');
+    this.killSignal = signalNamed(checkSignalName(killSignal ?? 'SIGTERM', 'spawnOptions.killSignal'));
   }
 
   /** The signal for the wait in the queue, which aborts with the request's or with ours. */
@@ -36,22 +37,23 @@ export class StopOptions {
     return request && this.#signal ? AbortSignal.any([request, this.#signal]) : (request ?? this.#signal);
   }
 
-  applyTo(job: RunningJob): void {
-    const { child } = job;
+  /** The signal stops what the command has left behind too, until `over`. The timeout ends with the command. */
+  applyTo(command: Command, over: Promise<unknown>): void {
+    const { child } = command;
     const signal = this.#signal;
     const onAbort = () => {
-      const isRunning = child.exitCode === null && child.signalCode === null;
-      void job.stop(this.#killSignal);
+      const isRunning = !command.hasExited;
+      void command.stop();
       if (isRunning) child.emit('error', abortError(signal?.reason));
     };
     // The caller must get the child, and listen to it, before it reports an error.
     if (signal?.aborted) setImmediate(onAbort);
     else signal?.addEventListener('abort', onAbort);
-    void job.leaseEnded.then(() => signal?.removeEventListener('abort', onAbort));
+    void over.then(() => signal?.removeEventListener('abort', onAbort));
 
-    if (this.#timeoutMs === 0) return;
-    const deadline = new Deadline(() => void job.stop(this.#killSignal));
-    deadline.setWithin(this.#timeoutMs);
+    if (this.timeoutMs === 0) return;
+    const deadline = new Deadline(() => void command.stop());
+    deadline.setWithin(this.timeoutMs);
     child.once('exit', () => deadline.cancel());
   }
 }

@@ -1,4 +1,4 @@
-import type { SpawnOptions } from 'node:child_process';
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import type { JobRecord } from '../history/index';
 import type { Lease, LeaseEnd, LeaseRequest, SizeChoice } from '../leases/index';
 import type { ProcessId, StopReason } from '../process/index';
@@ -37,7 +37,7 @@ export type JobEvent =
   /** Its size was worked out, and not given. */
   | { kind: 'sized'; choice: SizeChoice }
   | { kind: 'starting'; lease: Lease }
-  | { kind: 'started'; pid: number }
+  | { kind: 'started'; child: ChildProcess }
   | { kind: 'cannot-signal'; error: Error }
   /** A job that had been told to end is not queued again. */
   | { kind: 'preempted'; requeues: boolean }

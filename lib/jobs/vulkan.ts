@@ -1,5 +1,6 @@
 // Vulkan ignores CUDA_VISIBLE_DEVICES. llama.cpp has a variable of its own, which takes Vulkan's numbers for the cards.
 // Those follow no order that the driver knows, but `vulkaninfo` lists them with the same UUIDs as NVML.
+
 import { execFile, type SpawnOptions } from 'node:child_process';
 import { existsSync, realpathSync } from 'node:fs';
 import { basename, dirname, join } from 'node:path';
@@ -7,6 +8,7 @@ import { promisify } from 'node:util';
 import { VramkitError } from '../errors';
 import { findCommand } from '../find-command';
 import type { LeasableDevice } from '../leases/index';
+import { setting } from '../text/advice';
 import { printable } from '../text/printable';
 
 const BACKENDS = ['libggml-vulkan.so', 'ggml-vulkan.dll', '../lib/libggml-vulkan.so'];
@@ -60,6 +62,6 @@ export async function confineVulkan(
   throw new VramkitError(
     'SPAWN_FAILED',
     `cannot start "${printable(basename(command))}": it can use Vulkan, which ignores CUDA_VISIBLE_DEVICES, and it cannot be ` +
-      `kept on its card, because ${why}. Install vulkan-tools, use a CUDA build, or lease all the cards with --gpus (gpus).`,
+      `kept on its card, because ${why}. Install vulkan-tools, use a CUDA build, or lease all the cards with ${setting('--gpus', 'gpus')}.`,
   );
 }

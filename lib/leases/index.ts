@@ -1,6 +1,7 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
+export type * from './events';
 export { thisProcess } from './host-state';
-export { limitLease, markSettled, peakOf, releaseAfterJob } from './job/handle';
+export { hasPrograms, limitLease, markSettled, peakOf, releaseAfterJob } from './job/handle';
 export type { Keeping } from './job/job-processes';
 export type { HeldLease } from './job/lease';
 export { hasGpuOpen } from './job/left-behind';
@@ -13,6 +14,7 @@ export { LONGEST_LABEL, sum } from './model/entries';
 export { noDevices, visibleDevices } from './model/selection';
 export { type OpenPool, openPool } from './open-pool';
 export {
+  checkDrainOptions,
   checkLabel,
   checkPlacement,
   checkPoolOptions,

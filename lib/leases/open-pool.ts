@@ -3,32 +3,32 @@ import { emitWarning, VramkitError, type Warning } from '../errors';
 import { callback } from '../options/check';
 import { defaultProbe } from '../probe/index';
 import type { Device, Snapshot } from '../probe/types';
+import { systemClock } from '../process/index';
 import { marginOn } from './decide/margin';
-import { numberingNotice, outOfServiceNotices, outsiderNotices } from './decide/notices';
+import { outOfServiceNotices } from './decide/notices';
 import { readHost, thisProcess } from './host-state';
-import { isNamedByIndex } from './job/environment';
 import { Evictions } from './job/evictions';
-import { HeldLease, type LeaseContext } from './job/lease';
-import { limitWish } from './job/limit';
+import type { HeldLease, LeaseContext } from './job/lease';
 import { Sampler } from './job/sampler';
-import { evictionOf, type Terms } from './job/terms';
+import type { Terms } from './job/terms';
 import { hostLedger, processLedger } from './ledger/open';
 import type { LeasableDevice } from './model/devices';
 import { newId } from './model/id';
 import { namedDevices, noDevices, poolDevices } from './model/selection';
-import { checkPoolOptions, checkRequest, type PoolSettings } from './options';
-import { callerPids, inheritedLeases, newWaiter, type Origin, poolMargin } from './queue/claims';
-import { enclosingLeaseIds, withinLease } from './queue/enclosing';
-import type { Resizer } from './queue/pending-request';
+import { type CheckedRequest, checkPoolOptions, checkRequest, type PoolSettings } from './options';
+import { type Origin, poolMargin } from './queue/claims';
+import { withinLease } from './queue/enclosing';
 import { Scheduler } from './queue/scheduler';
 import { withCounts } from './report/counted';
 import { type Rooms, roomsIn } from './report/room';
 import { statusOf } from './report/status';
+import { type Audience, Reporter } from './reporter';
+import { type Ask, checkCombination, takeLease } from './take-lease';
 import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
-import { levelsFor } from './usage/card-level';
 
 const DEFAULT_POLL_MS = 1000;
 const MOST_WARNINGS = 100;
+const DRAIN_CHECK_MS = 20;
 
 /** Says each warning once. It remembers the latest, so that a long life silences no new one. */
 function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => void {
@@ -43,10 +43,20 @@ function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => 
 
 const poolClosed = () => new VramkitError('POOL_CLOSED', 'the pool has been closed. Create a new one.');
 
-export async function openPool(options?: PoolOptions, signal?: AbortSignal): Promise<OpenPool> {
+/** What the layers above add to a pool. The command line needs none of it. */
+export interface PoolHooks {
+  emit?: Audience['emit'];
+  /** Does the work of `lease.spawn`. */
+  spawnUnder?: LeaseContext['spawnUnder'];
+}
+
+/** A lease that is not expected to end by itself holds up no drain. */
+const isRunningWork = ({ entry }: HeldLease) => entry !== undefined && !entry.resident && entry.idleSince === null;
+
+export async function openPool(options?: PoolOptions, signal?: AbortSignal, hooks: PoolHooks = {}): Promise<OpenPool> {
   const settings = checkPoolOptions(options, 'options');
   const probe = settings.probe ?? defaultProbe();
-  return new OpenPool(settings, probe, await probe.snapshot({ signal }));
+  return new OpenPool(settings, probe, await probe.snapshot({ signal }), hooks);
 }
 
 export class OpenPool {
@@ -57,12 +67,21 @@ export class OpenPool {
   readonly #id = newId();
   readonly #leasable: LeasableDevice[];
   readonly #context: LeaseContext;
-  readonly #held = new Set<HeldLease>();
+  readonly #audience: Audience;
   #closed = false;
+  /** A drain has stopped the pool's programs, so no other may start. */
+  isDrained = false;
 
-  constructor(settings: PoolSettings, probe: LeaseContext['probe'], firstSnapshot: Snapshot) {
+  constructor(settings: PoolSettings, probe: LeaseContext['probe'], firstSnapshot: Snapshot, hooks: PoolHooks) {
     const { scope = 'auto', pollIntervalMs = DEFAULT_POLL_MS } = settings;
-    const warn = eachOnce(settings.onWarning ?? emitWarning);
+    const onWarning = (warning: Warning) => {
+      // Nobody else could hear of its failure, so that fails the waiting requests, as it does when it throws.
+      Promise.resolve((settings.onWarning ?? emitWarning)(warning)).catch((error) => {
+        if (!this.#context?.scheduler.refuseAll(error)) throw error;
+      });
+    };
+    const warn = eachOnce(onWarning);
+    this.#audience = { emit: hooks.emit ?? (() => {}), onWarning };
     this.firstSnapshot = firstSnapshot;
     this.settings = settings;
     this.warn = warn;
@@ -80,6 +99,7 @@ export class OpenPool {
       poolId,
       firstSnapshot,
       pollIntervalMs,
+      maxWaiting: settings.maxWaiting,
       warn,
       onState: (state) => {
         sampler.note(state);
@@ -93,8 +113,9 @@ export class OpenPool {
       warn,
       scheduler,
       sampler,
-      evictions: new Evictions(ledger, warn),
-      onRelease: (held) => this.#held.delete(held),
+      evictions: new Evictions(ledger),
+      held: new Set(),
+      spawnUnder: hooks.spawnUnder,
     };
   }
 
@@ -106,9 +127,15 @@ export class OpenPool {
     callback()(job, 'job');
     const held = await this.hold(request, 'use', {});
     try {
-      return await withinLease(held.lease.id, () => job(held.lease));
+      const result = await withinLease(held.lease.id, () => job(held.lease));
+      held.outcome = 'succeeded';
+      return result;
+    } catch (error) {
+      held.outcome = 'failed';
+      throw error;
     } finally {
-      held.release();
+      if (held.commands.size > 0) held.releaseAfterJob();
+      else held.release();
     }
   }
 
@@ -128,11 +155,29 @@ export class OpenPool {
   async close(): Promise<void> {
     this.#closed = true;
     this.#context.scheduler.refuseAll(poolClosed());
-    for (const held of [...this.#held]) {
+    for (const held of [...this.#context.held]) {
       // A command's lease ends with its job in any case.
       if (held.grant.entry.takenBy === 'spawn') held.onPoolClosed?.();
       else held.releaseAfterJob();
     }
+  }
+
+  async drain(timeoutMs: number, clock = systemClock): Promise<void> {
+    const { scheduler, held: leases } = this.#context;
+    this.#closed = true;
+    // A lease that waits to grow belongs to running work.
+    scheduler.refuseAll(poolClosed(), ({ growth }) => growth === null);
+    const dueAtMs = clock.now() + timeoutMs;
+    while ([...leases].some(isRunningWork) && clock.now() < dueAtMs) await clock.sleep(DRAIN_CHECK_MS);
+
+    this.isDrained = true;
+    await this.close();
+    const stopAll = async (held: HeldLease) => {
+      await Promise.all([...held.commands].map((command) => command.stop()));
+      if (held.grant.entry.takenBy === 'spawn') await held.follow();
+      else held.releaseAfterJob();
+    };
+    await Promise.all([...leases].map(stopAll));
   }
 
   /** Moves a job's request in the queue, if it waits. */
@@ -153,89 +198,29 @@ export class OpenPool {
   }
 
   /** Waits for a lease. `job` is for one that is taken to start a command. */
-  hold(
+  async hold(
     given: LeaseRequest | undefined,
     takenBy: Origin['takenBy'],
     terms: Terms,
-    job?: { wanted: LeasableDevice[]; resizer: Resizer | undefined },
+    job?: Pick<Ask, 'wanted' | 'resizer'>,
   ): Promise<HeldLease> {
-    return new Promise((resolve, refuse) => {
-      const { settings, observer, warn } = this.#context;
-      const request = checkRequest(given, 'request');
-      const {
-        devices: names,
-        signal,
-        onWait,
-        enforce = false,
-        timeoutMs = settings.acquireTimeoutMs ?? Infinity,
-      } = request;
-      if (enforce && !request.vram)
-        throw new VramkitError('INVALID_OPTION', 'request.enforce needs a size to enforce. Add vram.');
-      if (takenBy !== 'spawn' && (request.vram === 'auto' || request.key)) {
-        const [what, remedy] = request.key ? ['key', 'Leave it out, and give a size'] : ["vram: 'auto'", 'Give a size'];
-        throw new VramkitError(
-          'INVALID_OPTION',
-          `request.${what} is for pool.spawn, which sees a job from start to end. ${remedy}.`,
-        );
-      }
+    const request = checkRequest(given, 'request');
+    checkCombination(request, takenBy);
+    const reporter = new Reporter(request, this.#audience);
+    try {
       this.checkOpen();
-      signal?.throwIfAborted();
-      const { wanted = this.devicesNamed(names), resizer } = job ?? {};
+      request.signal?.throwIfAborted();
+      const { wanted = this.devicesNamed(request.devices), resizer } = job ?? {};
+      const ask = { request, poolId: this.#id, takenBy, terms, wanted, resizer, driver: this.firstSnapshot, reporter };
+      return await takeLease(ask, this.#context);
+    } catch (error) {
+      reporter.refused(error);
+      throw error;
+    }
+  }
 
-      const limit = limitWish(request, this.firstSnapshot, wanted, warn);
-      const origin = {
-        poolId: this.#id,
-        jobId: terms.jobId ?? null,
-        ...inheritedLeases(),
-        takenBy,
-        enclosingIds: terms.independent ? [] : enclosingLeaseIds(),
-        callerPids: terms.independent ? [] : callerPids(),
-        eviction: evictionOf(request.onEvict !== undefined, terms),
-      };
-      const { backfillMs = settings.backfillMs } = terms;
-      const made = newWaiter(request, wanted, origin, { ...settings, backfillMs }, observer);
-      const waiter = { ...made, ...terms.place };
-      this.#context.scheduler.submit({
-        waiter: resizer?.resize(waiter) ?? waiter,
-        resizer,
-        timeoutMs,
-        signal,
-        onWait,
-        refuse,
-        grant: (entry, devices, state) => {
-          const held = new HeldLease(
-            {
-              entry,
-              devices,
-              levels: levelsFor(entry, state),
-              waiter,
-              askedAt: made.since,
-              enforce,
-              graceMs: request.graceMs,
-              isAuto: request.vram === 'auto' || terms.learnsSize === true,
-              driver: this.firstSnapshot,
-            },
-            this.#context,
-          );
-          this.#held.add(held);
-          const place = { since: waiter.since, serial: waiter.serial };
-          const onEvict = () => (terms.preemption ? terms.preemption.onPreempt(place) : request.onEvict?.(held.lease));
-          if (entry.eviction) this.#context.evictions.add(entry.id, { onEvict, onWanted: terms.onWanted });
-          try {
-            if (limit) held.startLimit(limit);
-            const misnumbered = isNamedByIndex(devices, settings) && numberingNotice(devices, state.snapshot);
-            // The caller of `acquire` or `use` may go by the card's UUID, but a spawned job is given only the index.
-            if (misnumbered && takenBy === 'spawn')
-              throw new VramkitError('SPAWN_FAILED', `cannot start the job: ${misnumbered.message}`);
-            if (misnumbered) warn(misnumbered);
-            for (const notice of outsiderNotices(entry, devices, state)) warn(notice);
-            resolve(held);
-          } catch (error) {
-            held.release();
-            refuse(error);
-          }
-        },
-      });
-    });
+  /** For a request that is refused before it comes to `hold`. */
+  reportRefusal(request: CheckedRequest, error: unknown): void {
+    new Reporter(request, this.#audience).refused(error);
   }
 }

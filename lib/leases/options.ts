@@ -37,6 +37,7 @@ export const checkPoolOptions = object({
   margin: parseSize,
   workersPerDevice: limit,
   maxWorkers: limit,
+  maxWaiting: orInfinity(integer(0)),
   threadsPerWorker: integer(1),
   acquireTimeoutMs: span,
   pollIntervalMs: number(1, LONGEST_TIMER_MS),
@@ -74,6 +75,8 @@ export const checkRequest = object({
 
 export const checkResizeOptions = object({ timeoutMs: span, signal, freed: boolean });
 export const checkReleaseOptions = object({ freed: boolean });
+
+export const checkDrainOptions = object({ timeoutMs: span });
 
 export type PoolSettings = ReturnType<typeof checkPoolOptions>;
 export type CheckedRequest = ReturnType<typeof checkRequest>;

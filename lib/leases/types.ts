@@ -1,4 +1,4 @@
-import type { ChildProcess } from 'node:child_process';
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import type { Warning } from '../errors';
 import type { Size } from '../options/size';
 import type { Device, Probe, Snapshot } from '../probe/types';
@@ -22,6 +22,8 @@ export interface PoolOptions {
   workersPerDevice?: number;
   /** The most leases that this pool holds at once. Default: no limit. */
   maxWorkers?: number;
+  /** A request that cannot be granted now fails with `QUEUE_FULL` if this many of the pool's wait already. Default: no limit. */
+  maxWaiting?: number;
   /** Sets `OMP_`, `MKL_`, `OPENBLAS_` and `NUMEXPR_NUM_THREADS`, and `VECLIB_MAXIMUM_THREADS`, in `lease.env`. */
   threadsPerWorker?: number;
   /** Default: wait for ever. 0 tries once. */
@@ -45,7 +47,7 @@ export interface PoolOptions {
    */
   scope?: 'auto' | 'host' | 'process';
   probe?: Probe;
-  /** Hears each warning once. Default: `process.emitWarning`. */
+  /** Hears each warning once, and one about a job once for each job. Default: `process.emitWarning`. */
   onWarning?: (warning: Warning) => void;
 }
 
@@ -89,7 +91,7 @@ export interface LeaseRequest {
   timeoutMs?: number;
   /** Gives up the place in the queue. It does not end a lease that has been granted. */
   signal?: AbortSignal;
-  /** Called whenever the place in the queue or the reason changes. If it throws, the request fails with that error. */
+  /** Called whenever the place in the queue or the reason changes. If it throws or rejects, the request fails with that error. */
   onWait?: (standing: Standing) => void;
 }
 
@@ -97,7 +99,8 @@ export interface LeaseRequest {
 export interface Standing {
   /** Among all waiters that share the ledger. 1 is next. */
   position: number;
-  code: 'no-room' | 'max-workers';
+  /** `kept`: there is room, but it is kept for an earlier request. */
+  code: 'no-room' | 'kept' | 'max-workers';
   reason: string;
 }
 
@@ -113,6 +116,8 @@ export interface Lease extends AsyncDisposable {
   readonly env: { CUDA_VISIBLE_DEVICES: string; VRAMKIT_LEASE: string; [name: string]: string };
   /** From now on the lease's memory is that of this process and its descendants. The newest 1,000 calls count. */
   attach(pid: number): Promise<void>;
+  /** Starts a program under this lease, without a shell. Its `signal`, `timeout` and `kill` stop its own processes only. */
+  spawn(command: string, args?: readonly string[], options?: SpawnOptions): Promise<ChildProcess>;
   /** The job has taken all that it will, so nothing more is held back for it. */
   markAllocated(): Promise<void>;
   /**

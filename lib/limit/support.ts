@@ -1,7 +1,9 @@
 // Where a limit and the guard work.
+
 import { release } from 'node:os';
 import { ADDON_REMEDY, native } from '../native';
 import type { Device, Snapshot } from '../probe/types';
+import { setting } from '../text/advice';
 import { printable } from '../text/printable';
 import { LIBRARY_NAME, libraryPath } from './library';
 
@@ -49,6 +51,6 @@ export function limitObstacle(
 /** Why a job on these devices runs unguarded; null if it is guarded. Nobody asked for the guard, so it takes no risk. */
 export function guardObstacle(driver: Driver, devices: Device[]): string | null {
   const isUnchecked = !driver.simulated && Number.parseInt(driver.driverVersion ?? '', 10) > NEWEST_CHECKED_DRIVER;
-  const unchecked = `this driver is newer than those that vramkit has been checked against (up to ${NEWEST_CHECKED_DRIVER}). Update vramkit, or use --limit if \`vramkit doctor\` finds that it works.`;
+  const unchecked = `this driver is newer than those that vramkit has been checked against (up to ${NEWEST_CHECKED_DRIVER}). Update vramkit, or use ${setting('--limit', 'limit: true')} if \`vramkit doctor\` finds that it works.`;
   return limitObstacle(driver, devices) ?? (isUnchecked ? unchecked : null);
 }

@@ -1,6 +1,7 @@
 import { codeOf, messageOf, type Warning } from '../errors';
 import { hostStatus, type PoolStatus } from '../leases/index';
 import { probeTimeout } from '../probe/source';
+import type { Probe } from '../probe/types';
 
 /** One look at the host. That it failed is itself a thing to report. */
 export interface Reading {
@@ -21,13 +22,13 @@ function within<T>(timeoutMs: number | undefined, work: Promise<T>): Promise<T> 
 }
 
 /** Rejects only for a wrong setting. `timeoutMs` shortens the probe's own limit. */
-export async function readHost(timeoutMs?: number): Promise<Reading> {
+export async function readHost(timeoutMs?: number, probe?: Probe): Promise<Reading> {
   const startedAt = performance.now();
   const warnings: Warning[] = [];
   const warn = (warning: Warning) => warnings.push(warning);
   let status: PoolStatus | null = null;
   try {
-    status = await within(timeoutMs, hostStatus({ onWarning: warn, telemetry: true }));
+    status = await within(timeoutMs, hostStatus({ probe, onWarning: warn, telemetry: true }));
     warnings.push(...status.warnings);
   } catch (error) {
     if (codeOf(error) === 'INVALID_OPTION') throw error;

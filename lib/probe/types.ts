@@ -87,5 +87,7 @@ export interface SnapshotOptions {
 
 /** Anything that can take a snapshot. */
 export interface Probe {
+  /** What a job's environment needs in order to see the same cards. Only simulated ones need anything. @internal */
+  childEnv?: Record<string, string>;
   snapshot(options?: SnapshotOptions): Promise<Snapshot>;
 }

@@ -32,7 +32,7 @@ export type DriverCounters = Record<keyof typeof COUNTER_OFFSETS, number>;
 export interface SimulatedGpus {
   /** Add this to a process's environment, and it sees these cards and a ledger of their own. */
   env: { VRAMKIT_SIMULATE: string; VRAMKIT_SIMULATE_FILE: string; VRAMKIT_STATE_DIR: string };
-  /** Reads these cards, whatever the environment says. */
+  /** Reads these cards, whatever the environment says. The programs that a pool with this probe starts see them too. */
   probe: DriverProbe;
   /** Takes memory for this process, on a card's index or any device's UUID. Default: card 0. */
   allocate(size: Size, options?: { device?: number | string }): Allocation;
@@ -102,13 +102,14 @@ export function simulateGpus(cards: string | SimulatedCard[] = '2x24G', faults?:
   }
 
   const source = simulatorSource(machine);
+  const env = {
+    VRAMKIT_SIMULATE: plans.map(({ totalBytes }) => `${totalBytes / MiB}M`).join(','),
+    VRAMKIT_SIMULATE_FILE: machine,
+    VRAMKIT_STATE_DIR: join(folder, 'state'),
+  };
   return {
-    env: {
-      VRAMKIT_SIMULATE: plans.map(({ totalBytes }) => `${totalBytes / MiB}M`).join(','),
-      VRAMKIT_SIMULATE_FILE: machine,
-      VRAMKIT_STATE_DIR: join(folder, 'state'),
-    },
-    probe: driverProbe({ sources: [() => source], forced: true }),
+    env,
+    probe: Object.assign(driverProbe({ sources: [() => source], forced: true }), { childEnv: { ...env } }),
     allocate: (size, options) => allocateOn(machine, undefined, size, options),
     setFaults: (changed) => playFaults(machine, plans.length, changed),
     counters() {

@@ -122,7 +122,7 @@ test('a job is not started by an index that may mean another card', async () => 
   gpus.setFaults({ lostCards: [1] });
   await expect(pool.spawn({ devices: [2] }, 'true')).rejects.toMatchObject({
     code: 'SPAWN_FAILED',
-    message: expect.stringContaining('Leave out --indices'),
+    message: expect.stringContaining('Leave out indices'),
   });
   expect((await pool.status()).leases).toEqual([]);
   await (await pool.spawn({ devices: [0] }, 'true')).lease.ended;

@@ -22,7 +22,7 @@ describe('a request with no size', () => {
     const probe = cardWith(22);
     const { heard, granted } = await waiting(await poolOf({ probe, pollIntervalMs: 10 }), {});
     expect(heard[0].reason).toBe(
-      'needs a GPU: GPU 0 has only 2 GiB available, under 50% of it. To start with less, give --vram or --min-free (vram, minFree)',
+      'needs a GPU: GPU 0 has only 2 GiB available, under 50% of it. To start with less, give vram or minFree',
     );
     probe.setUsed(0, 12);
     expect((await granted).device.memory.freeBytes).toBe(12 * GiB);

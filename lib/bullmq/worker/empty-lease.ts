@@ -1,6 +1,11 @@
+import type { SpawnOptions } from 'node:child_process';
 import { VramkitError } from '../../errors';
 import type { LeaseEnd } from '../../leases/index';
+import { startCommand } from '../../start-command';
 import type { JobLease } from '../types';
+
+// Windows drops a variable that is empty.
+const ENV = { CUDA_VISIBLE_DEVICES: '-1', VRAMKIT_LEASE: '' };
 
 const nothingToDo = async () => {};
 
@@ -25,9 +30,10 @@ export function emptyLease(): JobLease {
     device: null,
     devices: [],
     vramBytes: 0,
-    // Windows drops a variable that is empty.
-    env: { CUDA_VISIBLE_DEVICES: '-1', VRAMKIT_LEASE: '' },
+    env: { ...ENV },
     attach: nothingToDo,
+    spawn: async (command: string, args: readonly string[] = [], options: SpawnOptions = {}) =>
+      startCommand(command, args, { ...options, env: { ...(options.env ?? process.env), ...ENV } }),
     markAllocated: nothingToDo,
     async resize() {
       throw new VramkitError(

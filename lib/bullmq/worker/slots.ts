@@ -2,7 +2,7 @@
 import { stat } from 'node:fs/promises';
 import { UnrecoverableError, WaitingError } from 'bullmq';
 import { codeOf, messageOf, VramkitError } from '../../errors';
-import { limitLease, releaseAfterJob } from '../../leases/index';
+import { hasPrograms, limitLease, releaseAfterJob } from '../../leases/index';
 import type { Demand } from '../../match/input';
 import { printable } from '../../text/printable';
 import { formatDuration } from '../../text/quantities';
@@ -144,7 +144,7 @@ export class Slots {
   #vacate(hold: Hold): void {
     if (!this.#holds.delete(hold)) return;
     // A processor that was aborted has not seen its work to the end, so a process that it attached may still be at it.
-    if (hold.abort.signal.aborted) releaseAfterJob(hold.lease);
+    if (hold.abort.signal.aborted || hasPrograms(hold.lease)) releaseAfterJob(hold.lease);
     else void hold.lease.release();
     this.#settings.onChange();
   }

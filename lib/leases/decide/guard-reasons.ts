@@ -1,5 +1,7 @@
 // The guard's refusals, in words.
+
 import type { Count } from '../../limit/index';
+import { setting } from '../../text/advice';
 import { formatBytes, GiB, MiB, plural } from '../../text/quantities';
 import { type LeaseEntry, NOISE_BYTES, reservedSize } from '../model/entries';
 import { who } from './blockers';
@@ -43,7 +45,7 @@ export function describeRefusal(
   const remedy =
     bytes > cardBytes
       ? `That would not fit on an empty card of ${formatBytes(cardBytes)} either.`
-      : `If it needs that memory, give it a size of ${size} or more (--vram, vram).`;
+      : `If it needs that memory, give it a size of ${size} or more (${setting('--vram', 'vram')}).`;
   return (
     `the job was refused memory past its size of ${formatBytes(sizeBytes)}: it asked for ${formatBytes(askedBytes)} ` +
     `while holding ${formatBytes(usedBytes)}, and ${shortage}. ${remedy}`

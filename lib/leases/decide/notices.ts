@@ -1,6 +1,8 @@
 // What a user should know about a host or a grant, though it stops nothing. Pure.
+
 import type { Warning } from '../../errors';
 import type { Device, Snapshot } from '../../probe/types';
+import { setting } from '../../text/advice';
 import { formatBytes } from '../../text/quantities';
 import { type LeasableDevice, outOfService } from '../model/devices';
 import type { LeaseEntry } from '../model/entries';
@@ -32,7 +34,7 @@ export function outsiderNotices(lease: LeaseEntry, devices: LeasableDevice[], st
       return [];
     const message =
       `programs without a lease hold ${formatBytes(account.outsiderBytes)} of ${label}, so this job has only ` +
-      `${formatBytes(account.freeBytes)} there. To wait for more, give --vram or --min-free (vram, minFree).`;
+      `${formatBytes(account.freeBytes)} there. To wait for more, give ${setting('--vram or --min-free', 'vram or minFree')}.`;
     return { code: 'DEVICE_SHARED', message };
   });
 }
@@ -44,6 +46,6 @@ export function numberingNotice(leased: LeasableDevice[], { devices }: Snapshot)
   if (devices.filter((card) => card.index < lastIndex && isSound(card)).length >= lastIndex) return undefined;
   const message =
     `a card before GPU ${lastIndex} is lost or cannot be read, so CUDA may number the others otherwise than the driver, and a ` +
-    'job that is given an index may run on a card that it has not leased. Leave out --indices (indices), or repair the card.';
+    `job that is given an index may run on a card that it has not leased. Leave out ${setting('--indices', 'indices')}, or repair the card.`;
   return { code: 'AMBIGUOUS_INDICES', message };
 }

@@ -1,4 +1,5 @@
 // Admission's reasons, in words.
+import { setting } from '../../text/advice';
 import { formatBytes, plural } from '../../text/quantities';
 import type { LeasableDevice } from '../model/devices';
 import { isSameProcess, type Waiter } from '../model/entries';
@@ -81,7 +82,8 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState,
 /** A job with no size, as on its first run under `auto`, can wait beside plenty of free memory. */
 function unsizedHint({ reservation, workersPerDevice }: Waiter, obstacles: Map<string, Obstacle>): string {
   const kinds = [...obstacles.values()].map(({ kind }) => kind);
-  if (kinds.includes('too-full')) return '. To start with less, give --vram or --min-free (vram, minFree)';
+  if (kinds.includes('too-full'))
+    return `. To start with less, give ${setting('--vram or --min-free', 'vram or minFree')}`;
   const wantsWholeCard = reservation.kind === 'unsized' && workersPerDevice === 1;
   return wantsWholeCard && kinds.includes('workers')
     ? '. With no size known, it waits for a card to itself; give it a size to share one'

@@ -41,6 +41,12 @@ export const queueFull = () =>
     `${MOST_WAITERS} requests are waiting already. Try later, or keep the backlog in a job queue.`,
   );
 
+export const poolQueueFull = (maxWaiting: number) =>
+  new VramkitError(
+    'QUEUE_FULL',
+    `there is no room now, and the pool lets only ${plural(maxWaiting, 'request')} wait (maxWaiting). Try later.`,
+  );
+
 export function refusalError(waiter: Waiter, refusal: Refusal, state: HostState): VramkitError {
   if (refusal.code === 'never-fits') return neverFits(waiter, refusal, state);
   const rivals = refusal.rivals.map((rival) => who(rival, state)).join(', ');

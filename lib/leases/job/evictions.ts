@@ -9,18 +9,17 @@ export interface Answers {
   onEvict(): unknown;
   /** Called again and again while it is asked and busy. */
   onWanted?(): unknown;
+  warn(warning: Warning): void;
 }
 
 /** Listens for a pool's evictable leases. */
 export class Evictions {
   readonly #ledger: Ledger;
-  readonly #warn: (warning: Warning) => void;
   readonly #leases = new Map<string, Answers & { answered?: string; isWanted?: boolean }>();
   #stopListening: (() => void) | undefined;
 
-  constructor(ledger: Ledger, warn: (warning: Warning) => void) {
+  constructor(ledger: Ledger) {
     this.#ledger = ledger;
-    this.#warn = warn;
   }
 
   add(leaseId: string, answers: Answers): void {
@@ -54,7 +53,7 @@ export class Evictions {
       const occasion = JSON.stringify([asked.waiter.id, asked.ask.since, lease.idleSince]);
       if (!isBusy && holder.answered === occasion) continue;
       if (!isBusy) holder.answered = occasion;
-      void this.#call(isBusy ? holder.onWanted : holder.onEvict);
+      void this.#call(isBusy ? holder.onWanted : holder.onEvict, holder.warn);
     }
   }
 
@@ -66,11 +65,11 @@ export class Evictions {
     }
   }
 
-  async #call(answer: (() => unknown) | undefined): Promise<void> {
+  async #call(answer: (() => unknown) | undefined, warn: Answers['warn']): Promise<void> {
     try {
       await answer?.();
     } catch (error) {
-      this.#warn({
+      warn({
         code: 'EVICTION_FAILED',
         message: `onEvict failed, so its lease keeps its memory: ${messageOf(error)}`,
       });

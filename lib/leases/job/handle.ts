@@ -6,11 +6,11 @@ import type { Device } from '../../probe/types';
 import { reservedBytes } from '../model/reservation';
 import { checkReleaseOptions, checkResizeOptions } from '../options';
 import type { DeviceUsage, Lease } from '../types';
-import type { HeldLease } from './lease';
+import type { HeldLease, LeaseContext } from './lease';
 
 const holders = new WeakMap<object, HeldLease>();
 
-export function handleFor(held: HeldLease): Lease {
+export function handleFor(held: HeldLease, { spawnUnder }: LeaseContext): Lease {
   const { id, reservation } = held.grant.entry;
   const devices = held.grant.devices.map(({ device }) => structuredClone(device));
   const methods = {
@@ -19,6 +19,7 @@ export function handleFor(held: HeldLease): Lease {
     devices,
     vramBytes: reservedBytes(reservation),
     attach: async (pid: number) => held.attach(integer(1)(pid, 'pid')),
+    spawn: (command: string, args: readonly string[] = [], options = {}) => spawnUnder?.(held, command, args, options),
     markAllocated: () => held.markAllocated(),
     resize: async (size: unknown, options: unknown) =>
       held.resize(parseSize(size, 'size'), checkResizeOptions(options, 'options')),
@@ -53,6 +54,9 @@ export function limitLease(lease: object): void {
     throw new VramkitError('LIMIT_UNAVAILABLE', 'the job cannot be limited: its pool is from another copy of vramkit.');
   if (!held.limit) held.startLimit({ kind: 'limit', required: true });
 }
+
+/** Whether a program of `lease.spawn` may still be running under it. */
+export const hasPrograms = (lease: object): boolean => Boolean(holders.get(lease)?.commands.size);
 
 /** Releases a lease once the processes that were attached to it have ended. */
 export function releaseAfterJob(lease: Pick<Lease, 'release'>): void {

@@ -1,8 +1,10 @@
 // A granted lease, from the holder's side: its entry in the ledger, its job's processes and environment, and its end.
-import type { ChildProcess } from 'node:child_process';
+
+import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { messageOf, VramkitError, type Warning } from '../../errors';
 import { type Driver, frameworkEnvironment } from '../../limit/index';
 import { identify, type ProcessId } from '../../process/index';
+import type { ReleaseOutcome } from '../events';
 import { type Host, readHost } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
 import { askedSize, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
@@ -10,6 +12,7 @@ import type { Moment } from '../model/time';
 import type { PoolSettings } from '../options';
 import { commitMark } from '../queue/commit';
 import type { Scheduler } from '../queue/scheduler';
+import type { Reporter } from '../reporter';
 import type { Lease, LeaseEnd } from '../types';
 import type { CardLevel } from '../usage/card-level';
 import { endLease } from './end-lease';
@@ -29,7 +32,9 @@ export interface LeaseContext extends Host {
   scheduler: Scheduler;
   evictions: Evictions;
   warn(warning: Warning): void;
-  onRelease(lease: HeldLease): void;
+  /** The pool's leases that have not ended. */
+  held: Set<HeldLease>;
+  spawnUnder?(held: HeldLease, command: string, args: readonly string[], options: SpawnOptions): Promise<ChildProcess>;
 }
 
 export interface Grant {
@@ -46,6 +51,7 @@ export interface Grant {
   /** Its size is learnt from the job's earlier runs, or this run is to measure it. */
   isAuto: boolean;
   driver: Driver;
+  reporter: Reporter;
 }
 
 export class HeldLease {
@@ -53,6 +59,11 @@ export class HeldLease {
   readonly lease: Lease;
   readonly grant: Grant;
   readonly monitor: UsageMonitor;
+  /** Gives a warning about its job. */
+  readonly warn: (warning: Warning) => void;
+  /** The programs that the pool has started under it, and that a drain stops. */
+  readonly commands = new Set<{ stop(): Promise<void> }>();
+  outcome: ReleaseOutcome = 'released';
   /** From the first `attach` on. */
   processes: JobProcesses | undefined;
   limit: JobLimit | undefined;
@@ -76,11 +87,12 @@ export class HeldLease {
   constructor(grant: Grant, context: LeaseContext) {
     this.grant = grant;
     this.#context = context;
+    this.warn = grant.reporter.warn;
     this.#ended = new Promise((resolve) => {
       this.#settle = resolve;
     });
     this.monitor = new UsageMonitor(this, context);
-    this.lease = handleFor(this);
+    this.lease = handleFor(this, context);
     // Only the host's ledger has readers in other PID namespaces.
     if (this.lockFd !== undefined) context.sampler.report(this.monitor);
   }
@@ -99,7 +111,8 @@ export class HeldLease {
       this.#awaitsGuard = false;
       this.limit = JobLimit.start({ kind: 'guard', required: false }, this, this.#context);
     }
-    const own = { ...environment(entry, devices, this.#context.settings), ...this.limit?.environment(inherited) };
+    const { probe, settings } = this.#context;
+    const own = { ...probe.childEnv, ...environment(entry, devices, settings), ...this.limit?.environment(inherited) };
     if (!isSized || askedSize(current) === 0) return own;
     const totals = devices.map(({ device }) => device.memory?.totalBytes ?? 0);
     return { ...own, ...frameworkEnvironment(askedSize(current), totals, { ...inherited, ...own }, isAuto) };
@@ -146,6 +159,15 @@ export class HeldLease {
     void this.follow();
   }
 
+  /** As `attachCommand`, for one of several programs, each of which has a supervisor of its own as well. */
+  attachProgram(child: ChildProcess): void {
+    const root = identify(child.pid as number);
+    if (!this.entry) return;
+    this.keepProcesses().supervisor.add(root);
+    this.amend({ attached: [...this.entry.attached, root].slice(-MOST_ATTACHED) });
+    void this.follow();
+  }
+
   /** The command has ended, and the lease goes on for the processes that it left behind. */
   goOnFor(survivors: ProcessId[]): void {
     // Only a command can be started again, so the rest is not preempted.
@@ -184,9 +206,10 @@ export class HeldLease {
     // Even memory that is freed can show that an earlier lease's is back.
     context.sampler.delete(this.monitor, mayBeKept || context.observer.releases.size > 0);
     processes?.close();
-    context.onRelease(this);
+    context.held.delete(this);
+    this.grant.reporter.released(end, this.outcome);
     // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
-    for (const warning of this.limit?.guard?.warnings() ?? []) queueMicrotask(() => context.warn(warning));
+    for (const warning of this.limit?.guard?.warnings() ?? []) queueMicrotask(() => this.warn(warning));
     this.#settle(end);
   }
 

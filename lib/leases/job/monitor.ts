@@ -71,7 +71,7 @@ export class UsageMonitor implements SampleListener {
     warnings.push(...(limit?.guard?.warnings() ?? []).filter(({ code }) => this.#record.isFirst(code)));
     if (this.#record.outgrown && grant.enforce && !processes?.supervisor.reason)
       void processes?.supervisor.stop({ reason: 'outgrown', graceMs: grant.graceMs ?? ENFORCE_GRACE_MS });
-    for (const warning of warnings) this.#context.warn(warning);
+    for (const warning of warnings) this.#held.warn(warning);
   }
 
   onFailure(error: unknown): void {

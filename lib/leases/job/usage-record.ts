@@ -1,6 +1,8 @@
 // A job's usage over time, against its reservation. Pure.
+
 import type { Warning } from '../../errors';
 import type { Count } from '../../limit/index';
+import { setting } from '../../text/advice';
 import { formatBytes } from '../../text/quantities';
 import { type HostState, shareOf } from '../decide/state';
 import { askedSize, type LeaseEntry, NOISE_BYTES } from '../model/entries';
@@ -91,7 +93,9 @@ export class UsageRecord {
     if (source === 'process' && exceedsCount(usedBytes, count)) {
       const causes =
         "A static or setuid program, a process without the lease's environment or a new driver can do that";
-      const sequel = this.#enforce ? '' : '. Add --enforce to end the job if it then outgrows its size';
+      const sequel = this.#enforce
+        ? ''
+        : `. Add ${setting('--enforce', 'enforce')} to end the job if it then outgrows its size`;
       const message = `the driver shows the job holding ${formatBytes(usedBytes)}, ${counted}, so its limit does not hold all of it. ${causes}${sequel}.`;
       return { code: 'LIMIT_BYPASSED', message };
     }
@@ -118,14 +122,19 @@ export class UsageRecord {
     this.#estimatedSinceMs = source === 'estimate' ? (this.#estimatedSinceMs ?? now.clockMs) : undefined;
     if (this.#estimatedSinceMs !== undefined) {
       if (!enforces || now.clockMs - this.#estimatedSinceMs < LISTING_LAG_MS) return undefined;
-      return { code: 'CANNOT_ENFORCE', message: 'the driver does not tie memory to this job, so --enforce cannot act' };
+      return {
+        code: 'CANNOT_ENFORCE',
+        message: `the driver does not tie memory to this job, so ${setting('--enforce', 'enforce')} cannot act`,
+      };
     }
     if (reservation.kind !== 'sized' || sizeBytes === 0 || (usedBytes ?? 0) <= sizeBytes) return undefined;
     this.outgrown = true;
     const excess = `the job outgrew its reservation: it uses ${formatBytes(usedBytes ?? 0)}, and reserved ${formatBytes(sizeBytes)}`;
     const isGuarded = count?.guard && !exceedsCount(usedBytes, count);
     const risk = isGuarded ? 'It gets more only while no other job has reserved it' : 'Other jobs may run out';
-    const sequel = enforces ? 'Ending it (--enforce).' : `${risk}; raise its size (--vram, vram).`;
+    const sequel = enforces
+      ? `Ending it (${setting('--enforce', 'enforce')}).`
+      : `${risk}; raise its size (${setting('--vram', 'vram')}).`;
     return { code: 'LEASE_OUTGROWN', message: `${excess}. ${sequel}` };
   }
 }

@@ -1,8 +1,9 @@
 import { codeOf, messageOf, VramkitError, type Warning } from '../../errors';
+import { setting } from '../../text/advice';
 import { printable } from '../../text/printable';
 
-const REMEDY =
-  "Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use --scope process (scope: 'process'), which only waits for free memory.";
+const remedy = () =>
+  `Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use ${setting('--scope process', "scope: 'process'")}, which only waits for free memory.`;
 
 /** The folder's file system cannot say who lives, so no lease in it can be relied on. */
 export class UnsoundLocks extends Error {
@@ -27,7 +28,7 @@ export function ledgerUnavailable(path: string, cause: unknown, verb: 'used' | '
   const isLasting = cause instanceof UnsoundLocks || (verb !== 'read' && !isPassing(cause));
   const error = new VramkitError(
     'LEDGER_UNAVAILABLE',
-    `${describe(path, cause, verb)}.${isLasting ? ` ${REMEDY}` : ''}`,
+    `${describe(path, cause, verb)}.${isLasting ? ` ${remedy()}` : ''}`,
     { cause },
   );
   if (isLasting) unwritable.add(error);

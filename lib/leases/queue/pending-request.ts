@@ -22,9 +22,18 @@ export interface Submission {
   timeoutMs: number;
   signal?: AbortSignal;
   onWait?: (standing: Standing) => void;
+  onFirstWait?(standing: Standing): void;
   /** Exactly one of these two is called, once. */
   grant(lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
   refuse(reason: unknown): void;
+}
+
+/** A card is `drained` only for a request that it would otherwise take. */
+function codeFor(reason: Reason, { devices, gpus }: Waiter): Standing['code'] {
+  if (reason.code === 'max-workers') return reason.code;
+  const kinds = [...reason.obstacles.values()].map(({ kind }) => kind);
+  const fullCount = kinds.filter((kind) => kind !== 'drained').length;
+  return kinds.includes('drained') && devices.length - fullCount >= gpus ? 'kept' : 'no-room';
 }
 
 /** A request while it waits: its time-out, its signal and its listener. */
@@ -50,12 +59,17 @@ export class PendingRequest {
 
   /** Tells the listener its standing, if that has changed. Throws what the listener throws. */
   tell(position: number, reason: Reason, state: HostState): void {
-    const { onWait, timeoutMs } = this.submission;
-    if (!onWait || timeoutMs === 0) return;
-    const standing = { position, code: reason.code, reason: describeReason(this.waiter, reason, state) };
+    const { onWait, onFirstWait } = this.submission;
+    if (this.#heard && !onWait) return;
+    const standing = {
+      position,
+      code: codeFor(reason, this.waiter),
+      reason: describeReason(this.waiter, reason, state),
+    };
     if (this.#heard?.position === position && this.#heard.reason === standing.reason) return;
+    if (!this.#heard) onFirstWait?.(standing);
     this.#heard = standing;
-    onWait({ ...standing });
+    onWait?.({ ...standing });
   }
 
   close(): void {

@@ -4,7 +4,7 @@ import type { Snapshot } from '../../probe/types';
 import type { Decisions, Reason } from '../decide/admission';
 import { Forecasts } from '../decide/forecasts';
 import { describeOwnObstacle, wish } from '../decide/reasons';
-import { acquireTimeout, queueFull, refusalError } from '../decide/refusals';
+import { acquireTimeout, poolQueueFull, queueFull, refusalError } from '../decide/refusals';
 import type { HostState } from '../decide/state';
 import { type Host, hostState } from '../host-state';
 import { isUnwritable } from '../ledger/failures';
@@ -24,6 +24,7 @@ export interface SchedulerSettings extends Host {
   poolId: string;
   firstSnapshot: Snapshot;
   pollIntervalMs: number;
+  maxWaiting: number | undefined;
   warn(warning: Warning): void;
   /** Hears of every reading. */
   onState(state: HostState): void;
@@ -89,8 +90,11 @@ export class Scheduler {
     this.#settings.ledger.announce();
   }
 
-  refuseAll(reason: unknown): void {
-    for (const id of [...this.#pending.keys()]) this.refuse(id, reason);
+  /** False if there was none to refuse. */
+  refuseAll(reason: unknown, isChosen: (waiter: Waiter) => boolean = () => true): boolean {
+    const chosen = [...this.#pending.values()].filter(({ waiter }) => isChosen(waiter));
+    for (const { waiter } of chosen) this.refuse(waiter.id, reason);
+    return chosen.length > 0;
   }
 
   /** Whether it is this pool's, and still waits as it did when it was read. */
@@ -184,8 +188,8 @@ export class Scheduler {
     for (const { waiter, reason } of refused) {
       if (this.#isOurs(waiter)) this.refuse(waiter.id, refusalError(waiter, reason, state));
     }
-    this.#guarded(() => this.#tellStandings(waiting, state));
     this.#rejectOverflow(newcomers, state.entries.waiters.length);
+    this.#guarded(() => this.#tellStandings(waiting, state));
     const { changed, asked } = updateAsks(
       waiting,
       (waiter) => this.#isOurs(waiter) && !this.#unseen.has(waiter.id),
@@ -203,7 +207,8 @@ export class Scheduler {
     let lastReason: Reason | undefined;
     waiting.forEach(({ waiter, reason }, index) => {
       const request = this.#pending.get(waiter.id);
-      if (!request) return;
+      // One that came during the round may yet be turned away.
+      if (!request || this.#unseen.has(waiter.id)) return;
       const isNew = reason !== lastReason || waiter.enclosingIds.length > 0;
       lastReason = reason;
       const own =
@@ -227,14 +232,23 @@ export class Scheduler {
     }
   }
 
-  /** Turns away those newcomers that only try once, or that the host's queue has no place for. */
+  /** Turns away those newcomers that only try once, or that the pool's or the host's queue has no place for. */
   #rejectOverflow(newcomers: string[], queueLength: number): void {
-    let excess = queueLength - MOST_WAITERS;
-    for (const id of newcomers.reverse()) {
-      if (!this.#unseen.delete(id)) continue;
-      if (excess-- > 0) this.refuse(id, queueFull());
-      else if (this.#pending.get(id)?.submission.timeoutMs === 0) this.#timeOut(id);
+    const { maxWaiting = Infinity } = this.#settings;
+    const ungranted = newcomers.flatMap((id) => (this.#unseen.has(id) && this.#pending.get(id)) || []);
+    let hostPlaces = MOST_WAITERS - (queueLength - ungranted.length);
+    let poolPlaces = maxWaiting === Infinity ? Infinity : maxWaiting - this.#countWaiting();
+    for (const { waiter, submission } of ungranted) {
+      this.#unseen.delete(waiter.id);
+      if (submission.timeoutMs === 0) this.#timeOut(waiter.id);
+      else if (!waiter.growth && poolPlaces-- <= 0) this.refuse(waiter.id, poolQueueFull(maxWaiting));
+      else if (hostPlaces-- <= 0) this.refuse(waiter.id, queueFull());
     }
+  }
+
+  /** The requests that have been given a place. A lease that waits to grow is no request. */
+  #countWaiting(): number {
+    return [...this.#pending].filter(([id, { waiter }]) => !waiter.growth && !this.#unseen.has(id)).length;
   }
 
   #timeOut(id: string): void {
@@ -247,12 +261,14 @@ export class Scheduler {
     this.refuse(id, acquireTimeout(request.waiter, { timeoutMs, last, standing, failure: this.#failure }));
   }
 
-  refuse(id: string, reason: unknown): void {
+  /** False if it no longer waits. */
+  refuse(id: string, reason: unknown): boolean {
     const request = this.#withdraw(id);
-    if (!request) return;
+    if (!request) return false;
     request.submission.refuse(reason);
     // Cards may have been kept for it.
     this.#settings.ledger.announce();
+    return true;
   }
 
   #withdraw(id: string): PendingRequest | undefined {

@@ -125,7 +125,7 @@ class Server implements Starting {
   }
 
   async #stop(): Promise<void> {
-    await Promise.all([this.#job.stop(), this.#exited, this.#job.ended]);
+    await Promise.all([this.#job.command.stop(), this.#exited, this.#job.ended]);
   }
 }
 

@@ -1,0 +1,126 @@
+// One request's way from its checked options, through the pool's queue, to a held lease.
+import { listenerFailed, VramkitError } from '../errors';
+import type { Snapshot } from '../probe/types';
+import { numberingNotice, outsiderNotices } from './decide/notices';
+import type { HostState } from './decide/state';
+import { isNamedByIndex } from './job/environment';
+import { HeldLease, type LeaseContext } from './job/lease';
+import { type LimitWish, limitWish } from './job/limit';
+import { evictionOf, type Terms } from './job/terms';
+import type { LeasableDevice } from './model/devices';
+import type { CheckedRequest } from './options';
+import { callerPids, inheritedLeases, newWaiter, type Origin } from './queue/claims';
+import { enclosingLeaseIds } from './queue/enclosing';
+import type { Resizer } from './queue/pending-request';
+import type { Reporter } from './reporter';
+import type { Standing } from './types';
+import { levelsFor } from './usage/card-level';
+
+export interface Ask {
+  request: CheckedRequest;
+  poolId: string;
+  takenBy: Origin['takenBy'];
+  terms: Terms;
+  /** The devices that it would take. */
+  wanted: LeasableDevice[];
+  /** For a job whose size is still to be worked out. */
+  resizer: Resizer | undefined;
+  driver: Snapshot;
+  reporter: Reporter;
+}
+
+export function checkCombination({ enforce, vram, key }: CheckedRequest, takenBy: Origin['takenBy']): void {
+  if (enforce && !vram) throw new VramkitError('INVALID_OPTION', 'request.enforce needs a size to enforce. Add vram.');
+  if (takenBy === 'spawn' || (vram !== 'auto' && !key)) return;
+  const [what, remedy] = key ? ['key', 'Leave it out, and give a size'] : ["vram: 'auto'", 'Give a size'];
+  const message = `request.${what} is for pool.spawn and pool.run, which see a job from start to end. ${remedy}.`;
+  throw new VramkitError('INVALID_OPTION', message);
+}
+
+export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
+  const { request, poolId, takenBy, terms, wanted, resizer, driver, reporter } = ask;
+  const { settings, observer, scheduler } = context;
+  const { signal, enforce = false, graceMs, timeoutMs = settings.acquireTimeoutMs ?? Infinity } = request;
+  const limit = limitWish(request, driver, wanted, context.warn);
+  const origin = {
+    poolId,
+    jobId: terms.jobId ?? null,
+    ...inheritedLeases(),
+    takenBy,
+    enclosingIds: terms.independent ? [] : enclosingLeaseIds(),
+    callerPids: terms.independent ? [] : callerPids(),
+    eviction: evictionOf(request.onEvict !== undefined, terms),
+  };
+  const { backfillMs = settings.backfillMs } = terms;
+  const made = newWaiter(request, wanted, origin, { ...settings, backfillMs }, observer);
+  const waiter = { ...made, ...terms.place };
+  const isAuto = request.vram === 'auto' || terms.learnsSize === true;
+  const onWait = (standing: Standing) => {
+    const answer = reporter.call(() => request.onWait?.(standing));
+    // One that rejects after the grant has no request left to fail.
+    Promise.resolve(answer).catch(
+      (error) => scheduler.refuse(waiter.id, error) || reporter.warn(listenerFailed('onWait', error)),
+    );
+  };
+
+  return new Promise((resolve, refuse) => {
+    scheduler.submit({
+      waiter: resizer?.resize(waiter) ?? waiter,
+      resizer,
+      timeoutMs,
+      signal,
+      onWait: request.onWait && onWait,
+      onFirstWait: (standing) => reporter.waiting(standing),
+      refuse,
+      grant: (entry, devices, state) => {
+        const levels = levelsFor(entry, state);
+        const grant = {
+          entry,
+          devices,
+          levels,
+          waiter,
+          askedAt: made.since,
+          enforce,
+          graceMs,
+          isAuto,
+          driver,
+          reporter,
+        };
+        const held = new HeldLease(grant, context);
+        try {
+          prepare(held, ask, limit, state, context);
+          reporter.granted(held.lease);
+          resolve(held);
+        } catch (error) {
+          held.release();
+          refuse(error);
+        }
+      },
+    });
+  });
+}
+
+/** Sets up what a new lease needs before its user gets it. Throws if its job could not run safely. */
+function prepare(
+  held: HeldLease,
+  ask: Ask,
+  limit: LimitWish | undefined,
+  state: HostState,
+  context: LeaseContext,
+): void {
+  const { request, takenBy, terms, reporter } = ask;
+  const { entry, devices, waiter } = held.grant;
+  context.held.add(held);
+  const place = { since: waiter.since, serial: waiter.serial };
+  const onEvict = () =>
+    terms.preemption ? terms.preemption.onPreempt(place) : reporter.call(() => request.onEvict?.(held.lease));
+  if (entry.eviction) context.evictions.add(entry.id, { onEvict, onWanted: terms.onWanted, warn: reporter.warn });
+  if (limit) held.startLimit(limit);
+
+  const misnumbered = isNamedByIndex(devices, context.settings) && numberingNotice(devices, state.snapshot);
+  // The caller of `acquire` or `use` may go by the card's UUID, but a spawned job is given only the index.
+  if (misnumbered && takenBy === 'spawn')
+    throw new VramkitError('SPAWN_FAILED', `cannot start the job: ${misnumbered.message}`);
+  if (misnumbered) context.warn(misnumbered);
+  for (const notice of outsiderNotices(entry, devices, state)) context.warn(notice);
+}
