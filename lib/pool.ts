@@ -22,6 +22,8 @@ const jobs = () => require('./jobs/index') as typeof import('./jobs/index');
 export class GpuPool extends EventEmitter<PoolEvents> {
   /** The cards, or MIG slices, that it leases, as measured when it was created. */
   readonly devices: Device[];
+  /** The model caches on this pool, which a drain closes. @internal */
+  readonly caches = new Set<{ close(): Promise<void> }>();
   readonly #pool: OpenPool;
 
   private constructor(pool: OpenPool) {
@@ -115,12 +117,15 @@ export class GpuPool extends EventEmitter<PoolEvents> {
   }
 
   /**
-   * Rejects waiting and new requests with `POOL_CLOSED`, and waits for the leases that are neither resident nor idle.
-   * Then, or after `timeoutMs`, it stops the programs that the pool has started, and closes the pool.
+   * Rejects waiting and new requests with `POOL_CLOSED`, closes its model caches, and waits for the leases that are
+   * neither resident nor idle. Then, or after `timeoutMs`, it stops the programs that the pool has started, and closes the pool.
    */
   async drain(options?: { timeoutMs?: number }): Promise<void> {
     const { timeoutMs = Infinity } = leases().checkDrainOptions(options, 'options');
-    await this.#pool.drain(timeoutMs);
+    await this.#pool.drain(
+      timeoutMs,
+      [...this.caches].map((cache) => cache.close()),
+    );
   }
 
   /** As `emit`, but a listener that fails harms neither the request nor the other listeners. */

@@ -20,10 +20,10 @@ export function createApp(pool, log = console.log) {
     const gone = new AbortController();
     response.once('close', () => gone.abort());
     const onWait = ({ position }) => log(`number ${position} in the queue`);
-    const onStart = (child) => child.stderr.on('data', (progress) => log(String(progress).trim()));
+    const onOutput = (progress, stream) => stream === 'stderr' && log(progress.trim());
     try {
       const job = { vram: '8G', label: 'shout', retries: 1, signal: gone.signal, onWait };
-      const { stdout } = await pool.run(job, process.execPath, [PROGRAM], { input: text, timeout: 60_000, onStart });
+      const { stdout } = await pool.run(job, process.execPath, [PROGRAM], { input: text, timeout: 60_000, onOutput });
       response.setHeader('content-type', 'text/plain; charset=utf-8').end(stdout);
     } catch (error) {
       if (gone.signal.aborted) return;

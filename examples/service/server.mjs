@@ -12,6 +12,7 @@ const server = createApp(pool).listen(Number(process.env.PORT ?? 8080), '127.0.0
 for (const signal of ['SIGINT', 'SIGTERM']) {
   process.on(signal, async () => {
     const closed = new Promise((resolve) => server.close(resolve));
+    setInterval(() => server.closeIdleConnections(), 100);
     await pool.drain({ timeoutMs: 20_000 });
     await closed;
     process.exit();

@@ -11,13 +11,12 @@ export class Output {
   readonly #pipe: Readable | null;
   readonly #pieces: Buffer[] = [];
   #bytes = 0;
-  #isClosed = false;
 
   /** `pipe` is null for a stream that the caller has sent elsewhere. */
   constructor(pipe: Readable | null, mostBytes: number, onCut: () => void) {
     this.#pipe = pipe;
     pipe?.on('data', (piece: Buffer) => {
-      if (this.isCut || this.#isClosed) return;
+      if (this.isCut) return;
       this.#pieces.push(piece.subarray(0, Math.min(piece.length, mostBytes - this.#bytes)));
       this.#bytes += piece.length;
       this.isCut = this.#bytes > mostBytes;
@@ -41,7 +40,7 @@ export class Output {
       await setImmediate();
       await setImmediate();
     }
-    this.#isClosed = true;
+    pipe?.removeAllListeners('data').resume();
     (pipe as Socket | null)?.unref?.();
     return Buffer.concat(this.#pieces.splice(0));
   }

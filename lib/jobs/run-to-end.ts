@@ -1,9 +1,10 @@
 // `pool.run`: runs a program under a lease, and gives its output once it has ended.
-import type { ChildProcess, SpawnOptions } from 'node:child_process';
+import type { SpawnOptions } from 'node:child_process';
 import { basename } from 'node:path';
+import { StringDecoder } from 'node:string_decoder';
 import { type RunResult, VramkitError } from '../errors';
 import { checkRequest, type LeaseRequest, type OpenPool } from '../leases/index';
-import { callback, integer, orInfinity, record, satisfying } from '../options/check';
+import { callback, integer, object, orInfinity, record, satisfying } from '../options/check';
 import { printable, printableLines } from '../text/printable';
 import { MiB } from '../text/quantities';
 import { HELPERS_AFTER_MS, Job } from './job';
@@ -29,24 +30,30 @@ export interface RunOptions extends SpawnOptions {
   encoding?: BufferEncoding | 'buffer';
   /** The most bytes on each of standard output and standard error. Past it, the job is stopped and fails. Default: 64 MiB. */
   maxBuffer?: number;
-  /** Called whenever the program has started, for instance to follow its progress on `child.stderr`. */
-  onStart?: (child: ChildProcess) => unknown;
+  /** Hears the output as it comes, as UTF-8 text, for instance to follow progress. If it throws or rejects, so does the call. */
+  onOutput?: (text: string, stream: 'stdout' | 'stderr') => unknown;
 }
 
 type AnyResult = RunResult<string | Buffer>;
 
-const checkInput = satisfying<string | Uint8Array | undefined>(
-  'text or bytes',
-  (value) => value === undefined || typeof value === 'string' || value instanceof Uint8Array,
-);
-const checkEncoding = satisfying<BufferEncoding | 'buffer'>(
-  "an encoding such as 'utf8', or 'buffer'",
-  (value) => value === 'buffer' || Buffer.isEncoding(value as string),
-);
+/** These are checked where they are used. */
+const SPAWN_OPTIONS =
+  'argv0 cwd detached env gid killSignal serialization shell signal stdio timeout uid windowsHide windowsVerbatimArguments';
+
+const checkOptions = object({
+  ...Object.fromEntries(SPAWN_OPTIONS.split(' ').map((name) => [name, (value: unknown) => value])),
+  input: satisfying('text or bytes', (value) => typeof value === 'string' || value instanceof Uint8Array),
+  encoding: satisfying(
+    "an encoding such as 'utf8', or 'buffer'",
+    (value) => value === 'buffer' || Buffer.isEncoding(value as string),
+  ),
+  maxBuffer: orInfinity(integer(0)),
+  onOutput: callback(),
+});
 
 function describeFailure({ end, status, diedOf, stoppedFor, record: { outcome } }: TryEnd): string {
   if (stoppedFor === 'out-of-time') return 'was stopped when its timeout had passed';
-  if (stoppedFor === 'cancelled') return 'was stopped';
+  if (stoppedFor === 'cancelled') return 'was stopped, because its pool was drained';
   const how = end.enforced ? 'was stopped' : diedOf ? `died of ${diedOf}` : `exited with status ${status}`;
   return outcome === 'out-of-reservation' ? `ran out of its reservation, and ${how}. Raise vram, or set retries` : how;
 }
@@ -69,18 +76,14 @@ export async function runToEnd(
   const { vram, signal } = checkRequest(request, 'request');
   if (integer(0, 100)(retries, 'request.retries') > 0 && !vram)
     throw new VramkitError('INVALID_OPTION', 'request.retries needs a size to raise. Add vram.');
-  record(givenOptions, 'options');
-  const { input, encoding = 'utf8', maxBuffer = DEFAULT_MAX_BUFFER, onStart = () => {}, ...rest } = givenOptions;
-  checkInput(input, 'options.input');
-  checkEncoding(encoding, 'options.encoding');
-  orInfinity(integer(0))(maxBuffer, 'options.maxBuffer');
-  callback()(onStart, 'options.onStart');
+  checkOptions(givenOptions, 'options');
+  const { input, encoding = 'utf8', maxBuffer = DEFAULT_MAX_BUFFER, onOutput, ...rest } = givenOptions;
   const { others, timeoutMs, killSignal } = new StopOptions(rest);
   const stdio = others.stdio ?? [input === undefined ? 'ignore' : 'pipe', 'pipe', 'pipe'];
   if (input !== undefined && ((typeof stdio === 'string' ? stdio : stdio[0]) ?? 'pipe') !== 'pipe')
     throw new VramkitError('INVALID_OPTION', 'options.input needs a pipe on standard input. Change options.stdio.');
 
-  /** Why the caller ended the job: a signal's reason, or what `onStart` threw. */
+  /** Why the caller ended the job: a signal's reason, or what `onOutput` threw. */
   let cancellation: { reason: unknown } | undefined;
   const cancel = (reason: unknown) => {
     cancellation ??= { reason };
@@ -98,7 +101,13 @@ export async function runToEnd(
     outputs = [child.stdout, child.stderr].map((pipe) => new Output(pipe, maxBuffer, () => job.stop()));
     // The program need not read all its input.
     child.stdin?.on('error', () => {}).end(input);
-    new Promise((resolve) => resolve(onStart(child))).catch(cancel);
+    if (!onOutput) return;
+    for (const stream of ['stdout', 'stderr'] as const) {
+      const decoder = new StringDecoder();
+      child[stream]?.on('data', (piece: Buffer) => {
+        new Promise((resolve) => resolve(onOutput(decoder.write(piece), stream))).catch(cancel);
+      });
+    }
   };
 
   const signals = [signal, rest.signal].flatMap((each) => each ?? []);

@@ -1,6 +1,6 @@
 // Waits for a lease, and starts a command under it.
 import type { ChildProcess, SpawnOptions, StdioOptions } from 'node:child_process';
-import { codeOf } from '../errors';
+import { codeOf, VramkitError } from '../errors';
 import { pinFolder } from '../find-command';
 import { keyOf } from '../history/index';
 import {
@@ -16,6 +16,7 @@ import {
 } from '../leases/index';
 import { arrayOf, name, record, text } from '../options/check';
 import { checkCommand, checkCommandBeforeWait, startCommand } from '../start-command';
+import { printable } from '../text/printable';
 import { JobRecorder } from './record';
 import { type EndingRules, RunningJob } from './running-job';
 import { StopOptions } from './stop-options';
@@ -47,6 +48,13 @@ export function checkCommandLine({ command, args, options }: Omit<JobSpec, 'requ
   name(command, 'command');
   arrayOf(text)(args, 'args');
   record(options, 'spawnOptions');
+  // Node would refuse these only after the wait, and would quote them, though they may hold a secret.
+  const hasNul = (value: unknown) => String(value).includes('\0');
+  const position = args.findIndex(hasNul);
+  const [variable] = Object.entries(options.env ?? {}).find(([, value]) => hasNul(value)) ?? [];
+  if (position < 0 && variable === undefined) return;
+  const field = variable === undefined ? `args[${position}]` : `the variable ${printable(variable)}`;
+  throw new VramkitError('INVALID_OPTION', `${field} holds a NUL character, which no program can be given.`);
 }
 
 const mayLeaveItsCards = (pool: OpenPool, gpus: number, command: string, options: SpawnOptions) =>

@@ -41,7 +41,8 @@ function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => 
   };
 }
 
-const poolClosed = () => new VramkitError('POOL_CLOSED', 'the pool has been closed. Create a new one.');
+const poolClosed = () =>
+  new VramkitError('POOL_CLOSED', 'the pool has been closed or drained, and takes no more requests.');
 
 /** What the layers above add to a pool. The command line needs none of it. */
 export interface PoolHooks {
@@ -52,6 +53,8 @@ export interface PoolHooks {
 
 /** A lease that is not expected to end by itself holds up no drain. */
 const isRunningWork = ({ entry }: HeldLease) => entry !== undefined && !entry.resident && entry.idleSince === null;
+
+const stopPrograms = ({ commands }: HeldLease) => Promise.all([...commands].map((command) => command.stop()));
 
 export async function openPool(options?: PoolOptions, signal?: AbortSignal, hooks: PoolHooks = {}): Promise<OpenPool> {
   const settings = checkPoolOptions(options, 'options');
@@ -132,6 +135,8 @@ export class OpenPool {
       return result;
     } catch (error) {
       held.outcome = 'failed';
+      // The rest of a broken pipeline could wait for ever.
+      if (held.commands.size > 0) await stopPrograms(held);
       throw error;
     } finally {
       if (held.commands.size > 0) held.releaseAfterJob();
@@ -162,18 +167,23 @@ export class OpenPool {
     }
   }
 
-  async drain(timeoutMs: number, clock = systemClock): Promise<void> {
+  /** `closing` is other work to wait for. */
+  async drain(timeoutMs: number, closing: Promise<unknown>[], clock = systemClock): Promise<void> {
     const { scheduler, held: leases } = this.#context;
     this.#closed = true;
     // A lease that waits to grow belongs to running work.
     scheduler.refuseAll(poolClosed(), ({ growth }) => growth === null);
     const dueAtMs = clock.now() + timeoutMs;
-    while ([...leases].some(isRunningWork) && clock.now() < dueAtMs) await clock.sleep(DRAIN_CHECK_MS);
+    let isClosing = true;
+    void Promise.allSettled(closing).then(() => {
+      isClosing = false;
+    });
+    while ((isClosing || [...leases].some(isRunningWork)) && clock.now() < dueAtMs) await clock.sleep(DRAIN_CHECK_MS);
 
     this.isDrained = true;
     await this.close();
     const stopAll = async (held: HeldLease) => {
-      await Promise.all([...held.commands].map((command) => command.stop()));
+      await stopPrograms(held);
       if (held.grant.entry.takenBy === 'spawn') await held.follow();
       else held.releaseAfterJob();
     };

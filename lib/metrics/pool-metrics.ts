@@ -12,6 +12,8 @@ const MOST_LABELS = 100;
 
 type Labels = 'label' | 'outcome';
 
+const registered = new WeakMap<GpuPool, WeakSet<Registry>>();
+
 const having = <T>(expected: string, method: string) =>
   satisfying<T>(expected, (value) => typeof (value as Record<string, unknown> | null)?.[method] === 'function');
 
@@ -35,10 +37,13 @@ function metricsIn(registry: Registry) {
   };
 }
 
-/** Records the pool's waiting times, running times and outcomes in a prom-client registry, from now on. */
+/** Records the pool's waiting times, running times and outcomes in a prom-client registry, from now on. A second call does nothing. */
 export function registerPoolMetrics(pool: GpuPool, registry: Registry): void {
   having('a GpuPool', 'drain')(pool, 'pool');
   having('a Registry of prom-client', 'getSingleMetric')(registry, 'registry');
+  const registries = registered.get(pool) ?? new WeakSet();
+  if (registries.has(registry)) return;
+  registered.set(pool, registries.add(registry));
   const { waits, runs, requests } = metricsIn(registry);
   const known = new Set<string>();
   const labelsOf = ({ label: given }: PoolEvents['grant' | 'refuse' | 'release'][0], outcome: string) => {

@@ -47,6 +47,7 @@ export class ModelCache<Models = object> implements AsyncDisposable {
       // A listener that throws must not stop an unload half-way.
       warn: (warning) => queueMicrotask(() => onWarning(warning)),
     };
+    pool.caches.add(this);
   }
 
   /** Names a model, and loads nothing. Returns this cache, with a type that knows the model. */
@@ -115,6 +116,7 @@ export class ModelCache<Models = object> implements AsyncDisposable {
   async #close(): Promise<void> {
     const results = await Promise.allSettled([...this.#models.values()].map((cached) => cached.close()));
     this.#enclosing.disable();
+    this.#context.pool.caches.delete(this);
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   }
 

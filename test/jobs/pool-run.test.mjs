@@ -115,17 +115,31 @@ describe('pool.run', () => {
     });
   });
 
-  test('an onStart that rejects stops the job, and fails the call', async () => {
+  test('onOutput hears whole characters as they come, and if it rejects, the job is stopped and the call fails', async () => {
     const { pool } = await host();
-    const onStart = async () => Promise.reject(new Error('no log'));
-    await expect(pool.run({}, 'sleep', ['600'], { onStart })).rejects.toThrow('no log');
-    expect((await pool.status()).leases).toEqual([]);
+    let heard = '';
+    const onOutput = async (text, stream) => {
+      if (stream === 'stderr') heard += text;
+      if (heard.endsWith('!')) throw new Error('no log');
+    };
+    const script = String.raw`printf '\303' >&2; sleep 0.1; printf '\251!' >&2; sleep 600`;
+    await expect(pool.run({}, 'sh', ['-c', script], { onOutput })).rejects.toThrow('no log');
+    expect([heard, (await pool.status()).leases]).toEqual(['é!', []]);
+  });
+
+  test('a NUL in an argument or a variable is refused before the wait, and the value is not shown', async () => {
+    const { pool } = await host();
+    await pool.acquire();
+    const calls = [pool.run({}, 'echo', ['a', 'hunter2\0']), pool.run({}, 'echo', [], { env: { KEY: 'hunter2\0' } })];
+    const messages = (await Promise.all(calls.map(failure))).map(({ message }) => message.split(' holds a NUL')[0]);
+    expect(messages).toEqual(['args[1]', 'the variable KEY']);
   });
 
   test.for([
     [{ retries: 1 }, {}, 'request.retries needs a size'],
     [{ vram: '1G', retries: -1 }, {}, 'request.retries'],
     [{ retry: 1 }, {}, 'unknown option "retry"'],
+    [{}, { timeoutMs: 5 }, 'Did you mean "timeout"'],
     [{}, { input: 5 }, 'options.input'],
     [{}, { input: 'x', stdio: 'inherit' }, 'options.input needs a pipe'],
     [{}, { encoding: 'utf9' }, 'options.encoding'],
@@ -167,17 +181,18 @@ describe('lease.spawn', () => {
     expect(await spared.load()).toBe('loaded');
   });
 
-  test('a program that outlives its pool.use keeps the lease', async () => {
+  test('a program that outlives its pool.use keeps the lease, and is stopped if that throws', async () => {
     const { pool, leases } = await host();
-    const job = worker('1G');
-    const failing = pool.use({ label: 'pipeline' }, async (lease) => {
-      await lease.spawn('sh', behindShell(job));
+    const [kept, stopped] = [worker('1G'), worker('1G')];
+    await pool.use({ vram: '1G', label: 'kept' }, (lease) => lease.spawn('sh', behindShell(kept)));
+    const failing = pool.use({ vram: '1G' }, async (lease) => {
+      await Promise.all([lease.spawn('sh', behindShell(stopped)), kept.started(), stopped.started()]);
       await lease.spawn('no-such-program');
     });
     await expect(failing).rejects.toMatchObject({ code: 'SPAWN_FAILED' });
-    await job.started();
-    await leases().toEqual(['pipeline']);
-    job.end();
+    expect([kept.isRunning(), stopped.isRunning()]).toEqual([true, false]);
+    await leases().toEqual(['kept']);
+    kept.end();
     await leases().toEqual([]);
   });
 

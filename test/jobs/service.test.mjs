@@ -3,6 +3,7 @@ import { AsyncLocalStorage } from 'node:async_hooks';
 import { Registry } from 'prom-client';
 import { describe, expect, test, vi } from 'vitest';
 import { metricsText, registerPoolMetrics } from '../../dist/metrics/index.js';
+import { ModelCache } from '../../dist/models/index.js';
 import { fakeProbe, GiB, poolOf, waiting } from '../leases/support/cards.mjs';
 import { client, host } from '../leases/support/host.mjs';
 import { run, worker } from '../leases/support/jobs.mjs';
@@ -82,6 +83,22 @@ describe('pool.drain', () => {
     expect([ran, spawned, piped, attached].map((job) => job.isRunning())).toEqual([false, false, false, true]);
     expect(await call).toMatchObject({ code: 'JOB_FAILED', message: expect.stringContaining('was stopped') });
     await leases().toEqual(['attached']);
+  });
+
+  test("refuses new calls to a loaded model, and lets a pinned one's running call end", async () => {
+    const { pool, leases } = await host();
+    const unload = vi.fn();
+    const cache = new ModelCache({ pool }).define('model', { vram: '1G', pinned: true, load: () => ({}), unload });
+    let drained;
+    await cache.use('model', async () => {
+      drained = pool.drain();
+      await expect(cache.use('model', () => {})).rejects.toMatchObject({ code: 'POOL_CLOSED' });
+      await new Promise((resolve) => setTimeout(resolve, 100));
+      expect([(await pool.status()).leases.length, unload.mock.calls]).toEqual([1, []]);
+    });
+    await drained;
+    expect(unload).toHaveBeenCalledOnce();
+    await leases().toEqual([]);
   });
 
   test('does not wait for resident or idle leases, and stops a resident program last', async () => {
@@ -199,7 +216,7 @@ describe('metrics', () => {
     const registry = new Registry();
     const pools = await Promise.all([1, 2].map(() => poolOf({ probe: fakeProbe(24) })));
     for (const pool of pools) {
-      registerPoolMetrics(pool, registry);
+      for (const _ of ['once', 'again']) registerPoolMetrics(pool, registry);
       await pool.use({ label: 'a"\n' }, () => pool.acquire({ label: 'b', timeoutMs: 20 })).catch(() => {});
     }
     const page = await registry.metrics();
