@@ -14,7 +14,7 @@ import type {
 } from './leases/index';
 import type { Device } from './probe/types';
 
-// Loaded when they are first needed, so that `require('vramkit')` stays quick.
+// Loaded when they are first needed, so that loading the package stays quick.
 const leases = () => require('./leases/index') as typeof import('./leases/index');
 const jobs = () => require('./jobs/index') as typeof import('./jobs/index');
 

@@ -54,7 +54,8 @@ describe.runIf(process.platform === 'linux')('a crowd', () => {
 
   test('never passes what its holder allows together under the guard', async () => {
     const job = growingJob();
-    await expectHeld(job, start(overKernelDriver('crowd.c'), [SECONDS], { env: job.env }));
+    // On a busy machine it takes many answers before the lease is full, and anyone is refused.
+    await expectHeld(job, start(overKernelDriver('crowd.c'), [String(4 * SECONDS)], { env: job.env }));
   });
 
   // Where the lease has grown and the process still has no room, another process of the crowd has taken it.
