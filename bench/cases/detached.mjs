@@ -57,7 +57,7 @@ function listing() {
 
 /** The peak resident memory of the job's runner and of `logs`, in MiB. */
 function peaksWithLogOf(bytes) {
-  const [runnerPeak, logsPeak, preload] = ['runner', 'logs', 'peak.cjs'].map((name) =>
+  const [runnerPeak, logsPeak, preload] = ['runner.peak', 'logs.peak', 'peak.cjs'].map((name) =>
     join(process.env.VRAMKIT_JOBS, name),
   );
   // The job's parent is its runner.

@@ -45,7 +45,8 @@ function orNull<T>(read: () => T): T | null {
   }
 }
 
-const readProc = (path: string) => orNull(() => readFileSync(`/proc/${path}`, 'latin1'));
+// Node reads UTF-8 in one native call, which matters when every process is looked at. Only ASCII fields are used.
+const readProc = (path: string) => orNull(() => readFileSync(`/proc/${path}`, 'utf8'));
 const readProcLink = (path: string) => orNull(() => readlinkSync(`/proc/${path}`));
 
 /** Pids mean the same to all processes for which this is equal. */
