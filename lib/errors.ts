@@ -10,6 +10,7 @@ export type ErrorCode =
   | 'POOL_CLOSED'
   | 'LEASE_RELEASED'
   | 'RESIZE_DEADLOCK'
+  | 'NESTED_DEADLOCK'
   | 'LEDGER_UNAVAILABLE'
   | 'LIMIT_UNAVAILABLE'
   | 'SPAWN_FAILED'
@@ -73,6 +74,19 @@ export const listenerFailed = (name: string, error: unknown): Warning => ({
   code: 'LISTENER_FAILED',
   message: `your listener for ${name} failed: ${messageOf(error)}`,
 });
+
+/** As `emit`, but a listener that throws or rejects harms neither the caller nor the other listeners. */
+export function callListeners<Name extends string>(
+  emitter: { rawListeners(name: Name): unknown[] },
+  name: Name,
+  event: unknown[],
+  warn: (warning: Warning) => void,
+): void {
+  for (const listener of emitter.rawListeners(name)) {
+    const answer = new Promise((resolve) => resolve(Reflect.apply(listener as () => unknown, emitter, event)));
+    answer.catch((error) => warn(listenerFailed(`"${name}"`, error)));
+  }
+}
 
 /** The message of anything that was thrown. */
 export function messageOf(thrown: unknown): string {

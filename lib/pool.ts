@@ -1,6 +1,6 @@
 import type { SpawnOptions } from 'node:child_process';
 import { EventEmitter } from 'node:events';
-import { listenerFailed, type RunResult, VramkitError } from './errors';
+import { callListeners, type RunResult, VramkitError } from './errors';
 import type { JobSpec, RunningJob, RunOptions, RunRequest, SpawnControl } from './jobs/index';
 import type {
   Lease,
@@ -39,7 +39,7 @@ export class GpuPool extends EventEmitter<PoolEvents> {
    */
   static async create(options?: PoolOptions): Promise<GpuPool> {
     const opened: OpenPool = await leases().openPool(options, undefined, {
-      emit: (name, ...event) => pool.#tell(name, event),
+      emit: (name, ...event) => callListeners(pool, name, event, opened.warn),
       spawnUnder: (...call) => jobs().spawnUnder(opened, ...call),
     });
     const pool = new GpuPool(opened);
@@ -126,13 +126,5 @@ export class GpuPool extends EventEmitter<PoolEvents> {
       timeoutMs,
       [...this.caches].map((cache) => cache.close()),
     );
-  }
-
-  /** As `emit`, but a listener that fails harms neither the request nor the other listeners. */
-  #tell(name: keyof PoolEvents, event: unknown[]): void {
-    for (const listener of this.rawListeners(name)) {
-      const answer = new Promise((resolve) => resolve(Reflect.apply(listener, this, event)));
-      answer.catch((error) => this.#pool.warn(listenerFailed(`"${name}"`, error)));
-    }
   }
 }

@@ -1,7 +1,15 @@
 // All that the rest of vramkit may use of the leases. docs/architecture.md says how the folders here fit together.
 export type * from './events';
 export { thisProcess } from './host-state';
-export { hasPrograms, limitLease, markSettled, peakOf, releaseAfterJob } from './job/handle';
+export {
+  hasPrograms,
+  limitLease,
+  markExternal,
+  markSettled,
+  peakOf,
+  releaseAfterJob,
+  setEvictionStage,
+} from './job/handle';
 export type { Keeping } from './job/job-processes';
 export type { HeldLease } from './job/lease';
 export { hasGpuOpen } from './job/left-behind';

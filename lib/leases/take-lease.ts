@@ -48,6 +48,7 @@ export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
     ...inheritedLeases(),
     takenBy,
     enclosingIds: terms.independent ? [] : enclosingLeaseIds(),
+    blockedIds: terms.blockedIds ?? [],
     callerPids: terms.independent ? [] : callerPids(),
     eviction: evictionOf(request.onEvict !== undefined, terms),
   };

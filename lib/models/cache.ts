@@ -1,15 +1,19 @@
 import { AsyncLocalStorage } from 'node:async_hooks';
-import { emitWarning } from '../errors';
+import { EventEmitter } from 'node:events';
+import { callListeners, emitWarning } from '../errors';
 import type { Lease } from '../leases/index';
 import { callback, text } from '../options/check';
+import { systemClock } from '../process/index';
 import { CachedModel } from './cached-model';
+import type { CacheContext } from './context';
 import { cacheClosed, definedTwice, unknownModel } from './failures';
 import { IdleDelay } from './idle-delay';
-import type { CacheContext, RunningCall } from './loaded-model';
-import { checkCacheOptions, checkDefinition, checkName, checkUseOptions } from './options';
+import { type CallOutcome, type RunningCall, stillRunning } from './nested-calls';
+import { checkCacheOptions, checkDefinition, checkName, checkUseOptions, type ModelSettings } from './options';
 import type {
   InProcessDefinition,
   ModelCacheOptions,
+  ModelEvents,
   ModelServer,
   ModelStatus,
   ServerDefinition,
@@ -25,27 +29,36 @@ type NameIn<Models> = [keyof Models] extends [never] ? string : keyof Models & s
 type ModelIn<Models, Name> = Name extends keyof Models ? Models[Name] : any;
 
 /** Serves more models than fit. Each loads on first use, and when idle gives its room to any process that needs it. */
-export class ModelCache<Models = object> implements AsyncDisposable {
+export class ModelCache<Models = object> extends EventEmitter<ModelEvents> implements AsyncDisposable {
   readonly #context: CacheContext;
+  readonly #defaults: Pick<ModelSettings, 'idleTtlMs' | 'keepPriorityMs' | 'finishLoads'>;
   readonly #models = new Map<string, CachedModel>();
+  /** Models that have lost their names, and are not unloaded yet. */
+  readonly #removed = new Set<CachedModel>();
   /** The calls that the running code is within. */
   readonly #enclosing = new AsyncLocalStorage<RunningCall[]>();
   #closing: Promise<void> | undefined;
 
   constructor(options: ModelCacheOptions) {
+    super();
     const {
       pool,
-      idleTtlMs = Infinity,
       backfillMs = DEFAULT_BACKFILL_MS,
       onWarning = emitWarning,
+      ...defaults
     } = checkCacheOptions(options, 'options');
+    this.#defaults = defaults;
     this.#context = {
       pool,
-      idleTtlMs,
       backfillMs,
       idleDelay: new IdleDelay(),
+      clock: systemClock,
       // A listener that throws must not stop an unload half-way.
       warn: (warning) => queueMicrotask(() => onWarning(warning)),
+      emit: (name, ...event) => queueMicrotask(() => callListeners(this, name, event, this.#context.warn)),
+      onChange: () => {
+        for (const cached of this.#models.values()) cached.advance();
+      },
     };
     pool.caches.add(this);
   }
@@ -61,7 +74,7 @@ export class ModelCache<Models = object> implements AsyncDisposable {
     const settings = checkDefinition(definition, 'definition');
     if (this.#closing) throw cacheClosed();
     if (this.#models.has(name)) throw definedTwice(name);
-    this.#models.set(name, new CachedModel(name, settings, this.#context));
+    this.#models.set(name, new CachedModel(name, { ...this.#defaults, ...settings }, this.#context));
     return this;
   }
 
@@ -73,24 +86,29 @@ export class ModelCache<Models = object> implements AsyncDisposable {
   ): Promise<T> {
     const cached = this.#find(name);
     checkJob(job, 'job');
-    const settings = checkUseOptions(options, 'options');
-    if (this.#closing) throw cacheClosed();
-    settings.signal?.throwIfAborted();
-
-    const enclosing = this.#enclosing.getStore()?.filter(({ ended }) => !ended) ?? [];
-    const loaded = cached.enter(enclosing) ?? (await cached.waitToEnter(settings, enclosing));
-    const { model, lease, confirmAlive } = loaded.instance;
-    const call = { loaded, ended: false };
+    const enclosing = stillRunning(this.#enclosing.getStore() ?? []);
+    const request = { reason: 'call' as const, options: this.#checkCall(options), enclosing };
+    const call = cached.enter(request) ?? (await cached.waitToEnter(request));
+    const { model, lease, confirmAlive } = call.loaded.instance;
+    let outcome: CallOutcome = 'failed';
     try {
-      return await this.#enclosing.run([...enclosing, call], job, model as ModelIn<Models, Name>, lease);
+      const result = await this.#enclosing.run([...enclosing, call], job, model as ModelIn<Models, Name>, lease);
+      outcome = 'succeeded';
+      return result;
     } catch (error) {
       // A crash breaks the job's connection before it is reported, and a retry must not get the dead server.
-      if (!settings.signal?.aborted) await confirmAlive?.();
+      if (!request.options.signal?.aborted) await confirmAlive?.();
       throw error;
     } finally {
-      call.ended = true;
-      loaded.exit();
+      cached.exit(call, outcome);
     }
+  }
+
+  /** Loads the model ahead of its first call, and resolves once it is ready. It is then idle, as after a call. */
+  async warm(name: NameIn<Models>, options?: UseOptions): Promise<void> {
+    const cached = this.#find(name);
+    const request = { reason: 'warm' as const, options: this.#checkCall(options), enclosing: [] };
+    cached.exit(cached.enter(request) ?? (await cached.waitToEnter(request)), 'warmed');
   }
 
   /** Every model, in the order of `define`. */
@@ -101,6 +119,14 @@ export class ModelCache<Models = object> implements AsyncDisposable {
   /** Lets the model's running calls end, and unloads it, pinned or not. A later call loads it again. */
   async unload(name: NameIn<Models>): Promise<void> {
     await this.#find(name).unload();
+  }
+
+  /** Forgets the model at once, so that its name can be defined anew. Resolves once its calls have ended and it is unloaded. */
+  async remove(name: NameIn<Models>): Promise<void> {
+    const cached = this.#find(name);
+    this.#models.delete(name);
+    this.#removed.add(cached);
+    await cached.close('removed').finally(() => this.#removed.delete(cached));
   }
 
   /** Rejects waiting calls with `POOL_CLOSED`, lets running ones end, and unloads every model. The pool stays open. */
@@ -114,10 +140,19 @@ export class ModelCache<Models = object> implements AsyncDisposable {
   }
 
   async #close(): Promise<void> {
-    const results = await Promise.allSettled([...this.#models.values()].map((cached) => cached.close()));
+    const results = await Promise.allSettled(
+      [...this.#models.values(), ...this.#removed].map((cached) => cached.close('closed')),
+    );
     this.#enclosing.disable();
     this.#context.pool.caches.delete(this);
     for (const result of results) if (result.status === 'rejected') throw result.reason;
+  }
+
+  #checkCall(options: UseOptions | undefined): UseOptions {
+    const checked = checkUseOptions(options, 'options');
+    if (this.#closing) throw cacheClosed();
+    checked.signal?.throwIfAborted();
+    return checked;
   }
 
   #find(name: string): CachedModel {

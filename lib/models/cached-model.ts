@@ -1,13 +1,15 @@
 // One defined model: its waiting calls, and the loads that they cause.
 import { setTimeout as sleep } from 'node:timers/promises';
-import { codeOf } from '../errors';
-import { cacheClosed, callTimedOut } from './failures';
+import { codeOf, messageOf } from '../errors';
+import type { CacheContext } from './context';
+import { cacheClosed, callTimedOut, modelRemoved, noCallCanEnd } from './failures';
 import { LearntVram } from './learnt-vram';
 import { type Demand, Load } from './load/load';
-import { type CacheContext, LoadedModel, type RunningCall } from './loaded-model';
+import { LoadedModel } from './loaded-model';
+import { type CallOutcome, type RunningCall, stillRunning, willHavePlace } from './nested-calls';
 import type { ModelSettings } from './options';
-import type { ModelState, ModelStatus, UseOptions } from './types';
-import { WaitingCall } from './waiting-call';
+import type { ModelState, ModelStatus } from './types';
+import { type CallRequest, WaitingCall } from './waiting-call';
 
 /** The last call to give up waits this long for its load to end, so that it usually finds the lease freed. */
 const CLEAN_UP_MS = 250;
@@ -24,7 +26,7 @@ const HOLD_UPS: Record<ModelState, string> = {
   unloaded: 'it was not loaded',
   waiting: 'it had no room yet',
   loading: 'it was still loading',
-  loaded: 'it had only just loaded',
+  loaded: 'it was running as many calls as its concurrency allows',
   draining: 'it was finishing its calls, to be unloaded',
   unloading: 'it was being unloaded',
 };
@@ -49,29 +51,56 @@ export class CachedModel {
   }
 
   /** Undefined if the call has to wait. */
-  enter(enclosing: RunningCall[]): LoadedModel | undefined {
-    return this.#loaded?.admits(enclosing) ? this.#loaded.enter() : undefined;
+  enter(request: CallRequest): RunningCall | undefined {
+    return this.#takes(request) ? this.#loaded?.enter() : undefined;
   }
 
-  waitToEnter(options: UseOptions, enclosing: RunningCall[]): Promise<LoadedModel> {
-    const call: WaitingCall = new WaitingCall(options, enclosing, (why) => void this.#giveUp(call, why));
+  waitToEnter(request: CallRequest): Promise<RunningCall> {
+    const call: WaitingCall = new WaitingCall(
+      request,
+      () => this.#loaded,
+      (why) => void this.#giveUp(call, why),
+    );
     this.#waiting.add(call);
-    const load = this.#load;
-    if (load && !load.lease && this.#priorityOf(call) > load.demand.priority) load.cancel(); // to ask again, further ahead
-    if (!load && !this.#loaded) this.#advance();
+    const isUrgent = this.#load && this.#priorityOf(call) > this.#load.demand.priority;
+    if (isUrgent || request.enclosing.length > 0) this.#reviseDemand();
+    if (!this.#loaded || request.enclosing.length > 0) this.advance();
     return call.entered;
+  }
+
+  exit(call: RunningCall, outcome: CallOutcome): void {
+    call.loaded.exit(call, outcome);
+    if (this.#waiting.size > 0) this.advance();
+  }
+
+  /** Lets in the waiting calls that the model takes, as one batch, or else starts its load. */
+  advance(): void {
+    if (this.#loaded?.phase === 'unloaded') this.#loaded = undefined;
+    const loaded = this.#loaded;
+    if (!loaded) {
+      if (!this.#load && this.#waiting.size > 0) this.#loadEnded = this.#runLoad();
+      return;
+    }
+    for (const call of this.#waiting) {
+      if (this.#takes(call.request)) {
+        this.#waiting.delete(call);
+        call.enter(loaded);
+      } else if (isNested(call) && !willHavePlace(loaded)) {
+        this.#reject((each) => each === call, noCallCanEnd(this.#name, loaded.calls.size));
+      }
+    }
   }
 
   async unload(): Promise<void> {
     if (this.#load?.lease) await this.#loadEnded;
-    await this.#loaded?.unload();
+    await this.#loaded?.unload('requested');
   }
 
-  async close(): Promise<void> {
-    this.#reject(() => true, cacheClosed());
+  async close(reason: 'closed' | 'removed'): Promise<void> {
+    this.#reject(() => true, reason === 'closed' ? cacheClosed() : modelRemoved(this.#name));
     this.#load?.cancel();
     if (this.#load) await this.#loadEnded;
-    await this.#loaded?.unload();
+    await this.#loaded?.unload(reason);
   }
 
   status(): ModelStatus {
@@ -80,7 +109,7 @@ export class CachedModel {
       name: this.#name,
       state: this.#state,
       pinned: this.#settings.pinned ?? false,
-      inUse: this.#loaded?.inUse ?? 0,
+      inUse: this.#loaded?.calls.size ?? 0,
       waiting: this.#waiting.size,
       loads: this.#loads,
       leaseId: lease?.id ?? null,
@@ -95,55 +124,65 @@ export class CachedModel {
     return STATES[this.#loaded?.phase ?? 'unloaded'];
   }
 
-  #priorityOf({ options }: WaitingCall): number {
-    return options.priority ?? this.#settings.priority ?? 0;
+  /** `warm` runs nothing, so it needs no place among the running calls. */
+  #takes({ reason, enclosing }: CallRequest): boolean {
+    const loaded = this.#loaded;
+    if (!loaded?.admits(enclosing)) return false;
+    return reason === 'warm' || !loaded.isFull;
   }
 
-  /** Lets in all waiting calls that the model takes, as one batch, or else starts its load. */
-  #advance(): void {
-    if (this.#loaded?.phase === 'unloaded') this.#loaded = undefined;
-    const loaded = this.#loaded;
-    if (!loaded) {
-      if (!this.#load && this.#waiting.size > 0) this.#loadEnded = this.#runLoad();
-      return;
-    }
-    for (const call of this.#waiting) {
-      if (!loaded.admits(call.enclosing)) continue;
-      this.#waiting.delete(call);
-      call.enter(loaded);
-    }
+  #priorityOf({ request }: WaitingCall): number {
+    return request.options.priority ?? this.#settings.priority ?? 0;
   }
 
   #demand(): Demand {
     const calls = [...this.#waiting];
+    const blocked = stillRunning(calls.flatMap(({ request }) => request.enclosing));
+    const blockedIds = new Set(blocked.map(({ loaded }) => loaded.instance.lease.id));
     return {
       priority: calls.reduce((highest, call) => Math.max(highest, this.#priorityOf(call)), -Infinity),
-      hasOwnTimeout: calls.every(({ options }) => options.timeoutMs !== undefined),
-      isNested: calls.some(({ enclosing }) => enclosing.length > 0),
+      hasOwnTimeout: calls.every(({ request }) => request.options.timeoutMs !== undefined),
+      blockedIds: [...blockedIds].sort(),
     };
   }
 
+  /** A load that still waits for room is asked for again if its priority has risen, or other models now wait for it. */
+  #reviseDemand(): void {
+    const load = this.#load;
+    if (!load || load.lease) return;
+    const { priority, blockedIds } = this.#demand();
+    if (priority > load.demand.priority || blockedIds.join() !== load.demand.blockedIds.join()) load.cancel();
+  }
+
   async #runLoad(): Promise<void> {
+    const [first] = this.#waiting;
     const load = new Load(this.#name, this.#settings, this.#demand(), this.#context);
     this.#load = load;
     try {
       const { instance, loadMs } = await load.run(this.#learnt, {
-        onEvict: () => this.#loaded?.leave(),
-        onWanted: () => {
-          this.#loaded?.onWanted();
-          this.#advance();
-        },
+        onEvict: () => this.#loaded?.leaveIfIdle('evicted'),
+        onWanted: () => this.#loaded?.onWanted(),
       });
-      const owner = { name: this.#name, pinned: this.#settings.pinned ?? false, onChange: () => this.#advance() };
-      this.#loaded = new LoadedModel(instance, loadMs, owner, this.#context);
+      this.#loaded = new LoadedModel(this.#name, this.#settings, instance, loadMs, this.#context);
       this.#loads++;
+      this.#context.emit('load', { name: this.#name, reason: first?.request.reason ?? 'call', loadMs });
     } catch (error) {
-      // Calls that came after a load was cancelled get a new one. So do those that outlast the pool's time-out.
-      const isPoolsTimeout = codeOf(error) === 'ACQUIRE_TIMEOUT';
-      if (!load.isCancelled) this.#reject(({ options }) => !isPoolsTimeout || options.timeoutMs === undefined, error);
+      // Calls that wait after a load was cancelled get a new one.
+      if (!load.isCancelled) this.#onLoadFailed(error);
     }
     this.#load = undefined;
-    this.#advance();
+    this.advance();
+  }
+
+  /** Rejects the calls that the failure is about. The others get a new load. */
+  #onLoadFailed(error: unknown): void {
+    const code = codeOf(error);
+    if (code === 'ACQUIRE_TIMEOUT') this.#reject(({ request }) => request.options.timeoutMs === undefined, error);
+    else if (code === 'NESTED_DEADLOCK') {
+      const latest = [...this.#waiting].findLast(isNested);
+      this.#reject((call) => call === latest, error);
+    } else if (this.#waiting.size > 0) this.#reject(() => true, error);
+    else this.#context.warn({ code: code ?? 'LOAD_FAILED', message: messageOf(error) });
   }
 
   #reject(which: (call: WaitingCall) => boolean, error: unknown): void {
@@ -151,17 +190,19 @@ export class CachedModel {
   }
 
   async #giveUp(call: WaitingCall, why: 'timeout' | 'abort'): Promise<void> {
-    const { signal, timeoutMs = Infinity } = call.options;
+    const { signal, timeoutMs = Infinity } = call.request.options;
     const { state, reason } = this.status();
     const holdUp = reason ? `${HOLD_UPS[state]} (${reason})` : HOLD_UPS[state];
     const load = this.#load;
     const error = why === 'abort' ? signal?.reason : callTimedOut(this.#name, timeoutMs, holdUp, load?.output ?? null);
     call.stopWaiting();
     this.#waiting.delete(call);
-    if (load && this.#waiting.size === 0) {
+    if (load && this.#waiting.size === 0 && !(load.lease && this.#settings.finishLoads)) {
       load.cancel();
       await Promise.race([this.#loadEnded, sleep(CLEAN_UP_MS)]);
-    }
+    } else if (call.request.enclosing.length > 0) this.#reviseDemand();
     call.reject(error);
   }
 }
+
+const isNested = ({ request }: WaitingCall) => stillRunning(request.enclosing).length > 0;

@@ -52,6 +52,29 @@ export const serverExited = (name: string, how: string, output: string | null): 
   message: withOutput(`the server of ${quoted(name)} ${how}. The next call starts it again.`, output),
 });
 
+export const serverUnhealthy = (name: string, failure: string, output: string | null): Warning => ({
+  code: 'SERVER_UNHEALTHY',
+  message: withOutput(
+    `the server of ${quoted(name)} keeps failing its health check: ${failure}. It is stopped, and the next call starts it again.`,
+    output,
+  ),
+});
+
+export const busyFailed = (name: string, cause: unknown): Warning => ({
+  code: 'LISTENER_FAILED',
+  message: printableLines(`busy() of ${quoted(name)} failed, so the model counts as idle: ${messageOf(cause)}`),
+});
+
+export const modelRemoved = (name: string) =>
+  new VramkitError('UNKNOWN_MODEL', `the model ${quoted(name)} has been removed. Define it again to use it.`);
+
+export const noCallCanEnd = (name: string, concurrency: number) =>
+  new VramkitError(
+    'NESTED_DEADLOCK',
+    `${quoted(name)} was called from within a model's call, and would wait for ever. Its concurrency is ${concurrency}, ` +
+      'and each of its running calls waits for a call within it. Raise concurrency, or call the models one after the other.',
+  );
+
 export const peakUnknown = (name: string): Warning => ({
   code: 'PEAK_UNKNOWN',
   message: `the memory of ${quoted(name)} could not be measured, so it keeps a card to itself. Give its vram as a size.`,

@@ -2,10 +2,10 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { JobHistory, type JobRecord, learnSize, takeRecent, VERSION } from '../history/index';
 import { type DeviceUsage, type Lease, peakOf } from '../leases/index';
+import type { CacheContext } from './context';
 import { peakUnknown } from './failures';
 import { historyKey } from './history-key';
 import type { Instance } from './load/instance';
-import type { CacheContext } from './loaded-model';
 import type { ModelSettings } from './options';
 
 const SAMPLE_MS = 100;
@@ -40,7 +40,7 @@ export class LearntVram {
   }
 
   /**
-   * Measures from the grant to the end of the first call. That is saved at once, since a service may never unload, and
+   * Measures from the grant to the end of the first call that succeeds. That is saved at once, since a service may never unload, and
    * a model that has a card to itself shrinks to it. Returns the function that adds this to the loaded instance.
    */
   measure(lease: Lease): (instance: Instance) => Instance {
@@ -74,7 +74,7 @@ export class LearntVram {
     let concluded: Promise<void> | undefined;
     return (instance) => ({
       ...instance,
-      afterCall: () => {
+      afterSuccess: () => {
         concluded ??= conclude();
       },
       unload: async () => {

@@ -1,115 +1,112 @@
 // One stay of a model in memory, from the end of its load to the release of its lease.
-import { setTimeout as sleep } from 'node:timers/promises';
-import { messageOf, type VramkitError, type Warning } from '../errors';
-import { LONGEST_TIMER_MS } from '../options/duration';
-import type { GpuPool } from '../pool';
-import { serverExited, unloadFailed } from './failures';
-import type { IdleDelay, Used } from './idle-delay';
+import type { VramkitError } from '../errors';
+import { setEvictionStage } from '../leases/index';
+import type { CacheContext } from './context';
+import { serverExited, serverUnhealthy, unloadFailed } from './failures';
+import { awaitUnhealthy } from './health-watch';
+import { Idleness } from './idleness';
 import type { Instance } from './load/instance';
+import type { CallOutcome, RunningCall } from './nested-calls';
+import type { ModelSettings } from './options';
+import type { UnloadReason } from './types';
 
 /** How often a draining model checks that someone still waits. */
 const REVIEW_MS = 250;
 
-/** What all models of a cache share. */
-export interface CacheContext {
-  pool: GpuPool;
-  idleTtlMs: number;
-  backfillMs: number;
-  idleDelay: IdleDelay;
-  warn(warning: Warning): void;
-}
-
-export interface RunningCall {
-  loaded: LoadedModel;
-  ended: boolean;
-}
-
-export interface Owner {
-  name: string;
-  pinned: boolean;
-  /** It may take calls that it held back, or has been unloaded. */
-  onChange(): void;
-}
-
-export class LoadedModel implements Used {
+export class LoadedModel {
   readonly instance: Instance;
-  inUse = 0;
-  lastUsedAtMs = performance.now();
-  /** `yielding` may go back to `open`. `leaving` unloads once the running calls have ended. */
+  readonly calls = new Set<RunningCall>();
+  /**
+   * `yielding` holds new calls back for another request, and goes back to `open` if that request leaves. `leaving` unloads
+   * once the running calls have ended.
+   */
   phase: 'open' | 'yielding' | 'leaving' | 'unloading' | 'unloaded' = 'open';
-  readonly #owner: Owner;
+  readonly #name: string;
+  readonly #settings: ModelSettings;
   readonly #context: CacheContext;
+  readonly #idleness: Idleness;
   /** A model serves for as long as it took to load, so that swaps under steady traffic take half the time at most. */
   readonly #yieldsFromMs: number;
   readonly #unloaded: Promise<VramkitError | undefined>;
   #settle!: (failure: VramkitError | undefined) => void;
+  #reason: UnloadReason | undefined;
   #isAwaited = false;
-  #isIdle = false;
-  #ttlTimer: NodeJS.Timeout | undefined;
+  #hasSucceeded = false;
+  #lastCallFailed = false;
 
-  constructor(instance: Instance, loadMs: number, owner: Owner, context: CacheContext) {
+  constructor(name: string, settings: ModelSettings, instance: Instance, loadMs: number, context: CacheContext) {
     this.instance = instance;
-    this.#owner = owner;
+    this.#name = name;
+    this.#settings = settings;
     this.#context = context;
     this.#yieldsFromMs = performance.now() + loadMs;
     this.#unloaded = new Promise((resolve) => {
       this.#settle = resolve;
     });
+    const isAtRest = () => this.calls.size === 0 && !this.#isGoing;
+    const onExpired = () => void this.leaveIfIdle('idle');
+    this.#idleness = new Idleness({ name, settings, instance, isAtRest, onExpired }, context);
+    context.idleDelay.add(this.#idleness);
     // Closing the pool ends the lease of a model in this process.
-    for (const event of [instance.lease.ended, instance.poolClosed]) void event?.then(() => this.leave());
-    instance.onExit?.((how, lastOutput) => {
-      if (this.#isGoing) return;
-      void lastOutput.then((output) => context.warn(serverExited(owner.name, how, output)));
-      void this.#unload();
-    });
-    context.idleDelay.add(this);
+    for (const event of [instance.lease.ended, instance.poolClosed]) void event?.then(() => this.leave('closed'));
+    void this.#watchServer();
   }
 
-  /** A call from within another cannot be held back if a drain waits for that other to end. */
+  /** It runs as many calls as its `concurrency` allows. */
+  get isFull(): boolean {
+    return this.calls.size >= (this.#settings.concurrency ?? Infinity);
+  }
+
+  /** A draining model still takes a call from within another draining model, because the drain waits for that call. */
   admits(enclosing: RunningCall[]): boolean {
     if (this.phase === 'open') return true;
     return !this.#isGoing && enclosing.some(({ loaded, ended }) => !ended && loaded.phase !== 'open');
   }
 
-  enter(): this {
-    this.inUse++;
-    if (this.#isIdle) this.#setIdle(false);
-    return this;
+  enter(): RunningCall {
+    const call = { loaded: this, ended: false };
+    this.calls.add(call);
+    this.#idleness.markInUse();
+    return call;
   }
 
-  exit(): void {
-    this.lastUsedAtMs = performance.now();
-    if (--this.inUse > 0) return;
-    this.instance.afterCall?.();
-    if (this.phase === 'open') this.#context.idleDelay.add(this);
-    else if (this.phase === 'yielding') this.markIdle();
+  exit(call: RunningCall, outcome: CallOutcome): void {
+    call.ended = true;
+    this.calls.delete(call);
+    this.#hasSucceeded ||= outcome === 'succeeded';
+    this.#lastCallFailed = outcome === 'failed';
+    this.#idleness.lastUsedAtMs = performance.now();
+    if (this.calls.size > 0) return;
+    if (this.#hasSucceeded) this.instance.afterSuccess?.();
+    if (this.phase === 'open') this.#context.idleDelay.add(this.#idleness);
+    else if (this.phase === 'yielding') this.#idleness.markIdle();
     else void this.#unload();
   }
 
-  markIdle(): void {
-    if (this.inUse > 0 || this.#isIdle || this.#isGoing) return;
-    this.#setIdle(true);
-    if (!this.#ttlTimer && !this.#owner.pinned && this.#context.idleTtlMs !== Infinity) this.#checkTtl();
-  }
-
-  /** A waiter has long needed its room, and it has never been idle. */
+  /** Another request has long needed its room, and it has not been idle in that time. */
   onWanted(): void {
     if (this.phase !== 'open' || performance.now() < this.#yieldsFromMs) return;
     void this.#yield();
-    this.markIdle();
+    this.#idleness.markIdle();
+  }
+
+  async leaveIfIdle(reason: UnloadReason): Promise<void> {
+    if (!this.#settings.busy || (await this.#idleness.confirm())) this.leave(reason);
   }
 
   /** Takes no new call, and unloads after the last running one. */
-  leave(): void {
+  leave(reason: UnloadReason): void {
     if (this.#isGoing) return;
+    this.#reason ??= reason;
     this.phase = 'leaving';
-    if (this.inUse === 0) void this.#unload();
+    if (this.calls.size === 0) void this.#unload();
+    else this.#context.onChange();
   }
 
-  /** As `leave`, but a failure is the caller's, and no warning. */
-  async unload(): Promise<void> {
+  /** As `leave`, but it waits for the end, and a failure is thrown instead of given as a warning. */
+  async unload(reason: UnloadReason): Promise<void> {
     this.#isAwaited = true;
-    this.leave();
+    this.leave(reason);
     const failure = await this.#unloaded;
     if (failure) throw failure;
   }
@@ -118,20 +115,22 @@ export class LoadedModel implements Used {
     return this.phase === 'unloading' || this.phase === 'unloaded';
   }
 
-  #setIdle(idle: boolean): void {
-    this.#isIdle = idle;
-    if (this.#owner.pinned) return;
-    this.instance.lease.setIdle(idle).catch((error: unknown) => {
-      if (this.phase === 'open') this.#context.warn({ code: 'LEDGER_UNAVAILABLE', message: messageOf(error) });
+  async #watchServer(): Promise<void> {
+    const { onExit, checkHealth, output } = this.instance;
+    const { warn, clock } = this.#context;
+    onExit?.((how, lastOutput) => {
+      if (this.#isGoing) return;
+      void lastOutput.then((text) => warn(serverExited(this.#name, how, text)));
+      this.#reason ??= 'exited';
+      void this.#unload();
     });
-  }
-
-  #checkTtl(): void {
-    this.#ttlTimer = undefined;
-    if (!this.#isIdle) return;
-    const leftMs = this.lastUsedAtMs + this.#context.idleTtlMs - performance.now();
-    if (leftMs <= 0) this.leave();
-    else this.#ttlTimer = setTimeout(() => this.#checkTtl(), Math.min(leftMs, LONGEST_TIMER_MS)).unref();
+    if (!checkHealth) return;
+    const isWorking = () => !this.#idleness.isIdle && !this.#lastCallFailed;
+    const server = { checkHealth, isWorking, isLoaded: () => !this.#isGoing };
+    const failure = await awaitUnhealthy(server, clock);
+    if (failure === null) return;
+    warn(serverUnhealthy(this.#name, failure, output?.() ?? null));
+    this.leave('unhealthy');
   }
 
   /**
@@ -140,6 +139,7 @@ export class LoadedModel implements Used {
    */
   async #yield(): Promise<void> {
     this.phase = 'yielding';
+    this.#context.onChange();
     let waiterId: string | null = null;
     while (this.phase === 'yielding') {
       const leases = await this.#context.pool.status().then(
@@ -148,25 +148,28 @@ export class LoadedModel implements Used {
       );
       waiterId = leases.find(({ id }) => id === this.instance.lease.id)?.askedToLeaveFor ?? waiterId;
       if (leases.some(({ askedToLeaveFor }) => askedToLeaveFor === (waiterId ?? askedToLeaveFor)))
-        await sleep(REVIEW_MS);
+        await this.#context.clock.sleep(REVIEW_MS);
       else if (this.phase === 'yielding') this.phase = 'open';
     }
-    this.#owner.onChange();
+    this.#context.onChange();
   }
 
   async #unload(): Promise<void> {
     if (this.#isGoing) return;
     this.phase = 'unloading';
-    clearTimeout(this.#ttlTimer);
+    this.#idleness.stopTimers();
+    // Waiters now count on this memory, and evict no other model however slow the unload is.
+    setEvictionStage(this.instance.lease, 'leaving');
     let failure: VramkitError | undefined;
     try {
       await this.instance.unload();
     } catch (error) {
-      failure = unloadFailed(this.#owner.name, error);
+      failure = unloadFailed(this.#name, error);
       if (!this.#isAwaited) this.#context.warn({ code: failure.code, message: failure.message });
     }
     this.phase = 'unloaded';
-    this.#owner.onChange();
+    this.#context.emit('unload', { name: this.#name, reason: this.#reason ?? 'closed' });
+    this.#context.onChange();
     this.#settle(failure);
   }
 }

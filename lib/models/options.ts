@@ -13,6 +13,8 @@ export const checkName = check.satisfying<string>(
   (value) => typeof value === 'string' && value !== '' && value.length <= LONGEST_LABEL,
 );
 
+const DEFAULTS = { idleTtlMs: span, keepPriorityMs: span, finishLoads: check.boolean };
+
 export const checkCacheOptions = check.object(
   {
     // By its shape, so that a pool from another copy of the package will do.
@@ -20,7 +22,7 @@ export const checkCacheOptions = check.object(
       'a pool from `await GpuPool.create()`',
       (value) => typeof (value as GpuPool | null)?.acquireWith === 'function',
     ),
-    idleTtlMs: span,
+    ...DEFAULTS,
     backfillMs: span,
     onWarning: check.callback<(warning: Warning) => void>(),
   },
@@ -29,7 +31,17 @@ export const checkCacheOptions = check.object(
 
 export const checkUseOptions = check.object({ signal: check.signal, timeoutMs: span, priority: checkPriority });
 
+export const checkArgs = check.arrayOf((value, field) =>
+  Number.isFinite(value) ? String(value) : check.text(value, field),
+);
+
+export function checkStopCommand(value: unknown, field: string): [string, ...string[]] {
+  const [command, ...args] = checkArgs(value, field);
+  return [check.name(command, `${field}[0]`), ...args];
+}
+
 const COMMON = {
+  ...DEFAULTS,
   vram: checkVram,
   pinned: check.boolean,
   gpus: check.integer(1),
@@ -37,6 +49,8 @@ const COMMON = {
   priority: checkPriority,
   loadTimeoutMs: check.orInfinity(check.number(1, Number.MAX_SAFE_INTEGER)),
   key: checkKey,
+  concurrency: check.orInfinity(check.integer(1)),
+  busy: check.callback<(model: unknown) => unknown>(),
 };
 
 const checkInProcess = check.object(
@@ -44,6 +58,7 @@ const checkInProcess = check.object(
     ...COMMON,
     load: check.callback<(lease: Lease, signal: AbortSignal) => unknown>(),
     unload: check.callback<(model: unknown) => unknown>(),
+    external: check.boolean,
   },
   ['vram', 'load', 'unload'],
 );
@@ -60,13 +75,11 @@ const checkServer = check.object(
     env: (value, field) => check.record(value, field) as NodeJS.ProcessEnv,
     cwd: check.name,
     graceMs: check.number(0, LONGEST_TIMER_MS),
+    stop: (value, field) =>
+      typeof value === 'function' ? (value as (address: { port: number }) => unknown) : checkStopCommand(value, field),
     onOutput: check.callback<(text: string) => void>(),
   },
   ['vram', 'command', 'args'],
-);
-
-export const checkArgs = check.arrayOf((value, field) =>
-  Number.isFinite(value) ? String(value) : check.text(value, field),
 );
 
 export type InProcessSettings = ReturnType<typeof checkInProcess>;

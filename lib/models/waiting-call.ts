@@ -1,20 +1,29 @@
 import { Deadline } from '../leases/index';
-import type { LoadedModel, RunningCall } from './loaded-model';
-import type { UseOptions } from './types';
+import type { LoadedModel } from './loaded-model';
+import type { RunningCall } from './nested-calls';
+import type { LoadReason, UseOptions } from './types';
 
-/** A call of `use` whose model cannot take it yet. */
+export interface CallRequest {
+  reason: LoadReason;
+  options: UseOptions;
+  /** The calls that it was made within. */
+  enclosing: RunningCall[];
+}
+
+/** A call of `use` or `warm` whose model cannot take it yet. */
 export class WaitingCall {
-  readonly options: UseOptions;
-  readonly enclosing: RunningCall[];
-  readonly entered: Promise<LoadedModel>;
-  #resolve!: (loaded: LoadedModel) => void;
+  readonly request: CallRequest;
+  readonly entered: Promise<RunningCall>;
+  #resolve!: (call: RunningCall) => void;
   #reject!: (error: unknown) => void;
   readonly #deadline: Deadline;
   readonly #onAbort: () => void;
+  readonly #model: () => LoadedModel | undefined;
 
-  constructor(options: UseOptions, enclosing: RunningCall[], giveUp: (why: 'timeout' | 'abort') => void) {
-    this.options = options;
-    this.enclosing = enclosing;
+  constructor(request: CallRequest, model: () => LoadedModel | undefined, giveUp: (why: 'timeout' | 'abort') => void) {
+    const { options, enclosing } = request;
+    this.request = request;
+    this.#model = model;
     this.entered = new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
@@ -23,6 +32,7 @@ export class WaitingCall {
     this.#deadline.setWithin(options.timeoutMs ?? Infinity);
     this.#onAbort = () => giveUp('abort');
     options.signal?.addEventListener('abort', this.#onAbort);
+    for (const outer of enclosing) outer.waitsFor = (outer.waitsFor ?? new Set()).add(model);
   }
 
   enter(loaded: LoadedModel): void {
@@ -36,7 +46,9 @@ export class WaitingCall {
   }
 
   stopWaiting(): void {
+    const { options, enclosing } = this.request;
     this.#deadline.cancel();
-    this.options.signal?.removeEventListener('abort', this.#onAbort);
+    options.signal?.removeEventListener('abort', this.#onAbort);
+    for (const outer of enclosing) outer.waitsFor?.delete(this.#model);
   }
 }

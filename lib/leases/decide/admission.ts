@@ -3,9 +3,10 @@ import { isSlice, type LeasableDevice } from '../model/devices';
 import { type Claim, inQueueOrder, type LeaseEntry, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { type Availability, without } from './availability';
+import { blocksLeases, findDeadlock, withBlockersAhead } from './deadlock';
 import { planDrain } from './drain';
-import { passedOver, planEviction } from './eviction';
-import { findDeadlock, leaseGrownBy, requestOf } from './growth';
+import { isBusy, passedOver, planEviction } from './eviction';
+import { leaseGrownBy, requestOf } from './growth';
 import { marginOn } from './margin';
 import { type Obstacle, obstacleAt } from './obstacles';
 import { Scope } from './scope';
@@ -91,7 +92,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   }
 
   const decisions: Decisions = { granted: [], waiting: [], refused: [] };
-  for (const waiter of inQueueOrder(waiters)) {
+  for (const waiter of withBlockersAhead(inQueueOrder(waiters), state)) {
     if (leaseIds.has(waiter.id)) continue; // granted, and not struck off the queue yet
     const size = reservedBytes(waiter.reservation);
     const earlier = answered.get(size);
@@ -109,9 +110,10 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
 }
 
 function refusingDeadlock(decisions: Decisions, state: HostState): Decisions {
-  const growers = decisions.waiting.filter(({ waiter, reason }) => waiter.growth && !('victims' in reason));
+  const getsRoom = (reason: Reason) => 'victims' in reason && !reason.victims?.some(isBusy);
+  const blockers = decisions.waiting.filter(({ waiter, reason }) => blocksLeases(waiter) && !getsRoom(reason));
   const deadlock = findDeadlock(
-    growers.map(({ waiter }) => waiter),
+    blockers.map(({ waiter }) => waiter),
     state,
   );
   if (!deadlock) return decisions;
@@ -128,7 +130,7 @@ function areAlike(a: Waiter, b: Waiter): boolean {
   // One pool has one margin, minFree and maxWorkers.
   return (
     a.poolId === b.poolId &&
-    !(a.growth || b.growth) &&
+    !(blocksLeases(a) || blocksLeases(b)) &&
     a.asks.length + b.asks.length === 0 &&
     a.reservation.kind === b.reservation.kind &&
     a.takenBy === b.takenBy &&

@@ -2,6 +2,7 @@
 import type { Claim, LeaseEntry, Waiter } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
 import type { Availability } from './availability';
+import { blockedBy } from './deadlock';
 import { couldGet, type Request } from './obstacles';
 import type { HostState } from './state';
 
@@ -21,7 +22,7 @@ export interface Drain {
 /** Whether `lease` may not end before `waiter` is served. `drainMs` is how long the drain has lasted. */
 function dependsOn(lease: LeaseEntry, waiter: Waiter, drainMs: number, now: Moment): boolean {
   const [heldMs, waitedMs] = [msSince(lease.since, now), msSince(waiter.since, now)];
-  if (waiter.growth?.leaseId === lease.id) return true;
+  if (blockedBy(waiter).includes(lease.id)) return true;
   // A lease that came late into the drain must last as long again before it lets another request in. So a process
   // that always holds one lease or another delays the drain by a few jobs' length, and not for ever.
   if (heldMs < drainMs - heldMs || waitedMs > heldMs) return false;

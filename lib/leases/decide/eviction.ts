@@ -7,6 +7,8 @@ import type { HostState } from './state';
 
 /** How long an idle lease has to leave, before it is passed over. */
 export const ANSWER_MS = 5000;
+/** How long a lease that has begun to unload may take over it. */
+const UNLOAD_MS = 60_000;
 /** How long a busy one has to finish the work that it has begun. */
 const FINISH_MS = 300_000;
 /** How long one that did not answer is left alone. */
@@ -21,27 +23,35 @@ export interface EvictionPlan {
 
 const isLease = (claim: Claim): claim is LeaseEntry => 'holdings' in claim;
 const isPreempted = ({ eviction }: Claim) => eviction?.when === 'outranked';
-const isBusy = (lease: LeaseEntry) => !isPreempted(lease) && lease.idleSince === null;
+const isLeaving = ({ eviction }: Claim) => eviction?.stage === 'leaving';
+/** Whether a lease has work to finish before it can leave. */
+export const isBusy = (lease: LeaseEntry) => !isPreempted(lease) && !isLeaving(lease) && lease.idleSince === null;
+/** A holder that is suspended, blocked or gone is not asked. It may well be blocked by its own unloading, though. */
+const cannotAnswer = (lease: LeaseEntry) => lease.holder !== 'awake' && !isLeaving(lease);
 
 function isOverdue({ since }: Ask, lease: LeaseEntry, now: Moment): boolean {
   const askedMs = msSince(since, now);
   if (lease.eviction?.when === 'wanted' && isBusy(lease)) return askedMs > FINISH_MS;
   const idleMs = lease.idleSince ? msSince(lease.idleSince, now) : Infinity;
-  return Math.min(askedMs, idleMs) > (lease.eviction?.answerMs ?? 0);
+  return Math.min(askedMs, idleMs) > (isLeaving(lease) ? UNLOAD_MS : (lease.eviction?.answerMs ?? 0));
 }
 
-/** The leases that have not answered some waiter. */
+/** The leases that have not answered some waiter, or whose holders cannot answer now. */
 export function passedOver({ entries, now }: HostState): Set<string> {
   const asks = entries.waiters.flatMap((waiter) => waiter.asks);
-  const silent = entries.leases.filter((lease) =>
-    asks.some((ask) => ask.leaseId === lease.id && (ask.closed || isOverdue(ask, lease, now))),
+  const silent = entries.leases.filter(
+    (lease) =>
+      cannotAnswer(lease) || asks.some((ask) => ask.leaseId === lease.id && (ask.closed || isOverdue(ask, lease, now))),
   );
   return new Set(silent.map(({ id }) => id));
 }
 
-/** Lower is asked sooner: those asked already; the idle, least recently used first; the busy; running jobs, youngest first. */
+/**
+ * A lease with a lower cost is asked sooner. The order is: those that are leaving or were asked already; idle ones, least
+ * recently used first; busy ones; and preemptible jobs, youngest first.
+ */
 function costOf(lease: LeaseEntry, waiter: Waiter, now: Moment): number[] {
-  const isNew = Number(!waiter.asks.some(({ leaseId }) => leaseId === lease.id));
+  const isNew = Number(!isLeaving(lease) && !waiter.asks.some(({ leaseId }) => leaseId === lease.id));
   if (isPreempted(lease)) return [isNew, 2, lease.priority, msSince(lease.since, now)];
   return [isNew, Number(isBusy(lease)), 0, -msSince(lease.idleSince ?? lease.since, now)];
 }
@@ -109,6 +119,7 @@ export function nextAsks({ asks }: Waiter, victims: LeaseEntry[], { entries, now
     if (!lease && !ask.closed) return [{ ...ask, since: now, closed: true }];
     if (!lease) return msSince(ask.since, now) < FREEING_MS ? [ask] : [];
     if (ask.closed) return msSince(ask.since, now) < PASS_OVER_MS ? [ask] : [];
+    if (cannotAnswer(lease)) return [];
     if (isOverdue(ask, lease, now)) return [{ ...ask, since: now, closed: true }];
     return asked.includes(lease) ? [ask] : [];
   });

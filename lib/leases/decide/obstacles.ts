@@ -116,6 +116,7 @@ export const keepsTheCard = (holder: Claim | LeaseEntry, { device }: Availabilit
 /** Whether a lease would leave if this waiter asked it to, now or once it is idle. */
 export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: Omit<Request, 'parent'>): boolean {
   if (!eviction || silent?.has(id)) return false;
+  if (eviction.stage) return true;
   return eviction.when === 'outranked' ? waiter.priority > priority : waiter.priority >= priority;
 }
 

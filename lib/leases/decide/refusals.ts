@@ -50,10 +50,22 @@ export const poolQueueFull = (maxWaiting: number) =>
 export function refusalError(waiter: Waiter, refusal: Refusal, state: HostState): VramkitError {
   if (refusal.code === 'never-fits') return neverFits(waiter, refusal, state);
   const rivals = refusal.rivals.map((rival) => who(rival, state)).join(', ');
+  if (!waiter.growth) return nestedDeadlock(waiter, rivals, state);
   const message =
     `waiting for ${wish(waiter)} would never end: that needs memory of ${rivals}, which waits to grow into this ` +
     "lease's. The lease is as it was. Shrink or release it, and ask again.";
   return new VramkitError('RESIZE_DEADLOCK', joined([message, ...deviceLines(waiter, state, true)]));
+}
+
+function nestedDeadlock(waiter: Waiter, rivals: string, state: HostState): VramkitError {
+  const [need, remedy] =
+    waiter.reservation.kind === 'sized'
+      ? [wish(waiter), 'Call the models one after the other']
+      : ['a card to itself while its size is unknown', 'Call it once by itself first, or give its vram as a size'];
+  const message =
+    `"${waiter.label}" was called from within another model's call, and would wait for ever. It needs ${need}, and ` +
+    `does not fit beside ${rivals}, which cannot be unloaded while a call within waits. ${remedy}.`;
+  return new VramkitError('NESTED_DEADLOCK', joined([message, ...deviceLines(waiter, state, true)]));
 }
 
 function neverFits(waiter: Waiter, reason: Extract<Refusal, { code: 'never-fits' }>, state: HostState): VramkitError {

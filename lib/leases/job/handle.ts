@@ -3,6 +3,7 @@ import { VramkitError } from '../../errors';
 import { boolean, integer } from '../../options/check';
 import { parseSize } from '../../options/size';
 import type { Device } from '../../probe/types';
+import type { Eviction } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { checkReleaseOptions, checkResizeOptions } from '../options';
 import type { DeviceUsage, Lease } from '../types';
@@ -67,6 +68,13 @@ export function releaseAfterJob(lease: Pick<Lease, 'release'>): void {
 
 /** Says that the lease's job has loaded, so that it is settling no longer. */
 export const markSettled = (lease: Lease): void => holders.get(lease)?.amend({ settled: true });
+
+/** Says whether the lease's memory is in a program that this process did not start. */
+export const markExternal = (lease: Lease, external: boolean): void => holders.get(lease)?.amend({ external });
+
+/** Tells waiters that an evictable lease has gone cold or is leaving, or with undefined that it is in use again. */
+export const setEvictionStage = (lease: Lease, stage: Eviction['stage']): void =>
+  holders.get(lease)?.setEvictionStage(stage);
 
 /** The most that the lease's job is known to have held so far. No other lease's memory is in that figure. */
 export function peakOf(lease: Lease): DeviceUsage {

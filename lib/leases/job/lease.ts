@@ -7,7 +7,7 @@ import { identify, type ProcessId } from '../../process/index';
 import type { ReleaseOutcome } from '../events';
 import { type Host, readHost } from '../host-state';
 import type { LeasableDevice } from '../model/devices';
-import { askedSize, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
+import { askedSize, type Eviction, type LeaseEntry, MOST_ATTACHED, type Waiter } from '../model/entries';
 import type { Moment } from '../model/time';
 import type { PoolSettings } from '../options';
 import { commitMark } from '../queue/commit';
@@ -263,6 +263,13 @@ export class HeldLease {
     if (!entry.eviction) return;
     if (idle) evictions.onIdle(entry.id);
     if (idle || evictions.isWanted(entry.id)) ledger.announce();
+  }
+
+  setEvictionStage(stage: Eviction['stage']): void {
+    const eviction = this.entry?.eviction;
+    if (!eviction || eviction.stage === stage) return;
+    this.amend({ eviction: { ...eviction, stage } });
+    if (stage === 'cold') this.#context.ledger.announce();
   }
 
   async resize(bytes: number, options: ResizeOptions): Promise<void> {

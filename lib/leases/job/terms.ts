@@ -7,6 +7,8 @@ export interface Terms {
   jobId?: string;
   /** No lease of this process waits for this request. */
   independent?: boolean;
+  /** The leases of the models whose calls wait for this request. It is refused if it needs their memory. */
+  blockedIds?: string[];
   /** The caller learns the size from earlier runs, as `vram: 'auto'` does, and resizes a lease that has none yet. */
   learnsSize?: boolean;
   /** In place of the pool's. */

@@ -43,6 +43,7 @@ const readMoment: Check<Moment> = stored({ wallMs: amount, clockMs: amount });
 const readEviction: Check<Eviction> = stored({
   when: (value): Eviction['when'] => (value === 'wanted' || value === 'outranked' ? value : 'idle'),
   answerMs: amount,
+  stage: (value): Eviction['stage'] => (value === 'cold' || value === 'leaving' ? value : undefined),
 });
 
 const readProcess: Check<ProcessId> = stored({ pid: count, startTicks: orNull(amount) });
@@ -94,6 +95,7 @@ const readLease = stored({
   attached: list(readProcess, MOST_ATTACHED),
   leftBehind: boolean,
   settled: boolean,
+  external: orElse(boolean, false),
   idleSince: orNull(readMoment),
   askedBytes: orNull(amount),
 });
@@ -127,6 +129,7 @@ function readOtherVersion(value: unknown): LeaseEntry {
     leftBehind: false,
     holder: 'awake',
     settled: false,
+    external: false,
     idleSince: null,
     askedBytes: null,
   };
@@ -145,6 +148,7 @@ const readWaiter: Check<Waiter> = stored({
   growth: orNull(stored({ leaseId: text, toBytes: amount })),
   asks: list(stored({ leaseId: text, since: readMoment, closed: boolean }), MOST_ATTACHED),
   enclosingIds: list(text, MOST_CALLERS),
+  blockedIds: orElse(list(text, MOST_ATTACHED), []),
   callerPids: list(count, MOST_CALLERS),
 });
 

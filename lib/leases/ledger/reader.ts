@@ -21,11 +21,10 @@ const MOST_LISTINGS = 10;
 const idOf = (path: string) => basename(path).split('.')[0] as string;
 const serialOf = (path: string) => Number(basename(path).split('.')[1]);
 
-/** A holder that is dead or suspended is not given the time that it asked for to answer. */
+/** The lease of a holder that has stopped touching its file. */
 const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
   ...lease,
   holder: isKept ? 'gone' : 'suspended',
-  eviction: lease.eviction && { ...lease.eviction, answerMs: 0 },
 });
 
 /** What the caller has itself, and knows better than its files do. */

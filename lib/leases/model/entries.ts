@@ -42,6 +42,8 @@ export interface Eviction {
   when: 'idle' | 'wanted' | 'outranked';
   /** How long it may take, before it is passed over. */
   answerMs: number;
+  /** A `cold` lease has long been idle, and a `leaving` one is being unloaded. Both give way to any priority. */
+  stage?: 'cold' | 'leaving';
 }
 
 /** A waiter's request that a lease leave. */
@@ -74,6 +76,8 @@ export interface Waiter extends Claim, Margin {
   asks: Ask[];
   /** The leases of the `pool.use` calls that it was made within. */
   enclosingIds: string[];
+  /** The leases of the models whose calls wait for this request. None of them can end before it is granted or refused. */
+  blockedIds: string[];
   /** The processes that may be waiting for it: its own, and that one's ancestors. */
   callerPids: number[];
 }
@@ -112,6 +116,8 @@ export interface LeaseEntry extends Claim {
   holder: 'awake' | 'suspended' | 'gone';
   /** Its holder has said that it has loaded, so it is not settling. */
   settled: boolean;
+  /** Its memory is in a program that its holder did not start, such as Ollama or a container. */
+  external: boolean;
   /** Another version of vramkit holds it, whose sum is not ours, so it has its cards to itself. */
   isOtherVersion: boolean;
   /** Null while it is busy. */
@@ -211,7 +217,8 @@ export const sum = <T>(items: readonly T[], value: (item: T) => number) =>
 export const isSameProcess = (a: Requester, b: Requester) => a.pid === b.pid && a.pidNamespace === b.pidNamespace;
 
 /** Whether the lease's memory is that of the process that holds it. */
-export const isInProcess = (lease: LeaseEntry) => lease.takenBy !== 'spawn' && lease.attached.length === 0;
+export const isInProcess = (lease: LeaseEntry) =>
+  lease.takenBy !== 'spawn' && lease.attached.length === 0 && !lease.external;
 
 export const hasCardToItself = ({ reservation, workersPerDevice }: Claim) =>
   reservation.kind === 'unsized' && workersPerDevice === 1;

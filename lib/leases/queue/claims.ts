@@ -32,7 +32,7 @@ function userName(): string | null {
 /** Where a request comes from. */
 export type Origin = Pick<
   Waiter,
-  'poolId' | 'jobId' | 'takenBy' | 'parentId' | 'outerIds' | 'enclosingIds' | 'callerPids' | 'eviction'
+  'poolId' | 'jobId' | 'takenBy' | 'parentId' | 'outerIds' | 'enclosingIds' | 'blockedIds' | 'callerPids' | 'eviction'
 >;
 
 /** The leases that this process runs under. */
@@ -102,7 +102,7 @@ export function newWaiter(
 
 export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostState): LeaseEntry {
   const { serial, gpus, devices, marginBytes, hasWindowsMargin, backfillMs, maxWorkers, ...rest } = waiter;
-  const { placement, growth, asks, enclosingIds, callerPids, ...claim } = rest;
+  const { placement, growth, asks, enclosingIds, blockedIds, callerPids, ...claim } = rest;
   const parent = state.nesting.parentOf(waiter);
   const holdings = granted.flatMap(({ id: deviceId, memoryId }) => {
     const account = state.accounts.get(memoryId);
@@ -119,6 +119,7 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
     leftBehind: false,
     holder: 'awake',
     settled: false,
+    external: false,
     isOtherVersion: false,
     idleSince: null,
     askedBytes: null,
@@ -184,6 +185,7 @@ export function growthWaiter(
     maxWorkers: null,
     eviction: null,
     growth: { leaseId: lease.id, toBytes },
+    blockedIds: [],
     asks: [],
   };
 }

@@ -3,10 +3,13 @@ import { LONGEST_TIMER_MS } from '../../options/duration';
 /** A timer that can only be brought forward, and that takes any delay, `Infinity` too. */
 export class Deadline {
   readonly #onDue: () => void;
+  readonly #ref: boolean;
   #dueAt = Infinity;
   #timer: NodeJS.Timeout | undefined;
 
-  constructor(onDue: () => void) {
+  /** With `ref: false`, the timer does not keep this process alive. */
+  constructor(onDue: () => void, { ref = true } = {}) {
+    this.#ref = ref;
     this.#onDue = onDue;
   }
 
@@ -20,7 +23,8 @@ export class Deadline {
       if (ms > LONGEST_TIMER_MS) this.setWithin(ms - LONGEST_TIMER_MS);
       else this.#onDue();
     };
-    this.#timer = setTimeout(due, Math.min(ms, LONGEST_TIMER_MS));
+    this.#timer = setTimeout(due, Math.max(0, Math.min(ms, LONGEST_TIMER_MS)));
+    if (!this.#ref) this.#timer.unref();
   }
 
   cancel(): void {

@@ -89,8 +89,9 @@ function storedFloor(
 }
 
 /** A holder knows more than the ledger about its own releases: the driver lists what it has kept, or the card is back. */
-function expectedFloor(view: CardView, { observerBytes }: Measurement, storedBytes: number, kept: Leftover[]): number {
-  const isListed = Boolean(observerBytes) && !view.processes.some(isFromCounter);
+function expectedFloor(view: CardView, measurement: Measurement, storedBytes: number, kept: Leftover[]): number {
+  const { observerBytes, listsOutsiders } = measurement;
+  const isListed = Boolean(observerBytes) && listsOutsiders && !view.processes.some(isFromCounter);
   const listedIds = view.releases.flatMap(({ leaseId, wasInProcess }) => (isListed && wasInProcess ? leaseId : []));
   const unlisted = kept.filter(({ leaseId }) => !listedIds.includes(leaseId));
   const putBack = view.releases.flatMap(({ level }) =>

@@ -38,6 +38,8 @@ export interface Measurement {
   group: LeaseEntry[];
   /** The listed processes that have memory under no lease, each with that part of its memory. */
   outsiders: (ListedProcess & { usedBytes: number })[];
+  /** False while an external lease is in the group. Any outsider may then be that lease's, so none counts as listed. */
+  listsOutsiders: boolean;
   /** What the observer's process and its children have outside its jobs. Null if the driver gives no size. */
   observerBytes: number | null;
 }
@@ -137,7 +139,9 @@ export function measure(parent: LeaseEntry | null, view: MemoryView): Measuremen
     if (!bundle.leases.some((lease) => bundleOf.has(lease)))
       for (const lease of bundle.leases) bundleOf.set(lease, bundle);
   const group = leases.filter((lease) => !bundleOf.has(lease));
-  return { bundles: [...new Set(bundleOf.values())], group, outsiders, observerBytes };
+  const listsOutsiders = !group.some(({ external }) => external);
+  const bundles = [...new Set(bundleOf.values())];
+  return { bundles, group, outsiders: listsOutsiders ? outsiders : [], listsOutsiders, observerBytes };
 }
 
 /** `holderBytes` for a lease that the observer takes now. A process's leases count from the first of them. */

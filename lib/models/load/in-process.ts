@@ -1,6 +1,7 @@
 // A model that the user's own function loads.
 import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { markExternal } from '../../leases/index';
 import type { InProcessSettings } from '../options';
 import type { Ask, Starting } from './instance';
 
@@ -9,14 +10,22 @@ const GIVE_UP_MS = 1000;
 
 export async function startInProcess(settings: InProcessSettings, { pool, request, terms }: Ask): Promise<Starting> {
   const lease = await pool.acquireWith(request, terms);
+  const { external = false } = settings;
+  if (external) markExternal(lease, true);
+  // Another program's memory may take a moment to come back, as an ended job's does. That is how an external lease ends.
+  const releaseFreed = () => lease.release({ freed: !external });
+  const releaseKept = () => {
+    if (external) markExternal(lease, false);
+    return lease.release();
+  };
   const unload = async (model: unknown) => {
-    let freed = false;
     try {
       await settings.unload(model);
-      freed = true;
-    } finally {
-      await lease.release({ freed });
+    } catch (error) {
+      await releaseKept();
+      throw error;
     }
+    await releaseFreed();
   };
 
   // Many loaders take no signal. One that goes on when its calls have left keeps its lease, and its model stays warm.
@@ -33,7 +42,7 @@ export async function startInProcess(settings: InProcessSettings, { pool, reques
     } catch (error) {
       const undone = loading.then(unload).catch(() => {});
       await Promise.race([undone, timedOut.aborted && sleep(GIVE_UP_MS)]);
-      await lease.release();
+      await releaseKept();
       throw error;
     }
   };

@@ -1,9 +1,9 @@
 // One attempt to get a model into memory: first room, then the load itself.
 import { Deadline, type Lease, markSettled } from '../../leases/index';
+import type { CacheContext } from '../context';
 import { loadFailed, loadTimedOut } from '../failures';
 import { historyKey } from '../history-key';
 import type { LearntVram } from '../learnt-vram';
-import type { CacheContext } from '../loaded-model';
 import type { ModelSettings } from '../options';
 import { startInProcess } from './in-process';
 import type { Ask, Instance, Starting } from './instance';
@@ -16,8 +16,8 @@ export interface Demand {
   priority: number;
   /** Each has a time-out of its own, so the pool's does not apply. */
   hasOwnTimeout: boolean;
-  /** One is made from within a call to another model, whose lease therefore waits for this one. */
-  isNested: boolean;
+  /** The leases of the models from within whose calls they were made. */
+  blockedIds: string[];
 }
 
 interface Listeners {
@@ -74,7 +74,8 @@ export class Load {
     deadline.setWithin(loadTimeoutMs);
     try {
       const instance = await starting.ready({ cancelled: this.#cancel.signal, timedOut: timeout.signal });
-      markSettled(starting.lease);
+      // Another program may load its model only when the first call comes.
+      if (!('external' in settings && settings.external)) markSettled(starting.lease);
       return { instance: measured?.(instance) ?? instance, loadMs: performance.now() - startedAtMs };
     } catch (error) {
       throw loadFailed(this.#name, timeout.signal.aborted ? timeout.signal.reason : error, this.output);
@@ -85,7 +86,7 @@ export class Load {
 
   #ask(vram: Ask['request']['vram'], { onEvict, onWanted }: Listeners): Ask {
     const { gpus, devices, pinned } = this.#settings;
-    const { priority, hasOwnTimeout, isNested } = this.demand;
+    const { priority, hasOwnTimeout, blockedIds } = this.demand;
     const { pool, backfillMs } = this.#context;
     const request: Ask['request'] = {
       vram,
@@ -102,7 +103,13 @@ export class Load {
       ...(pinned ? { resident: true } : { onEvict }),
     };
     const learnsSize = this.#settings.vram === 'auto';
-    const terms = { independent: !isNested, backfillMs, learnsSize, ...(!pinned && { onWanted }) };
+    const terms = {
+      independent: blockedIds.length === 0,
+      blockedIds,
+      backfillMs,
+      learnsSize,
+      ...(!pinned && { onWanted }),
+    };
     return { pool, request, terms };
   }
 }

@@ -14,6 +14,8 @@ export async function reservePort(): Promise<{ port: number; free(): void }> {
   return { port: (holder.address() as AddressInfo).port, free: () => void holder.close() };
 }
 
+export const NO_ANSWER = 'does not answer';
+
 /** Null if it answers with a 2xx status before `signal` aborts. Otherwise what it does instead. */
 export function checkHealth(port: number, path: string, signal: AbortSignal): Promise<string | null> {
   return new Promise((resolve) => {
@@ -21,6 +23,6 @@ export function checkHealth(port: number, path: string, signal: AbortSignal): Pr
       const { statusCode = 0 } = response;
       resolve(Math.floor(statusCode / 100) === 2 ? null : `answers with status ${statusCode}`);
       response.on('error', () => {}).resume();
-    }).on('error', (error) => resolve(codeOf(error) === 'ECONNREFUSED' ? 'refuses connections' : 'does not answer'));
+    }).on('error', (error) => resolve(codeOf(error) === 'ECONNREFUSED' ? 'refuses connections' : NO_ANSWER));
   });
 }

@@ -1,13 +1,14 @@
 // A model that a child process serves.
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { RunningJob } from '../../jobs/index';
-import type { LeasedProcess } from '../../leases/index';
-import { checkArgs, type ServerSettings } from '../options';
+import { type LeasedProcess, markExternal } from '../../leases/index';
+import { checkCommand } from '../../start-command';
+import { checkArgs, checkStopCommand, type ServerSettings } from '../options';
 import type { ModelServer } from '../types';
-import type { Ask, Instance, Starting } from './instance';
-import { checkHealth, HOST, reservePort } from './loopback';
+import type { Ask, HealthFailure, Instance, Starting } from './instance';
+import { checkHealth, HOST, NO_ANSWER, reservePort } from './loopback';
+import { runStopCommand } from './stop-command';
 
-/** Less than the 5 s after which the pool passes over a lease that it has asked to leave. */
 const DEFAULT_GRACE_MS = 3000;
 const KEPT_CHARACTERS = 4000;
 const HEALTH_TIMEOUT_MS = 10_000;
@@ -19,6 +20,10 @@ export async function startServer(settings: ServerSettings, ask: Ask, key: strin
   const { command, cwd, env, graceMs = DEFAULT_GRACE_MS } = settings;
   const { port, free } = await reservePort();
   try {
+    const { stop } = settings;
+    const stopCommand = typeof stop === 'function' ? checkStopCommand(stop({ port }), 'stop()') : stop;
+    // A server that could not be stopped would keep its memory for ever, so it is not started.
+    if (stopCommand) checkCommand(stopCommand[0], { cwd, env: { ...process.env, ...env } });
     const job = await ask.pool.spawnWith(
       {
         request: { ...ask.request, key, graceMs },
@@ -33,7 +38,8 @@ export async function startServer(settings: ServerSettings, ask: Ask, key: strin
         onEvent: ({ kind }) => kind === 'starting' && free(),
       },
     );
-    return new Server(job, port, settings);
+    if (stopCommand) markExternal(job.child.lease, true);
+    return new Server(job, port, settings, stopCommand);
   } finally {
     free();
   }
@@ -44,14 +50,16 @@ class Server implements Starting {
   readonly #child: LeasedProcess;
   readonly #port: number;
   readonly #settings: ServerSettings;
+  readonly #stopCommand: [string, ...string[]] | undefined;
   readonly #exited: Promise<unknown>;
   readonly #outputEnded: Promise<unknown>;
   readonly #gone = new AbortController();
   #output = '';
   #healthFailure: string | null = null;
 
-  constructor(job: RunningJob, port: number, settings: ServerSettings) {
+  constructor(job: RunningJob, port: number, settings: ServerSettings, stopCommand?: [string, ...string[]]) {
     const { child } = job;
+    this.#stopCommand = stopCommand;
     this.#job = job;
     this.#child = child;
     this.#port = port;
@@ -82,10 +90,10 @@ class Server implements Starting {
   async ready({ cancelled, timedOut }: Parameters<Starting['ready']>[0]): Promise<Instance> {
     const signal = AbortSignal.any([cancelled, timedOut, this.#gone.signal]);
     for (let pauseMs = 5; ; pauseMs = Math.min(1.2 * pauseMs, LONGEST_PAUSE_MS)) {
-      if ((await this.#isHealthy(HEALTH_TIMEOUT_MS, signal)) && !signal.aborted) return this.#instance();
+      if (!(await this.#checkHealth(HEALTH_TIMEOUT_MS, signal)) && !signal.aborted) return this.#instance();
       await sleep(pauseMs, undefined, { signal }).catch(() => {});
       if (!signal.aborted) continue;
-      await this.#stop();
+      await this.#stop().catch(() => {}); // the reason why it did not load matters more
       await this.#lastOutput();
       throw signal.reason;
     }
@@ -101,8 +109,10 @@ class Server implements Starting {
       poolClosed: this.#job.poolClosed,
       onExit: (listener) => this.#child.once('exit', () => listener(howEnded(this.#child), this.#lastOutput())),
       confirmAlive: async () => {
-        if (!(await this.#isHealthy(REPORT_MS, this.#gone.signal))) await within(REPORT_MS, this.#exited);
+        if (await this.#checkHealth(REPORT_MS, this.#gone.signal)) await within(REPORT_MS, this.#exited);
       },
+      checkHealth: () => this.#checkHealth(HEALTH_TIMEOUT_MS, this.#gone.signal),
+      output: () => this.#output,
     };
   }
 
@@ -111,7 +121,7 @@ class Server implements Starting {
     return this.#output;
   }
 
-  async #isHealthy(timeoutMs: number, signal: AbortSignal): Promise<boolean> {
+  async #checkHealth(timeoutMs: number, signal: AbortSignal): Promise<HealthFailure | null> {
     const stop = new AbortController();
     const abort = () => stop.abort();
     const timer = setTimeout(abort, signal.aborted ? 0 : timeoutMs);
@@ -120,12 +130,22 @@ class Server implements Starting {
     const failure = await checkHealth(this.#port, health, stop.signal);
     signal.removeEventListener('abort', abort);
     clearTimeout(timer);
-    if (!signal.aborted) this.#healthFailure = failure && `http://${HOST}:${this.#port}${health} ${failure}`;
-    return failure === null;
+    const message = failure && `http://${HOST}:${this.#port}${health} ${failure}`;
+    if (!signal.aborted) this.#healthFailure = message;
+    return message === null ? null : { message, isSilent: failure === NO_ANSWER };
   }
 
   async #stop(): Promise<void> {
-    await Promise.all([this.#job.command.stop(), this.#exited, this.#job.ended]);
+    const { cwd, env } = this.#settings;
+    const hadExited = this.#gone.signal.aborted;
+    try {
+      if (this.#stopCommand) await runStopCommand(this.#stopCommand, { cwd, env: { ...process.env, ...env } });
+    } catch (error) {
+      // The server may have outlived its command, so `stop` is run in any case. Usually it then finds nothing to stop.
+      if (!hadExited) throw error;
+    } finally {
+      await Promise.all([this.#job.command.stop(), this.#exited, this.#job.ended]);
+    }
   }
 }
 

@@ -60,6 +60,7 @@ export class Client {
       parentId: this.process.leaseId,
       outerIds: [],
       enclosingIds: within && takenBy === 'use' ? [within.lease.id] : [],
+      blockedIds: [],
       eviction,
       callerPids: [this.process.pid],
     };

@@ -1,0 +1,69 @@
+// Requests that keep a lease from ending while they wait: a lease's own growth, and a model that is called from within
+// another model's call. Such requests can wait for each other for ever. Pure.
+import type { Claim, LeaseEntry, Waiter } from '../model/entries';
+import { availabilityWithin, without } from './availability';
+import { leaseGrownBy, requestOf } from './growth';
+import { couldGet, yieldsTo } from './obstacles';
+import type { HostState } from './state';
+
+/** The ids of the leases that cannot end while this request waits. */
+export const blockedBy = ({ growth, blockedIds }: Waiter): string[] => (growth ? [growth.leaseId] : blockedIds);
+
+export const blocksLeases = ({ growth, blockedIds }: Waiter) => growth !== null || blockedIds.length > 0;
+
+function leasesBlockedBy(waiters: Waiter[], { entries }: HostState): LeaseEntry[] {
+  const ids = waiters.flatMap(blockedBy);
+  return entries.leases.filter(({ id }) => ids.includes(id));
+}
+
+/**
+ * A busy model cannot leave for anyone while its call waits for memory. So that call's request moves ahead of the first
+ * request that could ask the model to leave. Models that are asked take no new calls, so this delays nobody for long.
+ */
+export function withBlockersAhead(queue: Waiter[], state: HostState): Waiter[] {
+  const order = [...queue];
+  for (const blocker of queue.filter(blocksLeases)) {
+    const models = leasesBlockedBy([blocker], state).filter(({ eviction }) => eviction?.when === 'wanted');
+    const couldAsk = (waiter: Waiter, model: LeaseEntry) =>
+      yieldsTo(model, { waiter }) && model.holdings.some(({ deviceId }) => waiter.devices.includes(deviceId));
+    const place = order.findIndex(
+      (waiter) => waiter === blocker || (!blocksLeases(waiter) && models.some((model) => couldAsk(waiter, model))),
+    );
+    order.splice(place, 0, ...order.splice(order.indexOf(blocker), 1));
+  }
+  return order;
+}
+
+export interface Deadlock {
+  /** The request that has to give up. */
+  waiter: Waiter;
+  /** The leases in its way. They cannot end while it, or another of the stuck requests, waits. */
+  rivals: LeaseEntry[];
+}
+
+/** Looks among `blockers`, which are in queue order, for requests that need memory which they themselves block. */
+export function findDeadlock(blockers: Waiter[], state: HostState): Deadlock | undefined {
+  function couldBeGranted(waiter: Waiter, leaving: Claim[], staying: Claim[]): boolean {
+    // A model that outranks a nested call goes cold in time, so it is no reason to refuse the call.
+    const request = requestOf(waiter.growth ? waiter : { ...waiter, priority: Infinity }, state);
+    const offers = availabilityWithin(request.parent, state);
+    const gone = [leaseGrownBy(waiter, state) ?? [], leaving].flat();
+    const fitting = waiter.devices.filter((id) => {
+      const offer = offers.get(id);
+      return offer && couldGet(without(offer, gone), request, new Set(staying));
+    });
+    return fitting.length >= waiter.gpus;
+  }
+
+  // A request that would not fit even without the blocked leases waits for something else.
+  const allBlocked = leasesBlockedBy(blockers, state);
+  let stuck = blockers.filter((waiter) => couldBeGranted(waiter, allBlocked, []));
+  for (let before = Infinity; stuck.length < before; ) {
+    before = stuck.length;
+    const staying = leasesBlockedBy(stuck, state);
+    const leaving = allBlocked.filter((lease) => !staying.includes(lease));
+    stuck = stuck.filter((waiter) => !couldBeGranted(waiter, leaving, staying));
+  }
+  const waiter = stuck.at(-1);
+  return waiter && { waiter, rivals: leasesBlockedBy(stuck, state).filter(({ id }) => id !== waiter.growth?.leaseId) };
+}
