@@ -17,7 +17,7 @@ const LAYERS = [
   ['process'],
   ['native', 'start-command', 'state-folder'],
   ['options', 'esm-bundle', 'find-command'],
-  ['errors', 'text'],
+  ['abortable', 'errors', 'text'],
 ];
 
 const files = readdirSync(join(ROOT, 'lib'), { recursive: true }).flatMap(

@@ -1,10 +1,10 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
+import { abortable } from '../abortable';
 import { messageOf, type Warning } from '../errors';
 import { readVisibleDevices } from '../probe/device-names';
 import type { Device, Probe, Snapshot } from '../probe/types';
 import { printable } from '../text/printable';
-import { abortable } from './abortable';
 import type { Machine } from './order';
 import type { Build } from './pins';
 

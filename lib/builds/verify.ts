@@ -1,6 +1,6 @@
+import { abortable } from '../abortable';
 import { messageOf } from '../errors';
 import { printable } from '../text/printable';
-import { abortable } from './abortable';
 import { launchProblem } from './launch';
 import { withMaskedUrls } from './masked-urls';
 import type { Settings } from './options';

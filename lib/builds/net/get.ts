@@ -1,7 +1,7 @@
+import { abortable } from '../../abortable';
 import { codeOf, messageOf, VramkitError } from '../../errors';
 import { printable } from '../../text/printable';
 import { formatDuration } from '../../text/quantities';
-import { abortable } from '../abortable';
 import { withMaskedUrls } from '../masked-urls';
 import type { Fetch } from '../types';
 import { isWithin, showUrl } from './hosts';

@@ -1,4 +1,5 @@
 // Changes the size of a lease that is held.
+import { abortable } from '../../abortable';
 import { VramkitError } from '../../errors';
 import type { HostState } from '../decide/state';
 import { readHost } from '../host-state';
@@ -95,19 +96,15 @@ export class Resizes {
 }
 
 /** Resolves with what is left of `timeoutMs`. */
-function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<number> {
+async function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<number> {
   const startedAt = performance.now();
-  const settled = new AbortController();
-  return new Promise<number>((resolve, reject) => {
-    signal?.throwIfAborted();
-    signal?.addEventListener('abort', () => reject(signal.reason), { signal: settled.signal });
-    const message =
-      'timed out behind an earlier resize of this lease, which still waits. Wait longer, or abort that one.';
-    const deadline = new Deadline(() => reject(new VramkitError('ACQUIRE_TIMEOUT', message)));
-    deadline.setWithin(timeoutMs);
-    settled.signal.addEventListener('abort', () => deadline.cancel());
-    void earlier.then(() => resolve(Math.max(0, timeoutMs - (performance.now() - startedAt))));
-  }).finally(() => settled.abort());
+  const message =
+    'timed out behind an earlier resize of this lease, which still waits. Wait longer, or abort that one.';
+  const late = new AbortController();
+  const deadline = new Deadline(() => late.abort(new VramkitError('ACQUIRE_TIMEOUT', message)));
+  deadline.setWithin(timeoutMs);
+  await abortable(abortable(earlier, late.signal), signal).finally(() => deadline.cancel());
+  return Math.max(0, timeoutMs - (performance.now() - startedAt));
 }
 
 /** Makes the lease `bytes` large, or as much larger as its job's count, but never larger than `mostBytes`. */

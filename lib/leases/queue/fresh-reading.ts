@@ -1,5 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { abortable } from '../../abortable';
 import type { Warning } from '../../errors';
 import type { Probe, Snapshot } from '../../probe/types';
 
@@ -12,8 +13,7 @@ export function freshReadings(probe: Probe, warn: (warning: Warning) => void, si
     signal.throwIfAborted();
     const startedAt = performance.now();
     // A probe of the user's own may ignore the signal.
-    const abandoned = new Promise<never>((_, reject) => signal.addEventListener('abort', reject));
-    const snapshot = await Promise.race([probe.snapshot({ fresh: true, signal }), abandoned]);
+    const snapshot = await abortable(probe.snapshot({ fresh: true, signal }), signal);
     lastMs = performance.now() - startedAt;
     if (snapshot.source === 'none') throw new Error(snapshot.warnings[0]?.message ?? 'no driver answered');
     for (const warning of snapshot.warnings ?? []) warn(warning);

@@ -1,4 +1,7 @@
-/** Settles as `work` does, or with the signal's reason: a caller's own function may ignore the signal. */
+/**
+ * Settles as `work` does, but rejects with the signal's reason as soon as the signal aborts. It is for work that may
+ * ignore the signal, such as a function that the user has given us. The work itself goes on.
+ */
 export function abortable<T>(work: T | Promise<T>, signal: AbortSignal | undefined): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = () => reject(signal?.reason);
