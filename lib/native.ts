@@ -12,7 +12,7 @@ type RawWanted = [processes: boolean, telemetry: boolean, waitForCounters: boole
 export type RawReading = [numbers: Float64Array, texts: string];
 
 /** lib/limit/count.ts says what these mean. */
-export interface RawCount extends Record<'limitBytes' | 'refusals' | 'refusedBytes' | 'usedAtRefusalBytes', number> {
+interface RawCount extends Record<'limitBytes' | 'refusals' | 'refusedBytes' | 'usedAtRefusalBytes', number> {
   holder: number;
   holderSilent: boolean;
   cards: Record<'instance' | 'usedBytes' | 'chargedBytes' | 'peakBytes' | 'peakChargedBytes', number>[];
@@ -70,7 +70,7 @@ export interface WindowsProcesses {
   closeJob(job: JobHandle): void;
 }
 
-export type Native = { addon: Addon; file: string; simulator: string } | { addon: null; failure: string };
+type Native = { addon: Addon; file: string; simulator: string } | { addon: null; failure: string };
 
 /**
  * Our code never reads this list. Tools that copy only what a program needs, such as Next.js's standalone build, look for

@@ -6,7 +6,7 @@ import { type Ranked, rankBuilds } from './order';
 import { type Build, loadPins } from './pins';
 import type { PreferredOptions } from './types';
 
-export interface Survey {
+interface Survey {
   platform: string;
   /** Every platform's builds. */
   pinned: Build[];

@@ -2,7 +2,7 @@ import { formatBytes } from '../text/quantities';
 import { explainConcurrency } from './concurrency';
 
 /** How many jobs a card takes now, and why: as a name for programs, and in words. */
-export interface CardCapacity {
+interface CardCapacity {
   jobs: number;
   rule: 'memory-unknown' | 'full' | 'model-too-large' | 'minimum' | 'memory' | 'maximum';
   reason: string;

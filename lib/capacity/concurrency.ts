@@ -18,7 +18,7 @@ export interface ConcurrencyOptions {
 }
 
 /** A number of jobs, the rule that set it, and the memory that was counted for each. */
-export interface Concurrency {
+interface Concurrency {
   jobs: number;
   rule: 'model-too-large' | 'compiled' | 'no-dedicated-vram' | 'minimum' | 'memory' | 'maximum';
   perJobBytes: number;

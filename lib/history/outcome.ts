@@ -3,7 +3,7 @@ import type { Outcome } from './record';
 /** 128 and the number of SIGHUP, SIGINT, SIGQUIT, SIGKILL and SIGTERM, which is the same everywhere. */
 const TOLD_TO_END = [129, 130, 131, 137, 143];
 
-export interface Ending {
+interface Ending {
   /** Null if its lease ended while it ran. */
   status: number | null;
   /** It was told to stop. A job that then tidies up may well exit with 0. */

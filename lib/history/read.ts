@@ -21,7 +21,7 @@ export function withFile<T>(path: string, read: (fd: number, stats: Stats) => T)
   }
 }
 
-export interface History {
+interface History {
   /** Oldest first. */
   records: JobRecord[];
   /** Each line that is damaged or of another version, as `path:number`. */

@@ -3,7 +3,7 @@ import { arrayOf, boolean, type Check, integer, name, number, record, satisfying
 
 /** A later version may add fields. One that changes a meaning takes a new number, and this one passes it over. */
 export const VERSION = 1;
-export const LONGEST_KEY = 200;
+const LONGEST_KEY = 200;
 
 /**
  * `out-of-reservation`: it failed after its limit refused it or after outgrowing its size, or it was ended for that.

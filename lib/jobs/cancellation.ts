@@ -15,7 +15,7 @@ export interface SentSignal {
   reached: Promise<Reached>;
 }
 
-export interface Exit {
+interface Exit {
   exitCode: number | null;
   signalCode: NodeJS.Signals | null;
 }

@@ -16,7 +16,7 @@ const LINGER_MS = 500;
 
 const REACHED_NOBODY: Promise<Reached> = Promise.resolve(() => false);
 
-export interface StopSettings {
+interface StopSettings {
   graceMs: number | undefined;
   /** The polite signal of a stop that its owner asks for. Default: SIGTERM. */
   killSignal: NodeJS.Signals | undefined;

@@ -21,13 +21,13 @@ export interface Detached {
   rerunOf?: string;
 }
 
-export interface RunnerTask {
+interface RunnerTask {
   id: string;
   rerunOf: string | null;
 }
 
 /** The job's id, or else the runner's exit status and what it said. */
-export type Launch = { id: string } | { status: number; remarks: string };
+type Launch = { id: string } | { status: number; remarks: string };
 
 /** Undefined unless this process is a runner. The job must not inherit the variable, so only one call finds it. */
 export function takeRunnerTask(): RunnerTask | undefined {

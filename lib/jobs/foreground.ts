@@ -29,7 +29,7 @@ import type { JobEvent, TryEnd } from './types';
 /** Once the job has ended, nothing of ours may keep this process for longer than this. */
 const EXIT_WITHIN_MS = 1000;
 
-export interface ForegroundJob extends Pick<JobOptions, 'retries' | 'preemptible' | 'timeMs' | 'onEvent'> {
+interface ForegroundJob extends Pick<JobOptions, 'retries' | 'preemptible' | 'timeMs' | 'onEvent'> {
   request: LeaseRequest & { label: string };
   /** `command` and `args` must be the last words of this process's own command line, and `flags` those before. */
   flags: string[];

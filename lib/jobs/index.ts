@@ -2,7 +2,7 @@
 export { JobControl } from './control';
 export { type Detached, detach, rerunOf } from './detach';
 export { checkEncoding, Foreground, statusOfFailure } from './foreground';
-export { Job, type JobOptions } from './job';
+export { Job } from './job';
 export { readLog } from './log';
 export { ownLogoutWarning } from './logout';
 export { OUR_FAILURE } from './record';

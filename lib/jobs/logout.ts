@@ -6,7 +6,7 @@ import { userInfo } from 'node:os';
 const MANAGER = ['org.freedesktop.login1', '/org/freedesktop/login1', 'org.freedesktop.login1.Manager'];
 const ANSWER_MS = 2000;
 
-export interface Login {
+interface Login {
   user: string;
   /** The contents of /proc/self/cgroup. */
   cgroup: string;

@@ -9,7 +9,7 @@ export const OUR_FAILURE = 125;
 /** The status of a job that has waited or run for too long, as from `timeout`. */
 export const TIMED_OUT = 124;
 
-export interface Ending {
+interface Ending {
   end: LeaseEnd;
   /** Null if the lease was released while the command ran. */
   status: number | null;

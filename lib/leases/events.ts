@@ -3,7 +3,7 @@ import type { JobRecord } from '../history/index';
 import type { Device } from '../probe/types';
 import type { LeaseEnd, Standing } from './types';
 
-export interface RequestEvent {
+interface RequestEvent {
   label: string | null;
   /** Null while the request has no size. */
   vramBytes: number | null;

@@ -34,6 +34,6 @@ export {
 export { AutoSize, type Retry, type SizeChoice } from './queue/auto-size';
 export { Deadline } from './queue/deadline';
 export { hostStatus, measureRoom } from './report/onlooker';
-export type { Room, Rooms } from './report/room';
+export type { Room } from './report/room';
 export type * from './types';
 export { treeUsage } from './usage/tree-usage';

@@ -45,7 +45,7 @@ const poolClosed = () =>
   new VramkitError('POOL_CLOSED', 'the pool has been closed or drained, and takes no more requests.');
 
 /** What the layers above add to a pool. The command line needs none of it. */
-export interface PoolHooks {
+interface PoolHooks {
   emit?: Audience['emit'];
   /** Does the work of `lease.spawn`. */
   spawnUnder?: LeaseContext['spawnUnder'];

@@ -39,7 +39,7 @@ export interface SupervisorState {
   killAtMs: number | null;
 }
 
-export interface SupervisorOptions {
+interface SupervisorOptions {
   marks?: FamilyMarks;
   clock?: Clock;
   onChange?(state: SupervisorState): void;

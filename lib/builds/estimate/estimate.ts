@@ -13,7 +13,7 @@ import { planServer } from './server-plan';
 import type { DeviceEstimate, EstimateOptions, ModelBuffers, ModelEstimate } from './types';
 
 /** On an H200, llama-server took 576 to 589 MiB more than its buffers, and up to 14 more after a long prompt. */
-export const ALLOWANCE_BYTES = 620 * MiB;
+const ALLOWANCE_BYTES = 620 * MiB;
 
 const checkOptions = check.object({
   args: check.arrayOf(check.text),

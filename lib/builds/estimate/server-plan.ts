@@ -4,7 +4,7 @@ import type { ServerFlags } from './server-flags';
 /** llama.cpp rounds each cache up to this many tokens. */
 const CACHE_STEP_TOKENS = 256;
 
-export interface ServerPlan {
+interface ServerPlan {
   buffers: BufferPlan['buffers'];
   /** Part of the context grows with the slots, and may be overstated. */
   growsWithSlots: boolean;

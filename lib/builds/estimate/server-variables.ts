@@ -25,7 +25,7 @@ const OTHER_MODEL = words('MODEL_URL DOCKER_REPO HF_REPO HF_FILE MODELS_DIR MODE
 const SECOND_MODEL = words(`
   MMPROJ MMPROJ_URL SPEC_DRAFT_MODEL SPEC_DRAFT_HF_REPO MODEL_DRAFT HFD_REPO SPEC_TYPE HF_REPO_V HF_FILE_V`);
 
-export interface ServerVariables {
+interface ServerVariables {
   /** A variable that names another model. */
   otherModel: string | undefined;
   secondModels: string[];

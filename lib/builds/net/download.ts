@@ -8,7 +8,7 @@ import { get, type Network, type Reply, refusal } from './get';
 import { downloadOrigins } from './hosts';
 import { TransientError, withRetries } from './retry';
 
-export interface Download extends Omit<Archive, 'sha256'> {
+interface Download extends Omit<Archive, 'sha256'> {
   /** Null to learn it. */
   sha256: string | null;
   /** What is there already is taken for the start of the archive. */

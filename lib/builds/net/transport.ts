@@ -11,7 +11,7 @@ export interface RawReply {
 }
 
 /** Sends one GET and follows no redirect. Aborting the signal frees all that it holds. */
-export type Transport = (url: string, headers: Record<string, string>, signal: AbortSignal) => Promise<RawReply>;
+type Transport = (url: string, headers: Record<string, string>, signal: AbortSignal) => Promise<RawReply>;
 
 const through =
   (fetch: Fetch): Transport =>

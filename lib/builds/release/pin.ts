@@ -12,7 +12,7 @@ import { type Api, type Asset, findRelease } from './api';
 import { cudaFields } from './cuda-targets';
 import { planBuilds } from './plan';
 
-export interface PinOptions extends Api {
+interface PinOptions extends Api {
   /** Written whole or not at all. */
   file: string;
   /** Default: the latest release. */
@@ -24,7 +24,7 @@ export interface PinOptions extends Api {
   onProgress?: (progress: BuildProgress) => void;
 }
 
-export interface Pinned {
+interface Pinned {
   tag: string;
   keys: string[];
   /** The entries that the file had, and that were not written. They may be of another release. */

@@ -1,7 +1,7 @@
 import type { Asset, Release } from './api';
 
 /** A build as a release offers it. */
-export interface Planned {
+interface Planned {
   key: string;
   accelerator?: 'cuda' | 'vulkan';
   requiresCuda?: number;

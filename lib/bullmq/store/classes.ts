@@ -46,7 +46,7 @@ const REGISTER = script(`
 
 const READ = script(`return redis.call('HGETALL', fleet .. 'classes')`);
 
-export interface JobClass {
+interface JobClass {
   id: string;
   needs: ClassNeeds;
   /** Its jobs are for workers on simulated cards. */

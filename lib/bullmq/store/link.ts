@@ -10,7 +10,7 @@ import { adapterFor6 } from '../versions/bullmq-6';
 /** So job ids are unique, `new QueueEvents(name)` hears every job, and a rate limit holds for the whole fleet. */
 const SHARED_BY_CLASSES = ['id', 'events', 'limiter'];
 
-export interface Script {
+interface Script {
   name: string;
   lua: string;
 }

@@ -2,7 +2,7 @@
 import { mirrorPriority, type Rank } from '../rank';
 import { type Link, script } from './link';
 
-export interface QueueHead {
+interface QueueHead {
   /** The jobs that BullMQ would hand out next. None while the queue is paused. */
   next: Rank[];
   /** Delayed jobs whose time has come. */

@@ -6,7 +6,7 @@ import type { FleetWorker } from '../types';
 import { FORMAT_VERSION, readRecords } from './format';
 import { type Link, script } from './link';
 
-export type Announcement = Omit<FleetWorker, 'id' | 'online' | 'seenAtMs'>;
+type Announcement = Omit<FleetWorker, 'id' | 'online' | 'seenAtMs'>;
 
 // The time is spliced into the text, because Redis's JSON would turn an empty array into an object.
 const ANNOUNCE = script(`

@@ -13,7 +13,7 @@ export interface Head {
   rank: Rank;
 }
 
-export interface ClassWorkersSettings {
+interface ClassWorkersSettings {
   link: Link;
   /** Whether this worker's cards are simulated. It leaves the classes of the other kind alone. */
   simulated: boolean;

@@ -16,7 +16,7 @@ const WITHHELD_MS = 100;
 /** Jobs that start together wait for each other, which past a few costs more than their shared reading saves. */
 const MOST_STARTS_AT_ONCE = 4;
 
-export interface DispatcherSettings {
+interface DispatcherSettings {
   workerId: string;
   link: Link;
   classWorkers: ClassWorkers;

@@ -18,7 +18,7 @@ const SYSTEM_CLOCK: Clock = {
   },
 };
 
-export interface JobLock {
+interface JobLock {
   /** For how long the lock holds at first. */
   durationMs: number;
   intervalMs: number;

@@ -19,7 +19,7 @@ export interface Choice {
   lease: JobLease;
 }
 
-export interface PlacementSettings {
+interface PlacementSettings {
   host: Host;
   slots: Slots;
   margins: Allowance;

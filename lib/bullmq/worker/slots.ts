@@ -11,7 +11,7 @@ import { checkVersion, FORMAT_VERSION } from '../store/format';
 import type { GpuJob, GpuProcessor, JobLease } from '../types';
 import type { ClassWorker } from './class-worker';
 
-export interface Hold {
+interface Hold {
   rank: Rank;
   demand: Demand;
   lease: JobLease;
@@ -20,7 +20,7 @@ export interface Hold {
   parked: boolean;
 }
 
-export interface SlotsSettings {
+interface SlotsSettings {
   processor: GpuProcessor;
   concurrency: number;
   timeoutMs: number | undefined;

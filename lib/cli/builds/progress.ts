@@ -10,7 +10,7 @@ function announce({ key, phase, asset }: BuildProgress): string {
 }
 
 /** Shows progress on standard error: a line for each step and, on a terminal, a bar under a download. */
-export class ProgressView {
+class ProgressView {
   #step = '';
   #bar: SingleBar | undefined;
   #totalBytes: number | null = null;

@@ -10,7 +10,7 @@ import { startCommand } from '../../start-command';
 const OUT_OF_MEMORY_STATUS = 3;
 const SPAWN_OPTIONS = { stdio: ['ignore', 'ignore', 'inherit'] } satisfies SpawnOptions;
 
-export interface Workload {
+interface Workload {
   sizesBytes: number[];
   /** From a job's start until it allocates. */
   startMs: number;

@@ -29,7 +29,7 @@ export function shownJob(job: SeenJob, position: number | null, logPath: string)
   };
 }
 
-export type ShownJob = ReturnType<typeof shownJob>;
+type ShownJob = ReturnType<typeof shownJob>;
 
 /** `failed (1)`, or `succeeded`. */
 export const outcomeText = ({ outcome, status }: Pick<SeenJob, 'outcome' | 'status'>) =>

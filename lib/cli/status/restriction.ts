@@ -1,6 +1,6 @@
 import type { Device } from '../../probe/types';
 
-export interface Restriction {
+interface Restriction {
   /** To follow the device's name. */
   text: string;
   remedy: string | null;

@@ -34,7 +34,7 @@ export function withBlockersAhead(queue: Waiter[], state: HostState): Waiter[] {
   return order;
 }
 
-export interface Deadlock {
+interface Deadlock {
   /** The request that has to give up. */
   waiter: Waiter;
   /** The leases in its way. They cannot end while it, or another of the stuck requests, waits. */

@@ -89,7 +89,7 @@ function neverFits(waiter: Waiter, reason: Extract<Refusal, { code: 'never-fits'
   );
 }
 
-export interface TimeoutFacts {
+interface TimeoutFacts {
   timeoutMs: number;
   last: HostState;
   standing: { position: number; reason: Reason } | undefined;

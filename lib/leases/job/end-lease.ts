@@ -8,7 +8,7 @@ import type { CardLevel } from '../usage/card-level';
 /** How many of its releases a holder remembers, to see whether the card is back where it was before one of them. */
 const MOST_RELEASES = 32;
 
-export interface Ending {
+interface Ending {
   /** Whether a process that may have the lease's memory still runs, other than the holder. */
   hasSurvivors: boolean;
   /** The holder says that the memory is back. */

@@ -4,7 +4,7 @@ import { askerOf } from '../decide/eviction';
 import type { Ledger } from '../ledger/ledger';
 import type { Waiter } from '../model/entries';
 
-export interface Answers {
+interface Answers {
   /** Called once for each time that it is asked, if it is idle or outranked. */
   onEvict(): unknown;
   /** Called again and again while it is asked and busy. */

@@ -37,7 +37,7 @@ export interface LeaseContext extends Host {
   spawnUnder?(held: HeldLease, command: string, args: readonly string[], options: SpawnOptions): Promise<ChildProcess>;
 }
 
-export interface Grant {
+interface Grant {
   entry: LeaseEntry;
   devices: LeasableDevice[];
   /** Where its cards stood just before. */

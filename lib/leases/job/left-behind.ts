@@ -11,7 +11,7 @@ import {
 import { NOISE_BYTES, sum } from '../model/entries';
 
 /** A server that a script has started gets this long to reach the GPU. An ssh-agent holds the lease no longer. */
-export const IDLE_LIMIT_MS = 60_000;
+const IDLE_LIMIT_MS = 60_000;
 const CHECK_MS = 100;
 const GPU_CHECK_MS = 2000;
 

@@ -21,7 +21,7 @@ export interface Terms {
   place?: Arrival;
 }
 
-export type Arrival = Pick<Waiter, 'since' | 'serial'>;
+type Arrival = Pick<Waiter, 'since' | 'serial'>;
 
 export function evictionOf(hasOnEvict: boolean, { preemption, onWanted }: Terms): Eviction | null {
   if (preemption)

@@ -28,7 +28,7 @@ const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
 });
 
 /** What the caller has itself, and knows better than its files do. */
-export interface OwnEntries {
+interface OwnEntries {
   leases: LeaseEntry[];
   waiters: Iterable<Waiter>;
   /** Whether the lease or pool with this id is the caller's. */

@@ -4,7 +4,7 @@ import { askedFirst, nextAsks } from '../decide/eviction';
 import type { HostState } from '../decide/state';
 import type { LeaseEntry, Waiter } from '../model/entries';
 
-export interface AskUpdate {
+interface AskUpdate {
   /** The waiters whose `asks` have changed. */
   changed: Waiter[];
   /** All the leases that are being asked. */

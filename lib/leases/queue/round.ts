@@ -11,7 +11,7 @@ import { isSameProcess, type LeaseEntry, type Waiter } from '../model/entries';
 import { grownLease, newLease } from './claims';
 import { commitLeases } from './commit';
 
-export interface Round {
+interface Round {
   ledger: Ledger;
   observer: Observer;
   /** The pool's own, kept from round to round. */

@@ -20,7 +20,7 @@ import { type Outcome, playRound } from './round';
 /** A process that frees its memory just after a release is not in its own way. */
 const OWN_OBSTACLE_MS = 1000;
 
-export interface SchedulerSettings extends Host {
+interface SchedulerSettings extends Host {
   poolId: string;
   firstSnapshot: Snapshot;
   pollIntervalMs: number;

@@ -11,7 +11,7 @@ import { withCounts } from './counted';
 import { type Rooms, roomsIn } from './room';
 import { statusOf } from './status';
 
-export interface OnlookerOptions {
+interface OnlookerOptions {
   /** As for a pool, this means this process's leases alone. */
   probe?: Probe;
   onWarning?: (warning: Warning) => void;

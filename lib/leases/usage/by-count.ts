@@ -4,7 +4,7 @@ import { NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage } from '../types';
 
 /** A device of a lease. `index` is its card's. */
-export interface Shown extends DeviceUsage {
+interface Shown extends DeviceUsage {
   index: number | undefined;
 }
 

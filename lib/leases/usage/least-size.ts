@@ -9,7 +9,7 @@ export interface EarlierSize {
   levels: CardLevel[];
 }
 
-export interface Evidence {
+interface Evidence {
   /** What the holder says that the job has at most, or what the job's count does. A measurement outranks it. */
   saidBytes?: number;
   earlierSizes?: EarlierSize[];

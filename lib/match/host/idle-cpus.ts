@@ -4,7 +4,7 @@ import { availableParallelism, cpus } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type CpuQuota, cpuQuotas } from './cgroup';
 
-export interface CpuReading {
+interface CpuReading {
   atMs: number;
   /** The host's cores, and how many of them this process may run on. */
   cores: number;

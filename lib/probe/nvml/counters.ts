@@ -16,7 +16,7 @@ interface Instance {
   bytes: number;
 }
 
-export interface Counters {
+interface Counters {
   /** Why Windows gave nothing. Both lists are then empty. */
   failure: string | null;
   adapters: Adapter[];

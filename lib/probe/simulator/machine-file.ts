@@ -137,7 +137,7 @@ export function writeWord(path: string, offset: number, value: number): void {
   }
 }
 
-export interface StoredDevice {
+interface StoredDevice {
   /** The position that the simulator knows it by. */
   index: number;
   uuid: string;

@@ -19,7 +19,7 @@ export interface Output {
 export type Dialogue<T> = Generator<string[], T, Output>;
 
 /** What is worth knowing at the next reading, for as long as the driver stays the same. */
-export interface Memo {
+interface Memo {
   driverVersion?: string | null;
   unknownFields: Set<string>;
   cudaVersion?: number | null;
