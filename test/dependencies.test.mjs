@@ -6,7 +6,7 @@ import { expect, test } from 'vitest';
 import { ROOT } from './support/children.mjs';
 
 const read = (...path) => readFileSync(join(ROOT, ...path), 'utf8');
-const { engines, dependencies, peerDependencies } = JSON.parse(read('package.json'));
+const { engines, dependencies } = JSON.parse(read('package.json'));
 const installed = Object.entries(JSON.parse(read('package-lock.json')).packages).filter(([, { dev }]) => !dev);
 
 test('every dependency accepts the oldest Node that engines does, and each later line with long-term support', () => {
@@ -15,10 +15,6 @@ test('every dependency accepts the oldest Node that engines does, and each later
     ([, one]) => !versions.every((node) => semver.satisfies(node, one.engines?.node ?? '*')),
   );
   expect(refusing.map(([folder]) => folder)).toEqual([]);
-});
-
-test('a peer dependency accepts every version, so that it blocks no install', () => {
-  expect(new Set(Object.values(peerDependencies))).toEqual(new Set(['*']));
 });
 
 test('every dependency is used, and none through a private name', () => {

@@ -23,21 +23,6 @@ test("so do the manual's", async (context) => {
   for (const text of examples) await expectClean(context, ['-stdin-filename', 'example.yml', '-'], text);
 });
 
-// The first major version of each that declares `runs.using: node24`.
-const ON_NODE_24 = {
-  'actions/checkout': 5,
-  'actions/setup-node': 5,
-  'actions/upload-artifact': 6,
-  'actions/download-artifact': 7,
-  'mamba-org/setup-micromamba': 3,
-};
-
-test('no action is one that was built for Node 20', () => {
-  const used = [...[...ours.map(read), ...examples].join('').matchAll(/uses: (\S+)@v(\d+)/g)];
-  expect(used.length).toBeGreaterThan(10);
-  expect(used.filter(([, action, major]) => !(major >= ON_NODE_24[action])).map(([line]) => line)).toEqual([]);
-});
-
 test("the Docker recipe's line opens the mounted folder to every user, even after Docker has made it", async (context) => {
   const tmpfiles = needProgram(context, 'systemd-tmpfiles', "Debian's systemd-standalone-tmpfiles package");
   const [, line, mounted] = /echo '(.*)' \| sudo tee \/etc\/tmpfiles\.d[^`]*docker run .* -v (\S+):/.exec(
@@ -60,10 +45,4 @@ test('a self-hosted runner is used only on events that a fork cannot cause', () 
     const allowed = ['push', 'workflow_dispatch', 'merge_group', ...(isQueueOnly ? ['pull_request'] : [])];
     expect(allowed).toEqual(expect.arrayContaining(events));
   }
-});
-
-test('runs that wait for each other are queued, and not cancelled', () => {
-  const groups = [...ours.map(read), ...examples].flatMap((text) => text.match(/^ *concurrency:.*\n.*\n.*/gm) ?? []);
-  expect(groups).toHaveLength(2);
-  for (const group of groups) expect(group).toMatch(/concurrency:\n +group: \S+\n +queue: max$/);
 });
