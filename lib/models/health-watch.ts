@@ -5,7 +5,7 @@ import type { HealthFailure } from './load/instance';
 const CHECK_EVERY_MS = 5000;
 const FAILURES_IN_A_ROW = 3;
 
-export interface Watched {
+interface Watched {
   checkHealth(): Promise<HealthFailure | null>;
   /** It has work in hand, and the last call to end did not fail. */
   isWorking(): boolean;

@@ -11,7 +11,7 @@ const DEFAULT_KEEP_PRIORITY_MS = 60_000;
 /** How often a model that says it is busy is asked again. */
 const ASK_AGAIN_MS = 250;
 
-export interface IdleModel {
+interface IdleModel {
   name: string;
   settings: ModelSettings;
   instance: Instance;

@@ -1,6 +1,7 @@
 import { once } from 'node:events';
 import { setImmediate as tick } from 'node:timers/promises';
 import { afterEach, describe, expect, test, vi } from 'vitest';
+import { setEvictionStage } from '../../dist/leases/index.js';
 import { metricsText } from '../../dist/metrics/index.js';
 import { node, vramkit } from '../support/children.mjs';
 import { admits, card, fakeProbe, poolOf, waiting } from './support/cards.mjs';
@@ -149,6 +150,42 @@ test('a holder that does not answer is passed over after 5 s, and meanwhile the 
   await granted;
   expect([[...asked], asked.more]).toEqual([['a'], ['b']]);
 });
+
+test('a lease that has begun to unload is not passed over after 5 s, so no second one is asked', async () => {
+  vi.useFakeTimers({ toFake: ['hrtime'] });
+  const pool = await poolOf({ probe: fakeProbe(24), pollIntervalMs: 5 });
+  const { asked, leases } = await models(pool, ['slow', 12, { mute: true }], ['b', 12]);
+  const { granted } = await waiting(pool, { vram: '12G' });
+  await expect.poll(() => asked).toEqual(['slow']);
+  setEvictionStage(leases.slow, 'leaving');
+  vi.advanceTimersByTime(59_000);
+  await admits(pool, { vram: '24G' }); // plays a round
+  await settled();
+  expect(asked).toEqual(['slow']);
+  vi.advanceTimersByTime(2000);
+  await granted;
+  expect(asked).toEqual(['slow', 'b']);
+});
+
+test.runIf(process.platform === 'linux')(
+  'a suspended holder is not asked, and is asked as soon as it wakes',
+  async () => {
+    const { pool } = await host('24G');
+    const holder = node(`require('vramkit').GpuPool.create().then(async (pool) => {
+    const lease = await pool.acquire({ vram: '16G', onEvict: () => lease.release({ freed: true }) });
+    await lease.setIdle(true);
+    process.stdin.resume();
+    console.log('idle');
+  })`);
+    await holder.says(/idle/);
+    holder.kill('SIGSTOP');
+    const reasons = [];
+    const granted = pool.acquire({ vram: '16G', timeoutMs: 40_000, onWait: ({ reason }) => reasons.push(reason) });
+    await expect.poll(() => reasons.at(-1)).toMatch('whose holder is suspended');
+    holder.kill('SIGCONT');
+    await granted;
+  },
+);
 
 test('a holder that becomes busy is passed over, and one whose onEvict throws is reported', async () => {
   const pool = await poolOf({ probe: fakeProbe(24) });

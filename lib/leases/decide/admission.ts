@@ -3,12 +3,12 @@ import { isSlice, type LeasableDevice } from '../model/devices';
 import { type Claim, inQueueOrder, type LeaseEntry, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { type Availability, without } from './availability';
-import { blocksLeases, findDeadlock, withBlockersAhead } from './deadlock';
+import { blocksLeases, findDeadlock, leasesBlockedBy } from './deadlock';
 import { planDrain } from './drain';
-import { isBusy, passedOver, planEviction } from './eviction';
+import { type EvictionPlan, isBusy, passedOver, planEviction } from './eviction';
 import { leaseGrownBy, requestOf } from './growth';
 import { marginOn } from './margin';
-import { type Obstacle, obstacleAt } from './obstacles';
+import { type Obstacle, obstacleAt, type Request } from './obstacles';
 import { Scope } from './scope';
 import type { HostState } from './state';
 
@@ -37,8 +37,16 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   leases.forEach(count);
   const scopes = new Map<LeaseEntry | null, Scope>();
   const silent = leases.some(({ eviction }) => eviction) ? passedOver(state) : undefined;
+  const blocked = silent ? leasesBlockedBy(waiters, state) : [];
   // A long queue is mostly alike requests, and until something changes they all get the same answer.
   const answered = new Map<number, { waiter: Waiter; reason: Reason | Refusal }>();
+
+  /** A victim whose own request waits cannot leave until that is granted, so such requests may still use the room. */
+  function keepRoom(scope: Scope, plan: EvictionPlan, request: Request, grown?: LeaseEntry): void {
+    if (plan.victims.some((victim) => blocked.includes(victim) && isBusy(victim)))
+      scope.addDrain(request.waiter, { devices: plan.devices, waitsFor: blocksLeases });
+    else scope.reserve(plan, request, grown);
+  }
 
   function decide(waiter: Waiter): Reason | Refusal | LeasableDevice[] {
     const request = requestOf(waiter, state, silent);
@@ -79,9 +87,9 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
       const offers = wanted
         .filter((offer) => !scope.keptFor(offer, waiter))
         .map((offer) => scope.afterEvictions(offer));
-      const plan = planEviction(request, offers, state);
+      const plan = planEviction(request, offers, blocked, state);
       if (plan) {
-        if (!lapsed?.has(waiter.id)) scope.reserve(plan, request, grown);
+        if (!lapsed?.has(waiter.id)) keepRoom(scope, plan, request, grown);
         answered.clear();
         return { code: 'no-room', obstacles, parent, victims: plan.victims };
       }
@@ -92,7 +100,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   }
 
   const decisions: Decisions = { granted: [], waiting: [], refused: [] };
-  for (const waiter of withBlockersAhead(inQueueOrder(waiters), state)) {
+  for (const waiter of inQueueOrder(waiters)) {
     if (leaseIds.has(waiter.id)) continue; // granted, and not struck off the queue yet
     const size = reservedBytes(waiter.reservation);
     const earlier = answered.get(size);

@@ -3,7 +3,7 @@
 import type { Claim, LeaseEntry, Waiter } from '../model/entries';
 import { availabilityWithin, without } from './availability';
 import { leaseGrownBy, requestOf } from './growth';
-import { couldGet, yieldsTo } from './obstacles';
+import { couldGet } from './obstacles';
 import type { HostState } from './state';
 
 /** The ids of the leases that cannot end while this request waits. */
@@ -11,27 +11,9 @@ export const blockedBy = ({ growth, blockedIds }: Waiter): string[] => (growth ?
 
 export const blocksLeases = ({ growth, blockedIds }: Waiter) => growth !== null || blockedIds.length > 0;
 
-function leasesBlockedBy(waiters: Waiter[], { entries }: HostState): LeaseEntry[] {
+export function leasesBlockedBy(waiters: Waiter[], { entries }: HostState): LeaseEntry[] {
   const ids = waiters.flatMap(blockedBy);
   return entries.leases.filter(({ id }) => ids.includes(id));
-}
-
-/**
- * A busy model cannot leave for anyone while its call waits for memory. So that call's request moves ahead of the first
- * request that could ask the model to leave. Models that are asked take no new calls, so this delays nobody for long.
- */
-export function withBlockersAhead(queue: Waiter[], state: HostState): Waiter[] {
-  const order = [...queue];
-  for (const blocker of queue.filter(blocksLeases)) {
-    const models = leasesBlockedBy([blocker], state).filter(({ eviction }) => eviction?.when === 'wanted');
-    const couldAsk = (waiter: Waiter, model: LeaseEntry) =>
-      yieldsTo(model, { waiter }) && model.holdings.some(({ deviceId }) => waiter.devices.includes(deviceId));
-    const place = order.findIndex(
-      (waiter) => waiter === blocker || (!blocksLeases(waiter) && models.some((model) => couldAsk(waiter, model))),
-    );
-    order.splice(place, 0, ...order.splice(order.indexOf(blocker), 1));
-  }
-  return order;
 }
 
 interface Deadlock {

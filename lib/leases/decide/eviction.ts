@@ -2,6 +2,7 @@
 import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
 import { type Availability, without } from './availability';
+import { blockedBy } from './deadlock';
 import { keepsTheCard, obstacleAt, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
@@ -83,14 +84,22 @@ function victimsOn(offer: Availability, request: Request, candidates: LeaseEntry
 
 /**
  * `offers` are as they will be once the leases asked for earlier waiters have gone.
- * Undefined unless evictions make the request fit.
+ * `blocked` leases wait for memory themselves, and are asked last. Undefined unless evictions make the request fit.
  */
-export function planEviction(request: Request, offers: Availability[], state: HostState): EvictionPlan | undefined {
+export function planEviction(
+  request: Request,
+  offers: Availability[],
+  blocked: LeaseEntry[],
+  state: HostState,
+): EvictionPlan | undefined {
   const { waiter } = request;
   const hasWaitedLong = msSince(waiter.since, state.now) >= waiter.backfillMs;
   const canBeAsked = (lease: LeaseEntry) =>
-    yieldsTo(lease, request) && (!isBusy(lease) || (hasWaitedLong && lease.eviction?.when === 'wanted'));
-  const cost = (lease: LeaseEntry | undefined) => (lease ? costOf(lease, waiter, state.now) : [-1]);
+    yieldsTo(lease, request) &&
+    !blockedBy(waiter).includes(lease.id) &&
+    (!isBusy(lease) || (hasWaitedLong && lease.eviction?.when === 'wanted'));
+  const cost = (lease: LeaseEntry | undefined) =>
+    lease ? [Number(isBusy(lease) && blocked.includes(lease)), ...costOf(lease, waiter, state.now)] : [-1];
 
   const choices = offers.flatMap((offer) => {
     const candidates = offer.holders

@@ -14,6 +14,7 @@ createServer((request, response) => {
     console.error('CUDA error: an illegal memory access');
     process.exit(70);
   }
+  if (request.url === '/break') ready = false;
   response.writeHead(ready ? 200 : 503).end(JSON.stringify({ pid: process.pid, workerPid, note: process.env.NOTE }));
 }).listen(Number(process.argv[2]), '127.0.0.1');
 
