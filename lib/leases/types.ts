@@ -229,6 +229,8 @@ export interface LeaseStatus extends ClaimStatus {
 
 export interface WaiterStatus extends ClaimStatus {
   gpus: number;
+  /** The ids of the devices that it would take, as in a lease's `devices`. */
+  devices: string[];
   priority: number;
   position: number;
   reason: string;

@@ -45,7 +45,7 @@ test('--json is the snapshot with leases and waiting', async () => {
     simulated: true,
     devices: [{ memory: { usedBytes: 6 * GiB } }, { index: 1 }, { memory: null }],
     leases: [{ pid: process.pid, vramBytes: 16 * GiB, devices: [{ usedBytes: 6 * GiB, heldBackBytes: 10 * GiB }] }],
-    waiting: [{ label: 'next', position: 1 }],
+    waiting: [{ label: 'next', position: 1, devices: expect.arrayContaining([expect.stringMatching(/^GPU-/)]) }],
   });
 });
 

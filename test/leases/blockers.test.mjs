@@ -72,6 +72,8 @@ test.runIf(process.platform === 'linux')('a suspended holder is named so, and a 
   ]);
   for (const text of await explanations(pool, { vram: '20G' }))
     expect(text).toMatch(/In its way: "stopped" \([^)]*\), whose holder is suspended/);
+  const [{ attachedPids }] = (await pool.status()).leases;
+  await expect(pool.acquire({ vram: '20G', timeoutMs: 0 })).rejects.toThrow(`pid ${attachedPids[0]}) has held 2 GiB`);
 });
 
 test('status says for which processes a lease goes on after its command', async () => {
@@ -79,6 +81,8 @@ test('status says for which processes a lease goes on after its command', async 
   await pool.acquire({ vram: '2G' });
   const status = await pool.status();
   expect(status.leases).toMatchObject([{ leftBehind: false }]);
-  Object.assign(status.leases[0], { leftBehind: true, attachedPids: [41, 42] });
-  expect(page(status)).toContain('its command has ended, and the lease goes on for pid 41, 42');
+  Object.assign(status.leases[0], { leftBehind: true, attachedPids: [process.pid, 2 ** 30, process.ppid] });
+  expect(page(status)).toContain(
+    `its command has ended, and the lease goes on for pids ${process.pid}, ${process.ppid}`,
+  );
 });

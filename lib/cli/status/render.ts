@@ -115,13 +115,12 @@ function leaseNotes(
     .map(({ position, label }) => `asked to leave for ${label ? `"${label}", ` : ''}number ${position} in the queue`);
   if (grownToBytes !== null) notes.push(`is past its size, and reserves ${formatBytes(grownToBytes)} for now`);
   if (suspended) notes.push('its holder is suspended or blocked, and answers nobody');
-  if (leftBehind) {
-    const left = attachedPids.length > 0 ? `pid ${attachedPids.join(', ')}` : 'processes';
-    return [...notes, `its command has ended, and the lease goes on for ${left} that it left behind`];
-  }
-  if (pid === null || trySignal(pid, 0)) return notes;
   const running = attachedPids.filter((each) => trySignal(each, 0));
-  const job = running.length > 0 ? `as pid ${running.join(', ')}` : 'in processes that it started';
+  const pids = running.length > 0 && `${running.length > 1 ? 'pids' : 'pid'} ${running.join(', ')}`;
+  if (leftBehind)
+    return [...notes, `its command has ended, and the lease goes on for ${pids || 'processes'} that it left behind`];
+  if (pid === null || trySignal(pid, 0)) return notes;
+  const job = pids ? `as ${pids}` : 'in processes that it started';
   return [...notes, `pid ${pid} has died, and its job runs on ${job}`];
 }
 

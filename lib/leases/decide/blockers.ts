@@ -9,7 +9,10 @@ import type { HostState } from './state';
 
 const MOST_NAMED = 4;
 
-export function who({ label, user, pid, pidNamespace }: Claim, { observer }: HostState): string {
+export function who(claim: Claim | LeaseEntry, { observer }: HostState): string {
+  const { label, user, pidNamespace } = claim;
+  // Once the holder has gone, the job's own process is the one that a user can look for or end.
+  const pid = 'holder' in claim && claim.holder === 'gone' ? (claim.attached[0]?.pid ?? claim.pid) : claim.pid;
   const where = [user, pidNamespace === observer.pidNamespace ? `pid ${pid}` : 'another PID namespace'];
   return `${label ? `"${label}"` : 'a job'} (${where.filter(Boolean).join(', ')})`;
 }

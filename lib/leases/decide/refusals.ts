@@ -26,7 +26,9 @@ function deviceLines(waiter: Waiter, state: HostState, holders: boolean): string
       const bytes = reservedBytes(lease.reservation);
       const heldFor = formatDuration(Math.max(0, msSince(lease.since, state.now)));
       const note = lease.holder === 'suspended' ? ', and is suspended or blocked' : '';
-      return `    ${who(lease, state)} has held ${bytes === 0 ? 'it' : formatBytes(bytes)} for ${heldFor}${note}`;
+      const parent = state.nesting.parentOf(lease);
+      const within = parent ? ` of the lease of ${who(parent, state)}` : '';
+      return `    ${who(lease, state)} has held ${bytes === 0 ? 'it' : formatBytes(bytes)}${bytes === 0 ? '' : within} for ${heldFor}${note}`;
     });
     const more = leases.length > named.length ? [`    and ${leases.length - named.length} more`] : [];
     return [`  ${label}${state.snapshot.simulated ? ' (simulated)' : ''}: ${free}`, ...named, ...more];

@@ -57,8 +57,15 @@ export function statusOf(state: HostState): PoolStatus {
     ...snapshot,
     leases,
     waiting: queue.map((waiter, index) => {
-      const { gpus, priority } = waiter;
-      return { ...describeClaim(waiter), gpus, priority, position: index + 1, reason: reasons.get(waiter) ?? '' };
+      const { gpus, devices, priority } = waiter;
+      return {
+        ...describeClaim(waiter),
+        gpus,
+        devices: [...devices],
+        priority,
+        position: index + 1,
+        reason: reasons.get(waiter) ?? '',
+      };
     }),
   };
 }
