@@ -53,6 +53,7 @@ export class ModelCache<Models = object> extends EventEmitter<ModelEvents> imple
       backfillMs,
       idleDelay: new IdleDelay(),
       clock: systemClock,
+      nestedWaits: new Set(),
       // A listener that throws must not stop an unload half-way.
       warn: (warning) => queueMicrotask(() => onWarning(warning)),
       emit: (name, ...event) => queueMicrotask(() => callListeners(this, name, event, this.#context.warn)),

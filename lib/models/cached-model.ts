@@ -6,7 +6,7 @@ import { cacheClosed, callTimedOut, modelRemoved, noCallCanEnd } from './failure
 import { LearntVram } from './learnt-vram';
 import { type Demand, Load } from './load/load';
 import { LoadedModel } from './loaded-model';
-import { type CallOutcome, type RunningCall, stillRunning, willHavePlace } from './nested-calls';
+import { type CallOutcome, modelsBlockedBy, type RunningCall, stillRunning, stuckWaits } from './nested-calls';
 import type { ModelSettings } from './options';
 import type { ModelState, ModelStatus } from './types';
 import { type CallRequest, WaitingCall } from './waiting-call';
@@ -56,15 +56,17 @@ export class CachedModel {
   }
 
   waitToEnter(request: CallRequest): Promise<RunningCall> {
-    const call: WaitingCall = new WaitingCall(
-      request,
-      () => this.#loaded,
-      (why) => void this.#giveUp(call, why),
-    );
+    const call: WaitingCall = new WaitingCall(request, {
+      model: () => this.#loaded,
+      nestedWaits: this.#context.nestedWaits,
+      giveUp: (why) => void this.#giveUp(call, why),
+    });
     this.#waiting.add(call);
-    const isUrgent = this.#load && this.#priorityOf(call) > this.#load.demand.priority;
-    if (isUrgent || request.enclosing.length > 0) this.#reviseDemand();
-    if (!this.#loaded || request.enclosing.length > 0) this.advance();
+    const load = this.#load;
+    if (isNested(call)) {
+      this.advance();
+      this.#context.onChange();
+    } else if (load ? this.#priorityOf(call) > load.demand.priority : !this.#loaded) this.advance();
     return call.entered;
   }
 
@@ -77,18 +79,9 @@ export class CachedModel {
   advance(): void {
     if (this.#loaded?.phase === 'unloaded') this.#loaded = undefined;
     const loaded = this.#loaded;
-    if (!loaded) {
-      if (!this.#load && this.#waiting.size > 0) this.#loadEnded = this.#runLoad();
-      return;
-    }
-    for (const call of this.#waiting) {
-      if (this.#takes(call.request)) {
-        this.#waiting.delete(call);
-        call.enter(loaded);
-      } else if (isNested(call) && !willHavePlace(loaded)) {
-        this.#reject((each) => each === call, noCallCanEnd(this.#name, loaded.calls.size));
-      }
-    }
+    if (loaded) this.#admit(loaded);
+    else if (this.#load) this.#reviseDemand(this.#load);
+    else if (this.#waiting.size > 0) this.#loadEnded = this.#runLoad();
   }
 
   async unload(): Promise<void> {
@@ -124,6 +117,20 @@ export class CachedModel {
     return STATES[this.#loaded?.phase ?? 'unloaded'];
   }
 
+  #admit(loaded: LoadedModel): void {
+    for (const call of this.#waiting) {
+      if (!this.#takes(call.request)) continue;
+      this.#waiting.delete(call);
+      call.enter(loaded);
+    }
+    const { nestedWaits } = this.#context;
+    if (nestedWaits.size === 0) return;
+    const stuck = stuckWaits([...nestedWaits]);
+    // Refusing one call lets the calls that it was made within end, which brings us here again.
+    const latest = [...this.#waiting].findLast((call) => stuck.includes(call));
+    if (latest) this.#reject((call) => call === latest, noCallCanEnd(this.#name, loaded.calls.size));
+  }
+
   /** `warm` runs nothing, so it needs no place among the running calls. */
   #takes({ reason, enclosing }: CallRequest): boolean {
     const loaded = this.#loaded;
@@ -137,21 +144,22 @@ export class CachedModel {
 
   #demand(): Demand {
     const calls = [...this.#waiting];
-    const blocked = stillRunning(calls.flatMap(({ request }) => request.enclosing));
-    const blockedIds = new Set(blocked.map(({ loaded }) => loaded.instance.lease.id));
+    const blocked = modelsBlockedBy(calls, [...this.#context.nestedWaits]);
     return {
       priority: calls.reduce((highest, call) => Math.max(highest, this.#priorityOf(call)), -Infinity),
       hasOwnTimeout: calls.every(({ request }) => request.options.timeoutMs !== undefined),
-      blockedIds: [...blockedIds].sort(),
+      blockedIds: [...blocked].map(({ instance }) => instance.lease.id).sort(),
     };
   }
 
   /** A load that still waits for room is asked for again if its priority has risen, or other models now wait for it. */
-  #reviseDemand(): void {
-    const load = this.#load;
-    if (!load || load.lease) return;
+  #reviseDemand(load: Load): void {
+    if (!load.lease && this.#isOutdated(load)) load.cancel();
+  }
+
+  #isOutdated({ demand }: Load): boolean {
     const { priority, blockedIds } = this.#demand();
-    if (priority > load.demand.priority || blockedIds.join() !== load.demand.blockedIds.join()) load.cancel();
+    return priority > demand.priority || blockedIds.join() !== demand.blockedIds.join();
   }
 
   async #runLoad(): Promise<void> {
@@ -168,18 +176,18 @@ export class CachedModel {
       this.#context.emit('load', { name: this.#name, reason: first?.request.reason ?? 'call', loadMs });
     } catch (error) {
       // Calls that wait after a load was cancelled get a new one.
-      if (!load.isCancelled) this.#onLoadFailed(error);
+      if (!load.isCancelled) this.#onLoadFailed(load, error);
     }
     this.#load = undefined;
-    this.advance();
+    this.#context.onChange();
   }
 
   /** Rejects the calls that the failure is about. The others get a new load. */
-  #onLoadFailed(error: unknown): void {
+  #onLoadFailed(load: Load, error: unknown): void {
     const code = codeOf(error);
     if (code === 'ACQUIRE_TIMEOUT') this.#reject(({ request }) => request.options.timeoutMs === undefined, error);
     else if (code === 'NESTED_DEADLOCK') {
-      const latest = [...this.#waiting].findLast(isNested);
+      const latest = !this.#isOutdated(load) && [...this.#waiting].findLast(isNested);
       this.#reject((call) => call === latest, error);
     } else if (this.#waiting.size > 0) this.#reject(() => true, error);
     else this.#context.warn({ code: code ?? 'LOAD_FAILED', message: messageOf(error) });
@@ -200,9 +208,9 @@ export class CachedModel {
     if (load && this.#waiting.size === 0 && !(load.lease && this.#settings.finishLoads)) {
       load.cancel();
       await Promise.race([this.#loadEnded, sleep(CLEAN_UP_MS)]);
-    } else if (call.request.enclosing.length > 0) this.#reviseDemand();
+    } else if (isNested(call)) this.#context.onChange();
     call.reject(error);
   }
 }
 
-const isNested = ({ request }: WaitingCall) => stillRunning(request.enclosing).length > 0;
+const isNested = ({ enclosing }: WaitingCall) => stillRunning(enclosing).length > 0;

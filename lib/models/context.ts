@@ -2,6 +2,7 @@ import type { Warning } from '../errors';
 import type { GpuPool } from '../pool';
 import type { Clock } from '../process/index';
 import type { IdleDelay } from './idle-delay';
+import type { NestedWait } from './nested-calls';
 import type { ModelEvents } from './types';
 
 /** What all models of a cache share. */
@@ -10,8 +11,9 @@ export interface CacheContext {
   backfillMs: number;
   idleDelay: IdleDelay;
   clock: Clock;
+  nestedWaits: Set<NestedWait>;
   warn(warning: Warning): void;
   emit<Name extends keyof ModelEvents>(name: Name, ...event: ModelEvents[Name]): void;
-  /** Some model has begun to drain, takes calls again, or has been unloaded. Waiting calls may now be able to run. */
+  /** A model has changed its state, or a nested call has begun or ceased to wait. Each model looks at its waiting calls again. */
   onChange(): void;
 }

@@ -1,6 +1,6 @@
 import { Deadline } from '../leases/index';
 import type { LoadedModel } from './loaded-model';
-import type { RunningCall } from './nested-calls';
+import type { NestedWait, RunningCall } from './nested-calls';
 import type { LoadReason, UseOptions } from './types';
 
 export interface CallRequest {
@@ -10,20 +10,30 @@ export interface CallRequest {
   enclosing: RunningCall[];
 }
 
+interface Owner {
+  model: NestedWait['model'];
+  /** The cache's list. A nested call is in it while it waits. */
+  nestedWaits: Set<NestedWait>;
+  giveUp(why: 'timeout' | 'abort'): void;
+}
+
 /** A call of `use` or `warm` whose model cannot take it yet. */
-export class WaitingCall {
+export class WaitingCall implements NestedWait {
   readonly request: CallRequest;
+  readonly enclosing: RunningCall[];
+  readonly model: NestedWait['model'];
   readonly entered: Promise<RunningCall>;
   #resolve!: (call: RunningCall) => void;
   #reject!: (error: unknown) => void;
   readonly #deadline: Deadline;
   readonly #onAbort: () => void;
-  readonly #model: () => LoadedModel | undefined;
+  readonly #nestedWaits: Set<NestedWait>;
 
-  constructor(request: CallRequest, model: () => LoadedModel | undefined, giveUp: (why: 'timeout' | 'abort') => void) {
+  constructor(request: CallRequest, { model, nestedWaits, giveUp }: Owner) {
     const { options, enclosing } = request;
     this.request = request;
-    this.#model = model;
+    this.enclosing = enclosing;
+    this.model = model;
     this.entered = new Promise((resolve, reject) => {
       this.#resolve = resolve;
       this.#reject = reject;
@@ -32,7 +42,8 @@ export class WaitingCall {
     this.#deadline.setWithin(options.timeoutMs ?? Infinity);
     this.#onAbort = () => giveUp('abort');
     options.signal?.addEventListener('abort', this.#onAbort);
-    for (const outer of enclosing) outer.waitsFor = (outer.waitsFor ?? new Set()).add(model);
+    this.#nestedWaits = nestedWaits;
+    if (enclosing.length > 0) nestedWaits.add(this);
   }
 
   enter(loaded: LoadedModel): void {
@@ -46,9 +57,8 @@ export class WaitingCall {
   }
 
   stopWaiting(): void {
-    const { options, enclosing } = this.request;
     this.#deadline.cancel();
-    options.signal?.removeEventListener('abort', this.#onAbort);
-    for (const outer of enclosing) outer.waitsFor?.delete(this.#model);
+    this.request.options.signal?.removeEventListener('abort', this.#onAbort);
+    this.#nestedWaits.delete(this);
   }
 }

@@ -95,6 +95,20 @@ test.for([
   expect(await Promise.all([earlier, later])).toEqual(['served', expected]);
 });
 
+test('a nested load is refused if it needs the memory of a model whose call waits for a place in the outer one', async () => {
+  const { cache, define, touch, statusOf } = await cacheOn('24G');
+  define('large', '20G');
+  define('single', '4G', { concurrency: 1 });
+  define('inner', '4G');
+  await touch('single');
+  const goOn = latch();
+  const first = outcome(cache.use('single', () => goOn.then(() => touch('inner'))));
+  const second = outcome(cache.use('large', () => touch('single')));
+  await expect.poll(() => statusOf('single').waiting).toBe(1);
+  goOn.resolve();
+  expect(await Promise.all([first, second])).toEqual(['NESTED_DEADLOCK', 'served']);
+});
+
 test('calls that wait for each other under a concurrency are refused, and other nested calls wait their turn', async () => {
   const { cache, define, touch, hold, statusOf } = await cacheOn('24G');
   for (const name of 'ab') define(name, '4G', { concurrency: 1 });
