@@ -66,6 +66,7 @@ export const CHECKS = {
   ),
   from: check.name,
   columns: check.satisfying('the names of columns', (value) => typeof value === 'string' || isWords(value)),
+  pattern: check.satisfying('a regular expression', (value) => typeof value === 'string' || value instanceof RegExp),
   unit: check.satisfying('B, KiB, MiB or GiB', (value) => typeof value === 'string' && bytesIn(value) !== undefined),
   durationMs: milliseconds(1),
   rpm: check.number(0.01, 600_000),
@@ -99,11 +100,13 @@ const NEEDS: Partial<Record<Name, Name[]>> = {
   audioDurationMs: ['preset'],
   wholeCard: ['pid', 'command'],
   columns: ['from'],
+  pattern: ['from'],
   unit: ['from'],
 };
 
 const EXCLUDES: Partial<Record<Name, Name[]>> = {
   from: ['url', 'preset', 'load', 'pid', 'command', 'record', 'healthUrl', 'metricsUrl'],
+  columns: ['pattern'],
   load: HTTP,
   pid: ['command'],
   body: ['form', 'files', 'preset'],

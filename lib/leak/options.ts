@@ -67,8 +67,16 @@ export interface LeakTestOptions extends LeakLimits {
   device?: number | string;
   /** Judge a file, and run nothing: one that `record` wrote, or a log of up to 256 cards or 10,000 processes. */
   from?: string;
-  /** The names of that log's columns, in order, in place of its header: a list, or one text with commas. */
+  /**
+   * What that log's columns hold, as a list or as one text with commas. Either name some by their headings, as in
+   * `timestamp=Date+Time,memory.used=GPU Memory [MB]`, or give all in order, as in `timestamp,-,memory.used`.
+   */
   columns?: string[] | string;
+  /**
+   * Reads a log that is no table, by the named groups `time` and `used`, and `total` and `gpu` if you have them. A line
+   * with only a time dates the readings after it, and a figure may carry its unit.
+   */
+  pattern?: RegExp | string;
   /** The unit of that log's figures where they name none: `B`, `KiB`, `MiB` or `GiB`. Default: MiB, if that makes sense. */
   unit?: string;
 

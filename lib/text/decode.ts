@@ -1,12 +1,15 @@
-/** A decoder for the saved file that starts with these bytes: UTF-8, or UTF-16 of either byte order. */
-export function decoderFor([first, second]: Uint8Array): InstanceType<typeof TextDecoder> {
-  // Without a mark, UTF-16 shows in the zero byte of the first character, which in JSON and CSV is ASCII.
-  if ((first === 0xff && second === 0xfe) || (first !== 0 && second === 0)) return new TextDecoder('utf-16le');
-  const bigEndian = (first === 0xfe && second === 0xff) || first === 0;
-  return new TextDecoder(bigEndian ? 'utf-16be' : 'utf-8');
+// A saved file is UTF-8, unless it begins with the byte-order mark of UTF-16, as the files of Windows PowerShell do.
+
+interface WhatwgEncoding {
+  decode(bytes: Uint8Array, withoutMark: string): string;
+  getBOMEncoding(bytes: Uint8Array): string | null;
 }
 
+// The package is loaded on first use, because most commands read no such file and should start quickly.
+const library = () => require('whatwg-encoding') as WhatwgEncoding;
+
 /** The text of a saved file, less any byte-order mark. */
-export function decodeText(bytes: Uint8Array): string {
-  return decoderFor(bytes).decode(bytes);
-}
+export const decodeText = (bytes: Uint8Array) => library().decode(bytes, 'UTF-8');
+
+/** As `decodeText`, for a file that is read piece by piece and begins with these bytes. */
+export const decoderFor = (start: Uint8Array) => new TextDecoder(library().getBOMEncoding(start) ?? 'utf-8');

@@ -1,14 +1,13 @@
 import { expect, test } from 'vitest';
-import { decodeText } from '../../lib/text/decode';
+import { decoderFor, decodeText } from '../../dist/text/decode.js';
 
 const TEXT = '{"name": "café 😀"}\r\n';
 
 test.for([
-  ['UTF-8', (text) => Buffer.from(text)],
-  ['UTF-16 LE', (text) => Buffer.from(text, 'utf16le')],
-  ['UTF-16 BE', (text) => Buffer.from(text, 'utf16le').swap16()],
-])('reads %s with and without a byte-order mark', ([, encode]) => {
-  expect(decodeText(encode(TEXT))).toBe(TEXT);
-  expect(decodeText(encode(`\ufeff${TEXT}`))).toBe(TEXT);
-  expect(decodeText(encode(''))).toBe('');
+  ['UTF-8', Buffer.from(TEXT)],
+  ['UTF-8 with a byte-order mark', Buffer.from(`\ufeff${TEXT}`)],
+  ['UTF-16 LE with a byte-order mark', Buffer.from(`\ufeff${TEXT}`, 'utf16le')],
+  ['UTF-16 BE with a byte-order mark', Buffer.from(`\ufeff${TEXT}`, 'utf16le').swap16()],
+])('reads %s', ([, bytes]) => {
+  expect([decodeText(bytes), decoderFor(bytes).decode(bytes)]).toEqual([TEXT, TEXT]);
 });

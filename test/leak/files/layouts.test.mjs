@@ -1,22 +1,12 @@
 // Logs as people keep them. Unless a case says otherwise, a card gains 180 MiB a minute.
 import { describe, expect, test } from 'vitest';
 import { runLeakTest } from '../../../dist/leak/index.js';
-import { saved } from '../support/logs.mjs';
+import { log, saved } from '../support/logs.mjs';
 
 const MiB = 1024 ** 2;
 const judge = (content, options) => runLeakTest({ from: saved(content), ...options });
 const refused = (words) => ({ code: 'INVALID_RECORDING', message: expect.stringContaining(words) });
 const slopes = ({ cards }) => Object.fromEntries(cards.map((card) => [card.label, Math.round(card.slopeMiBPerMin)]));
-
-/** `round` gives the lines for one reading, every ten seconds. */
-function log(header, round, { count = 60, start = '2026-03-03T10:00:00Z' } = {}) {
-  const rounds = Array.from({ length: count }, (_, n) => {
-    const ms = Date.parse(start) + n * 10_000;
-    const iso = new Date(ms).toISOString();
-    return round({ n, ms, iso, day: iso.slice(0, 10), clock: iso.slice(11, 19), used: 4000 + 30 * n });
-  });
-  return `${[header, rounds].flat(2).join('\n')}\n`;
-}
 
 test.each([
   ['time,mem_used_MB,mem_total_MB', ({ day, clock, used }) => `${day} ${clock},${used},24576`],

@@ -14,6 +14,16 @@ export function smiLog() {
   return `timestamp, index, memory.used [MiB], memory.total [MiB]\n${rows.flat().join('')}`;
 }
 
+/** `round` gives the lines for one reading, every ten seconds. Its `used` gains 180 MiB a minute. */
+export function log(header, round, { count = 60, start = '2026-03-03T10:00:00Z' } = {}) {
+  const rounds = Array.from({ length: count }, (_, n) => {
+    const ms = Date.parse(start) + n * 10_000;
+    const iso = new Date(ms).toISOString();
+    return round({ n, ms, iso, day: iso.slice(0, 10), clock: iso.slice(11, 19), used: 4000 + 30 * n });
+  });
+  return `${[header, rounds].flat(2).join('\n')}\n`;
+}
+
 export function saved(content, name = 'gpu.csv') {
   const path = join(scratch(), name);
   writeFileSync(path, content);

@@ -1,5 +1,4 @@
 // What the names in a table's header mean.
-import { VramkitError } from '../../../errors';
 
 const MEMORY = '(?:gpu|cuda|device)?(?:memory|mem|vram|fb)';
 const memory = (word: string) => `${MEMORY}${word}|(?:gpu)?${word}(?:${MEMORY})?`;
@@ -9,10 +8,14 @@ const KNOWN_NAMES = {
   time: [
     'timestamp',
     'datetime|time|ts|(?:iso|utc|local|unix|wall)time(?:stamp)?|time(?:stamp)?(?:iso|utc)|epoch',
-    't|elapsed(?:time)?',
+    't|elapsed(?:time)?|relativetime',
   ],
   date: ['date'],
-  used: [`${memory('used')}|${MEMORY}(?:usage|use)|fb|vram|gpumem(?:ory)?`],
+  used: [
+    `${memory('used')}|${MEMORY}(?:usage|use)|fb|vram|gpumem(?:ory)?`,
+    // The names of GPU-Z, HWiNFO, and Weights & Biases.
+    'memoryuseddedicated|gpumemoryallocated|.*systemgpu\\d+memoryallocatedbytes',
+  ],
   total: [memory('total')],
   free: [memory('free')],
   card: ['(?:gpu|device|card)(?:id|index|idx|num|number|no)', 'index|idx', 'gpu|device|card'],
@@ -26,8 +29,9 @@ const KNOWN_NAMES = {
 const PATTERNS = Object.entries(KNOWN_NAMES).map(
   ([role, patterns]) => [role as Role, patterns.map((pattern) => new RegExp(`^(?:${pattern})$`))] as const,
 );
+/** What the last pair of brackets holds, or an ending such as `_mb`. */
 const UNIT =
-  /[[(]\s*(.*?)\s*[\])]|(?:[\s_./-]|(?<=[a-z])(?=[KMG]i?B$))([kmg]i?b|bytes|ms|s|secs?|seconds|min|minutes|pct|percent)$|(%)/i;
+  /[[(]([^[\]()]*)[\])](?![^[(]*[[(])|(?:(?<!_)[\s_./-]|(?<=[a-z])(?=[KMG]i?B$))([kmg]i?b|bytes|ms|s|secs?|seconds|min|minutes|pct|percent)$|(%)/i;
 
 export type Role = keyof typeof KNOWN_NAMES;
 
@@ -38,7 +42,7 @@ export interface Heading {
   unit: string;
 }
 
-/** Each role's columns. More than one means that the header is ambiguous. */
+/** Each role's columns. A table may have a column of `used` for each card. */
 export type Columns = Record<Role, Heading[]>;
 
 /** Powers of 1024 however they are spelt: scripts write "MB" for the MiB that the driver gave them. */
@@ -47,7 +51,25 @@ export function bytesIn(unit: string): number | undefined {
   return whole === undefined ? undefined : 1024 ** (prefix ? 'kmg'.indexOf(prefix.toLowerCase()) + 1 : 0);
 }
 
-export const unitOf = (text: string) => UNIT.exec(text)?.slice(1).join('').replace(/\s/g, '').toLowerCase() ?? '';
+/** The unit that a column's name gives, in lower case. Empty when it gives none. */
+export function unitOf(text: string): string {
+  // These two are from Weights & Biases.
+  if (/^relative time \((process|wall)\)$/i.test(text)) return 's';
+  if (/[a-z]Bytes$/.test(text)) return 'bytes';
+  return UNIT.exec(text)?.slice(1).join('').replace(/\s/g, '').toLowerCase() ?? '';
+}
+
+/** The number of the card that a column is about, as in `gpu.1.memory` or `GPU1 [MB]`. */
+export function cardNumberOf({ text }: Heading): number | null {
+  const number = [...text.matchAll(/(?:gpu|cuda|card|device)[ ._:#[]{0,3}(\d+)/gi)].at(-1)?.[1];
+  return number === undefined ? null : Number(number);
+}
+
+/** Whether each of these columns names a card of its own. */
+export function areOfDifferentCards(headings: readonly Heading[]): boolean {
+  const numbers = new Set(headings.map(cardNumberOf));
+  return numbers.size === headings.length && !numbers.has(null);
+}
 
 export function columnsOf(cells: readonly string[]): Columns {
   const headings = cells
@@ -61,13 +83,4 @@ export function columnsOf(cells: readonly string[]): Columns {
   });
   const columns: Columns = Object.fromEntries(entries);
   return columns.time.length > 0 ? columns : { ...columns, time: columns.date, date: [] };
-}
-
-/** Checks the user's own list. */
-export function namedColumns(given: string | readonly string[], field: string): string[] {
-  const names = (typeof given === 'string' ? given.split(',') : given).map((name) => name.trim());
-  const { time, used } = columnsOf(names);
-  if (time.length > 0 && used.length === 1) return names;
-  const expected = 'expected timestamp and one memory.used among the names, as in timestamp,-,index,memory.used';
-  throw new VramkitError('INVALID_OPTION', `${field}: ${expected}`);
 }

@@ -1,5 +1,5 @@
 import { MiB } from '../../../text/quantities';
-import { badLine, quoted } from '../bad-line';
+import { badLine, quoted, UnknownUnit } from '../bad-line';
 import { bytesIn, type Heading } from './columns';
 import type { LogOptions } from './layout';
 
@@ -26,14 +26,15 @@ export class Figures {
     this.isNvidias = /^(memory[. ]\w+|used_(gpu_)?memory|fb)\s*(\[MiB\])?$/i.test(heading.text);
   }
 
-  bytesOf(cell: string, line: number): number {
+  /** `unitBeside` is that of another figure in the same line, as in `2.9 / 24 GB`. It serves if nothing else names one. */
+  bytesOf(cell: string, line: number, unitBeside = ''): number {
     const [, digits, suffix] = FIGURE.exec(cell) ?? [];
     const own = suffix ? bytesIn(suffix) : this.#unit;
     if (digits === undefined || (suffix && (!own || own !== (this.#unit ?? own)))) {
       const example = `5700 ${this.heading.unit && this.#unit !== MiB ? this.heading.unit : 'MiB'}`;
       throw badLine(line, `${this.heading.text} is ${quoted(cell)}, not a figure such as ${example}`);
     }
-    const unit = own ?? (this.options.unit ? bytesIn(this.options.unit) : undefined);
+    const unit = own ?? bytesIn(this.options.unit ?? unitBeside);
     if (!unit && this.heading.unit) {
       throw badLine(
         line,
@@ -54,7 +55,10 @@ export class Figures {
     const small = value > 0 && value < FEWEST_MIB && (this.#fractions || !mayBeSmall);
     if (!small && value < MOST_MIB) return;
     const problem = `${this.heading.text} has no unit, and its largest figure, ${quoted(cell)}, makes no sense as MiB`;
-    throw badLine(line, `${problem}. Give the unit with ${this.options.spell('unit')}: B, KiB, MiB or GiB`);
+    // A process on a card holds over 100 MiB, which is over 1e8 bytes.
+    const likelyUnit = small ? 'GiB' : value < 1e8 ? 'KiB' : 'B';
+    const remedy = `Give the unit with ${this.options.spell('unit')}: B, KiB, MiB or GiB`;
+    throw new UnknownUnit(line, `${problem}. ${remedy}`, likelyUnit);
   }
 
   #numberOf(digits: string, unit: number): number {
@@ -66,4 +70,10 @@ export class Figures {
     const groups = /^\d{3}$/.test(tail) && (whole.includes(mark) || (/^[1-9]\d{0,2}$/.test(whole) && !marksFractions));
     return Number(`${whole.replace(/\D/g, '')}${groups ? '' : '.'}${tail}`);
   }
+}
+
+/** A killed logger leaves `57` of `5700 MiB`, or `5700 M`. `whole` is the same figure in the line above. */
+export function isCutShort(last = '', whole = ''): boolean {
+  if (/\d\s*[KMG]i?B$/.test(whole)) return !last.endsWith('B');
+  return /^[\d.]+$/.test(whole) && last.replace(/\..*/, '').length < whole.replace(/\..*/, '').length;
 }

@@ -1,116 +1,116 @@
 // Finds where a table starts in the first lines of a file, what parts its cells, and what its columns are.
-import { parse } from 'csv-parse/sync';
-import { messageOf } from '../../../errors';
-import { badLine, quoted } from '../bad-line';
-import { type Columns, columnsOf, unitOf } from './columns';
+import { badLine, quoted, UnknownLayout } from '../bad-line';
+import { DELIMITERS, SPACES, type Split, splits } from './cells';
+import { areOfDifferentCards, type Columns, columnsOf, unitOf } from './columns';
+import { columnsByName, headingsNamed, type NamedColumn } from './given-columns';
 import type { LogOptions } from './layout';
+import { isSmiTable } from './smi-table';
 
-const DELIMITERS = ['\t', ';', '|', ','];
-/** As in `nvidia-smi dmon`. Tried last, because any title has spaces. */
-const SPACES = ' ';
-const LOG_WITH = 'log with: nvidia-smi --query-gpu=timestamp,index,memory.used,memory.total --format=csv -l 10';
-
-export interface Header {
-  /** 0 when the table has none. */
-  line: number;
-  /** As the file has it, since a logger that is started again repeats it. */
-  text: string;
-  names: string[];
+/** Its `line` is the one above the first row, and its `text` is empty when the table has no header. */
+export interface Header extends Split {
   columns: Columns;
-  delimiter: string;
-}
-
-export function cellsOf(text: string, delimiter: string, line: number): string[] {
-  if (delimiter === SPACES)
-    return text
-      .replace(/^\s*#(?!#)/, '')
-      .trim()
-      .split(/\s+(?![[(%]|[KMG]i?B\b)/);
-  // nvidia-smi quotes nothing, and a log can have a million lines: the parser is for those that need it.
-  if (!text.includes('"')) return text.split(delimiter).map((cell) => cell.trim());
-  try {
-    const [cells = []] = parse(text, { delimiter, trim: delimiter !== '\t', relax_quotes: true });
-    return cells.map((cell) => cell.trim());
-  } catch (error) {
-    throw badLine(line, `the quotes do not match (${messageOf(error).split(':')[0]})`);
-  }
-}
-
-/** Each line that `wanted` matches, split in each way that gives several cells. */
-function* splits(head: readonly string[], wanted: RegExp, delimiters: string[]) {
-  for (const [index, text] of head.entries()) {
-    if (!wanted.test(text) || text.includes('--query')) continue;
-    for (const delimiter of delimiters.filter((one) => one === SPACES || text.includes(one))) {
-      try {
-        yield { line: index + 1, text, delimiter, names: cellsOf(text, delimiter, index + 1) };
-      } catch {
-        // A title need not be valid CSV.
-      }
-    }
-  }
 }
 
 /** Null when there is none but the file is nvidia-smi's own table. */
-export function findHeader(head: readonly string[], options: LogOptions, isSmiTable: boolean): Header | null {
-  const flag = options.spell('columns');
-  if (options.names) return headerFrom(options.names, head, flag);
+export function findHeader(head: readonly string[], { columns: given, spell }: LogOptions): Header | null {
+  if (given && 'inOrder' in given) return headerInOrder(given.inOrder, head, spell('columns'));
+  if (given) return unambiguous(headerByName(given.byName, head), head, given.byName);
   let timeless: number | undefined;
-  for (const delimiters of [DELIMITERS, [SPACES]]) {
+  for (const delimiters of DELIMITERS) {
     for (const split of splits(head, /mem|use|fb|vram/i, delimiters)) {
-      const header = { ...split, columns: columnsOf(split.names) };
+      const header = { ...split, columns: columnsOf(split.cells) };
       if (header.columns.used.length === 0) continue;
-      if (header.columns.time.length > 0) return unambiguous(header, head, flag);
+      if (header.columns.time.length > 0) return unambiguous(header, head, []);
       timeless ??= header.line;
     }
-    if (isSmiTable) return null;
+    if (head.some(isSmiTable)) return null;
   }
-  const isDmon = head.some((text) => /^#.*\bgpu\s+(pwr|sm|fb)\b/.test(text));
   const missing = timeless ? 'no column of times in the header' : 'no header with columns of times and of memory used';
-  const remedy = `Name the columns in order with ${flag}, as in timestamp,-,memory.used, or ${LOG_WITH}`;
-  throw badLine(timeless ?? 1, `${missing}. ${isDmon ? 'Log with: nvidia-smi dmon -s m -o DT' : remedy}`);
+  const isDmon = head.some((text) => /^#.*\bgpu\s+(pwr|sm|fb)\b/.test(text));
+  if (isDmon) throw badLine(timeless ?? 1, `${missing}. Log with: nvidia-smi dmon -s m -o DT`);
+  throw new UnknownLayout(timeless ?? 1, missing);
 }
 
-function unambiguous(header: Header, head: readonly string[], flag: string): Header {
-  const { line, names, columns, delimiter } = header;
-  const twice = [columns.used, columns.total, columns.free].find(({ length }) => length > 1);
+/** Refuses a header that leaves a doubt which the user's names have not settled. */
+function unambiguous(header: Header, head: readonly string[], named: readonly NamedColumn[]): Header {
+  const { line, cells, columns, delimiter } = header;
+  const isNamed = (role: string) => named.some((entry) => entry.role === role);
+  const { used, total, free } = columns;
+  // Several columns of memory are one for each card. They then share a total, or have one each.
+  const isWide = isNamed('used') || areOfDifferentCards(used);
+  const twice = [isWide ? [] : used, total, free].find(
+    ({ length }) => length > 1 && !(isWide && length === used.length),
+  );
   if (twice) {
-    const both = twice.map(({ text }) => quoted(text)).join(' or ');
-    throw badLine(line, `cannot tell whether to read ${both}. Name the columns with ${flag}, the others as -`);
+    throw new UnknownLayout(line, `cannot tell whether to read ${twice.map(({ text }) => quoted(text)).join(' or ')}`);
   }
-  if ([columns.card, columns.uuid, columns.bus, columns.serial].some(({ length }) => length > 0)) return header;
+  const [id] = [columns.card, columns.uuid, columns.bus, columns.serial].flat();
+  if (id && used.length > 1) {
+    throw new UnknownLayout(line, `${quoted(id.text)} gives each row one card, so only one column can be memory.used`);
+  }
+  if (id || isNamed('card') || used.length > 1) return header;
   // Read as one card, an idle card's rows would hide another's leak.
-  const rows = [...splits(head.slice(line, line + 48), /\d/, [delimiter])].map((row) => row.names);
+  const rows = [...splits(head.slice(line, line + 48), /\d/, [delimiter])].map((row) => row.cells);
   const known = Object.values(columns).flatMap((headings) => headings.map(({ at }) => at));
-  const suspect = names.find((name, at) => {
-    const cells = rows.map((row) => row[at] ?? '');
-    const period = cells.indexOf(cells[0] ?? '', 1);
-    const takesTurns = cells.every((cell, row) => /^\D*\d\d?$/.test(cell) && cell === cells[row % period]);
-    const isMeasure = /util|temp|pstate|\./i.test(name) || unitOf(name) !== '';
-    return !known.includes(at) && !isMeasure && period > 1 && rows.length >= 3 * period && takesTurns;
-  });
+  const suspect = cells.find(
+    (name, at) =>
+      !known.includes(at) &&
+      mayNumberCards(
+        name,
+        rows.map((row) => row[at] ?? ''),
+      ),
+  );
   if (suspect === undefined) return header;
-  throw badLine(line, `${quoted(suspect)} may tell cards apart. With ${flag}, name it index if so, and - if not`);
+  throw new UnknownLayout(line, `${quoted(suspect)} may tell cards apart. If it does not, name the index as index=-`);
+}
+
+/** Whether a column takes turns through a few small numbers, as the cards' indices do. */
+export function mayNumberCards(name: string, cells: readonly string[]): boolean {
+  const period = cells.indexOf(cells[0] ?? '', 1);
+  const takesTurns = cells.every((cell, row) => /^\D*\d\d?$/.test(cell) && cell === cells[row % period]);
+  const isMeasure = /util|temp|pstate|\./i.test(name) || unitOf(name) !== '';
+  return !isMeasure && period > 1 && cells.length >= 3 * period && takesTurns;
+}
+
+/** The header is the first line that has all the names. Failing that, the line that has most of them is refused. */
+function headerByName(named: readonly NamedColumn[], head: readonly string[]): Header {
+  const wanted = named.filter(({ name }) => name !== '-');
+  let nearest: { split: Split; count: number } | undefined;
+  for (const delimiters of DELIMITERS) {
+    for (const split of splits(head, /\S/, delimiters)) {
+      const count = wanted.filter((entry) => headingsNamed(split.cells, entry).length > 0).length;
+      if (count > (nearest?.count ?? 0)) nearest = { split, count };
+      if (count < wanted.length) continue;
+      const columns = columnsByName(split.cells, named, split.line);
+      if (columns.time.length > 0 && columns.used.length > 0) return { ...split, columns };
+    }
+  }
+  if (!nearest) throw new UnknownLayout(1, `no header has a column called ${quoted(wanted[0]?.name ?? 'memory.used')}`);
+  const { time } = columnsByName(nearest.split.cells, named, nearest.split.line);
+  throw new UnknownLayout(
+    nearest.split.line,
+    `no column of ${time.length > 0 ? 'memory used' : 'times'} in the header`,
+  );
 }
 
 /** The table starts at the first line with that many cells and a figure for the memory. */
-function headerFrom(names: string[], head: readonly string[], flag: string): Header {
+function headerInOrder(names: string[], head: readonly string[], flag: string): Header {
   const columns = columnsOf(names);
-  for (const delimiters of [DELIMITERS, [SPACES]]) {
-    for (const { line, delimiter, names: cells } of splits(head, /^\s*[^#\s]/, delimiters)) {
+  for (const delimiters of DELIMITERS) {
+    for (const { line, text, delimiter, cells } of splits(head, /^\s*[^#\s]/, delimiters)) {
       // Cut at its spaces, a row with commas can have as many cells as are named, and they are the wrong ones.
       if (delimiter === SPACES && cells.some((cell) => /[,;|]$/.test(cell))) continue;
       const fits = cells.length >= names.length && cells.slice(names.length).every((cell) => cell === '');
       if (!fits || ![columns.time, columns.used].every(([one]) => /^\d|\d:\d/.test(cells[one?.at ?? 0] ?? '')))
         continue;
       // The header that the names replace may still give the units.
-      const above = splits(head.slice(0, line - 1), /^[^\d]/, [delimiter]);
-      const own = [...above].findLast((split) => split.names.length === cells.length);
-      for (const heading of Object.values(columns).flat()) heading.unit ||= unitOf(own?.names[heading.at] ?? '');
-      return { line: line - 1, text: own?.text ?? '', names, columns, delimiter };
+      const lineAbove = line - text.split('\n').length;
+      const above = splits(head.slice(0, lineAbove), /^[^\d]/, [delimiter]);
+      const own = [...above].findLast((split) => split.cells.length === cells.length);
+      for (const heading of Object.values(columns).flat()) heading.unit ||= unitOf(own?.cells[heading.at] ?? '');
+      return { line: lineAbove, text: own?.text ?? '', cells: names, columns, delimiter };
     }
   }
-  throw badLine(
-    1,
-    `no line has the ${names.length} cells that ${flag} names, with a time and a figure in their places`,
-  );
+  const problem = `no line has the ${names.length} cells that ${flag} names, with a time and a figure in their places`;
+  throw new UnknownLayout(1, problem);
 }

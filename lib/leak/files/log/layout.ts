@@ -1,5 +1,6 @@
 import type { Spell } from '../../check-options';
 import type { LineReader } from '../lines';
+import type { GivenColumns } from './given-columns';
 
 /** One reading of a card, or of a process on it, from a log of any layout. */
 export interface Row {
@@ -19,8 +20,8 @@ export interface Row {
 }
 
 export interface LogOptions {
-  /** The user's names for the columns. */
-  names?: string[];
+  columns?: GivenColumns;
+  pattern?: RegExp;
   unit?: string;
   warmupMs?: number;
   /** The card to judge. Default: all. */
@@ -31,6 +32,16 @@ export interface LogOptions {
 /** Turns the lines of one layout into rows. */
 export interface Layout {
   read: LineReader;
-  /** Refuses what only the whole log shows to be wrong. */
-  check?(): void;
+  /** Called after the last line. Refuses what only the whole log shows to be wrong, and returns notes for the report. */
+  finish?(): string[];
+}
+
+const CARD_NUMBER = /^(?:gpu|cuda|card|nvidia)?[ :_#-]?(\d+)(?:[.,]0+)?(?:E\+?0+)?$/i;
+
+/** What a log calls "gpu" may be a card's number, its UUID or only its model. */
+export function cardNamed(text: string | null): Pick<Row, 'index' | 'uuid' | 'name'> {
+  const number = text && CARD_NUMBER.exec(text)?.[1];
+  if (number) return { index: Number(number), uuid: null, name: null };
+  const isUuid = text !== null && /^(GPU|MIG)-/.test(text);
+  return { index: null, uuid: isUuid ? text : null, name: isUuid ? null : text };
 }

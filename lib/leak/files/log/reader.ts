@@ -9,7 +9,8 @@ import type { FileReader } from '../lines';
 import { CardSorter, type LoggedSeries } from './cards';
 import { findHeader } from './header';
 import type { LogOptions, Row } from './layout';
-import { isSmiTable, smiTableLayout } from './smi-table';
+import { patternLayout } from './pattern';
+import { smiTableLayout } from './smi-table';
 import { tableLayout } from './table';
 import { Clock } from './timestamps';
 
@@ -23,11 +24,15 @@ const HARMLESS_ERROR = /WARNING: infoROM|properly shut down/;
 const CARD_ERROR = /Unable to determine the /;
 
 export function logReader(head: string[], options: LogOptions): FileReader {
-  const { device, spell } = options;
+  const { device, pattern, spell } = options;
   const [cards, clock] = [new CardSorter(spell), new Clock()];
   const add = (row: Row) => cards.add(row);
-  const header = findHeader(head, options, head.some(isSmiTable));
-  const layout = header ? tableLayout(header, clock, options, add) : smiTableLayout(clock, add);
+  const header = pattern ? null : findHeader(head, options);
+  const layout = pattern
+    ? patternLayout(pattern, clock, options, add)
+    : header
+      ? tableLayout(header, clock, options, add)
+      : smiTableLayout(clock, add);
   let [errors, firstError, firstMissed] = [0, '', 0];
   return {
     read(text, line, unfinished) {
@@ -37,12 +42,12 @@ export function logReader(head: string[], options: LogOptions): FileReader {
       if (!HARMLESS_ERROR.test(text) && (device === undefined || !CARD_ERROR.test(text))) firstMissed ||= line;
     },
     finish() {
-      layout.check?.();
+      const notes = layout.finish?.() ?? [];
       const series = cards.series(clock.local);
       const note = `${plural(errors, 'error line')} of nvidia-smi's skipped, from ${firstError}.`;
       if (series.length === 0) throw badLine(header?.line ?? 1, `no readings follow. ${errors ? note : ''}`.trim());
       const recording = recordingOf(series, options);
-      if (errors > 0) recording.notes.push(note);
+      recording.notes.push(...notes, ...(errors > 0 ? [note] : []));
       if (firstMissed && recording.doubts.length === 0)
         recording.doubts.push(`nvidia-smi failed to take a reading at line ${firstMissed}. ${remedyFor(options)}`);
       return recording;

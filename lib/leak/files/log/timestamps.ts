@@ -5,13 +5,17 @@ import { highest } from '../../slope/line';
 export const [HOUR_MS, DAY_MS] = [3_600_000, 86_400_000];
 const MONTHS = ['jan', 'feb', 'mar', 'apr', 'may', 'jun', 'jul', 'aug', 'sep', 'oct', 'nov', 'dec'];
 const DATE = String.raw`[a-z\d]{1,9}[-/. ]+[a-z\d]{1,9}[-/., ]+\d{1,4}|\d{8}`;
-const CLOCK = String.raw`(\d{1,2}):(\d\d)(?::(\d\d(?:[.,]\d+)?))?\s*([ap]m)?\s*(Z|UTC|([+-]\d\d):?(\d\d)?|[a-z]{2,4}T)?`;
+const CLOCK = String.raw`(\d{1,2}):(\d\d?)(?::(\d\d?(?:[.,]\d+)?))?\s*([ap]m)?\s*(Z|UTC|([+-]\d\d):?(\d\d)?|[a-z]{2,4}T)?`;
 const DATE_AND_CLOCK = new RegExp(`^(?:(${DATE})(?:[T_,\\s]+|$))?(?:${CLOCK})?$`, 'i');
 /** `Tue Mar  3 10:00:00 2026`, of plain nvidia-smi and of `date`. */
 const YEAR_LAST = /^([a-z]{3} +\d\d?) (.*) (\d{4})$/i;
 const WEEKDAY = /^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +/i;
 /** Excel's own choice for a time with milliseconds: `26:35.0`. */
 const MINUTES_AND_SECONDS = /^(\d\d?):(\d\d[.,]\d+)$/;
+
+const COUNT = /^(\d+(?:[.,]\d+)?) ?(ms|s|sec|min)?$/;
+/** A spreadsheet's count of days moves on by less than this, about two hours, from its first time to its second. */
+const LONGEST_STEP_DAYS = 0.09;
 
 const decimal = (text: string) => Number(text.replace(',', '.'));
 
@@ -22,10 +26,13 @@ export class Clock {
   #date = { text: '', candidates: [] as number[], ms: 0 };
   #previousMs = 0;
   #carriedMs = 0;
+  #firstDays: number | undefined;
+  #countsDays = false;
 
   /** Milliseconds, or NaN. `unit` is the column's, for a stamp that is a plain number. */
   read(text: string, unit = ''): number {
-    if (/^\d+([.,]\d+)?$/.test(text)) return countedMs(decimal(text), unit);
+    const [, count, ownUnit] = COUNT.exec(text) ?? [];
+    if (count) return this.#counted(decimal(count), ownUnit ?? unit);
     const [, onlyMinutes, onlySeconds] = MINUTES_AND_SECONDS.exec(text) ?? [];
     if (onlySeconds) return this.#unwrap((Number(onlyMinutes) * 60 + decimal(onlySeconds)) * 1000, HOUR_MS);
 
@@ -40,6 +47,19 @@ export class Clock {
     // A zone's name, such as CET, is not looked up.
     this.local = zone === '' || /T$/i.test(zone);
     return date === undefined ? this.#unwrap(ms, DAY_MS) : this.#midnightOf(date) + ms;
+  }
+
+  /** Without a unit, a number is a spreadsheet's count of days, or Unix time in seconds or milliseconds. */
+  #counted(count: number, unit: string): number {
+    if (/^(ms|s|sec.*|min.*)$/.test(unit))
+      return Math.round(count * (unit === 'ms' ? 1 : unit[0] === 's' ? 1000 : 60_000));
+    if (count < 1e4 || count >= 1e13) return Number.NaN;
+    if (count >= 1e6) return Math.round(count * (count < 1e11 ? 1000 : 1));
+    // The seconds since a machine started are numbers of the same size. Taken for days, they would hide any leak.
+    this.#firstDays ??= count;
+    const step = Math.abs(count - this.#firstDays);
+    this.#countsDays ||= step > 0 && step < LONGEST_STEP_DAYS;
+    return step === 0 || this.#countsDays ? Math.round(count * DAY_MS) : Number.NaN;
   }
 
   /** For a form that repeats after `periodMs`, having no date or no hour. */
@@ -60,14 +80,6 @@ export class Clock {
     this.#date = { text, candidates, ms: last.ms + stepMs };
     return this.#date.ms;
   }
-}
-
-function countedMs(count: number, unit: string): number {
-  if (/^(ms|s|sec.*|min.*)$/.test(unit))
-    return Math.round(count * (unit === 'ms' ? 1 : unit[0] === 's' ? 1000 : 60_000));
-  // A spreadsheet's count of days, or Unix time in seconds or milliseconds.
-  if (count < 1e4 || count >= 1e13) return Number.NaN;
-  return Math.round(count * (count < 1e6 ? DAY_MS : count < 1e11 ? 1000 : 1));
 }
 
 function dateOf(text: string, dayFirst: boolean): number {
