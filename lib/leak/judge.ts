@@ -3,7 +3,7 @@ import { formatDuration, plural } from '../text/quantities';
 import { restartsIn } from './absence';
 import { cacheOf, oomGate, peakGate, recoveryGate } from './gates';
 import { type Recording, type Series, traceOf } from './recording';
-import { slopeGate } from './slope-gate';
+import { isGrowing, slopeGate } from './slope-gate';
 import { Trace } from './trace';
 import type { CardReport, Gate, LeakReport, RequestReport } from './types';
 
@@ -69,7 +69,12 @@ function judgeCard({ label, trace, peakBytes: between, processes }: Card, record
   const recovery = recoveryGate(trace, slope, cacheBytes, recording);
 
   let timeToFullMs: number | null = null;
-  if (trend && totalBytes !== null && (slope.value ?? 0) > trend.marginMiBPerMin && trend.toBytes > trend.fromBytes) {
+  if (
+    trend &&
+    totalBytes !== null &&
+    isGrowing(slope.value ?? 0, trend.marginMiBPerMin) &&
+    trend.toBytes > trend.fromBytes
+  ) {
     const bytesPerMs = (trend.toBytes - trend.fromBytes) / (trend.toMs - trend.fromMs);
     const fullAtMs = trend.toMs + (totalBytes - trend.toBytes) / bytesPerMs;
     timeToFullMs = Math.max(0, Math.round(fullAtMs - (loadEndMs ?? trace.at(-1)?.atMs ?? 0)));

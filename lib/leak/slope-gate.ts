@@ -1,8 +1,8 @@
 import { formatDuration, MiB, plural } from '../text/quantities';
-import { whilePresent } from './absence';
+import { beforeExit, whilePresent } from './absence';
 import type { Limits } from './limits';
 import { estimateGrowth } from './slope/estimate';
-import type { Growth } from './slope/growth';
+import { type Growth, isOver } from './slope/growth';
 import { highest, Line, MINUTE_MS, pairs } from './slope/line';
 import type { Trace } from './trace';
 import type { Gate, Trend } from './types';
@@ -14,6 +14,9 @@ export interface SlopeFinding {
   trend: Trend | null;
   rSquared: number | null;
 }
+
+/** Whether growth is real, however slow. Noise alone lifts one slope in twenty above its margin, but hardly any to twice that. */
+export const isGrowing = (slope: number, margin: number) => slope > 2 * margin;
 
 /** Judges the samples from the end of the warm-up to the end of the load. */
 export function slopeGate(
@@ -36,15 +39,25 @@ export function slopeGate(
   const life = highest(lives, ({ spanMs }) => spanMs) as Trace;
   const loadMs = toMs - fromMs - warmupMs;
   if (lives.length > 1 && life.spanMs < loadMs / 3) return unknown('the server never ran for long enough to tell');
-  const judged = whilePresent(life);
-  const count = judged.atMs.reduce((moments, ms, index, all) => moments + Number(ms !== all[index + 1]), 0);
+  let judged = whilePresent(life);
+  const count = momentsIn(judged);
   if (count < FEWEST_SAMPLES) {
     const found = `${plural(count, 'sample')} after the ${formatDuration(warmupMs)} warm-up`;
     return unknown(`only ${found}; it takes ${FEWEST_SAMPLES}. Run for longer or sample more often`);
   }
 
   const lifeMs = life.atMs[0] as number;
-  const growth = estimateGrowth(judged, trace.between(lifeMs - warmupMs, judged.atMs.at(-1) as number), limit);
+  const growthOf = (part: Trace) =>
+    estimateGrowth(part, trace.between(lifeMs - warmupMs, part.atMs.at(-1) as number), limit);
+  let growth = growthOf(judged);
+  // A log does not say when its program exited, and the fall at the exit makes all before it look given back.
+  const run = loadEndMs === null && !isOver(growth, limit) ? beforeExit(life) : null;
+  if (run && momentsIn(run) >= FEWEST_SAMPLES) {
+    judged = run;
+    growth = growthOf(run);
+    // A rise that ends in such a fall may also be one long cycle, so it neither passes nor fails.
+    if (isOver(growth, limit)) growth = { ...growth, shape: 'given-back' };
+  }
   if (!Number.isFinite(growth.margin)) return unknown('memory rises and falls too slowly for a run of this length');
   const [status, message] = decide(growth, limit, lives.length > 1 ? null : blindShare(life, toMs, loadMs));
   const trend = {
@@ -56,6 +69,9 @@ export function slopeGate(
   };
   return { gate: gate(status, growth.slope, message), trend, rSquared: Line.through(judged).rSquared };
 }
+
+/** How many readings have a time of their own. */
+const momentsIn = ({ atMs }: Trace) => atMs.reduce((count, ms, index) => count + Number(ms !== atMs[index + 1]), 0);
 
 /** The longest time without a sample, as a share of the load. */
 function blindShare(trace: Trace, toMs: number, loadMs: number): number {
@@ -81,5 +97,5 @@ function decide({ shape, slope, margin }: Growth, limit: number, blind: number |
     return ['inconclusive', `too near the limit to tell, given the noise ${give}. Run for longer`];
   if (blind === null) return ['inconclusive', 'a restart may hide a leak'];
   if (blind > 1 / 3) return ['inconclusive', `no samples for ${Math.round(blind * 100)}% of the load`];
-  return ['pass', `${slope > margin ? 'growing, within the limit' : 'not growing'} ${give}`];
+  return ['pass', `${isGrowing(slope, margin) ? 'growing, within the limit' : 'not growing'} ${give}`];
 }

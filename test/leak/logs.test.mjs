@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { vramkit } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
-import { kept, saved } from './support/logs.mjs';
+import { kept, log, saved } from './support/logs.mjs';
 import { leak, statuses } from './support/rig.mjs';
 
 const MiB = 1024 ** 2;
@@ -83,4 +83,23 @@ test('gap.csv is inconclusive, and both charts show the gap', async () => {
 test('a slow pace is no gap', async () => {
   const { stdout } = await vramkit(['leak', '--from', kept('late-start.csv')]).ended;
   expect(stdout).toMatch(/ 0 MiB ┤[▁-█]+\n/);
+});
+
+test('three-days.csv passes, and its last line says when the card is full', async () => {
+  const { status, stdout } = await vramkit(['leak', '--from', kept('three-days.csv')]).ended;
+  expect([status, stdout.trimEnd().split('\n').at(-1)]).toEqual([
+    0,
+    'PASS  Within the limit, but GPU 0 grows by 3.3 MiB/min. At that rate the card is full in 30h 53m. Passed: peak, slope.',
+  ]);
+});
+
+test.each([
+  ['grows by 6 MiB/min. That is 8.44 GiB a day, on a card of unknown size.', (n) => 4000 + n],
+  ['No leak found.', (n) => 4000 + ((n * 7) % 5)],
+])('a pass says: %s', async (words, usedAt) => {
+  const file = saved(log('time,mem_used', ({ n, iso }) => `${iso},${usedAt(n)}`));
+  expect(await vramkit(['leak', '--from', file]).ended).toMatchObject({
+    status: 0,
+    stdout: expect.stringContaining(words),
+  });
 });

@@ -81,6 +81,26 @@ test('a leak that a late restart resets does not pass', () => {
   expect(slopeOf(sample((minute) => 6000 + 300 * (minute < 18 ? minute : 0))).status).toBe('inconclusive');
 });
 
+test.each([
+  ['at once, beside a desktop', (minute) => (minute < 19.9 ? 9000 : 1200)],
+  ['over several readings', (minute) => 9000 * Math.min(1, 1.4 * (20 - minute))],
+  ['well before the end', (minute) => (minute > 1 && minute < 16 ? 1800 : 1200)],
+])('a flat log passes when its program exits %s', (_, shape) => {
+  const draw = random(3);
+  const gates = Array.from({ length: 20 }, () =>
+    slopeOf(sample((minute) => shape(minute) + Math.abs(20 * draw.normal()))),
+  );
+  expect(new Set(gates.map(({ status }) => status))).toEqual(new Set(['pass']));
+});
+
+test('a leak does not pass on the idle time after its program exits', () => {
+  expect(slopeOf(sample((minute) => (minute < 11 ? 4000 + 180 * minute : 1200))).status).toBe('inconclusive');
+});
+
+test('a leak that begins after a fall is not taken for an exit', () => {
+  expect(slopeOf(sample((minute) => (minute < 12 ? 9000 : 180 * minute))).status).toBe('fail');
+});
+
 test('a long gap in the samples does not pass', () => {
   const samples = sample(() => 6000).filter(({ atMs }) => atMs < 300_000);
   expect(slopeOf(samples, { loadEndMs: 1_200_000 })).toMatchObject({

@@ -1,6 +1,7 @@
 // The words that the terminal, the page and the XML share.
+import { isGrowing } from '../../leak/slope-gate';
 import type { CardReport, Gate, LeakReport, RequestReport } from '../../leak/types';
-import { formatBytes, formatDuration, plural } from '../../text/quantities';
+import { formatBytes, formatDuration, MiB, plural } from '../../text/quantities';
 
 export type Fact = [name: string, value: string];
 
@@ -19,11 +20,30 @@ export const limitOf = ({ limit, unit }: Gate) =>
 
 export const breachOf = (gate: Gate) => `${figureOf(gate)} (allowed: ${limitOf(gate)})`;
 
+/** Growth that is under the limit still fills the card in the end. Of several cards, the first to be full is named. */
+function growthOf(cards: readonly CardReport[]): string | null {
+  const growing = cards.filter(
+    ({ slopeMiBPerMin, trend }) => trend && isGrowing(slopeMiBPerMin ?? 0, trend.marginMiBPerMin),
+  );
+  const untilFull = ({ timeToFullMs }: CardReport) => timeToFullMs ?? Number.MAX_VALUE;
+  const [card] = growing.sort(
+    (a, b) => untilFull(a) - untilFull(b) || (b.slopeMiBPerMin ?? 0) - (a.slopeMiBPerMin ?? 0),
+  );
+  if (!card) return null;
+  const slope = card.slopeMiBPerMin ?? 0;
+  const rate = `${Number(slope < 1 ? slope.toPrecision(2) : slope.toFixed(1))} MiB/min`;
+  const end =
+    card.timeToFullMs === null
+      ? `That is ${formatBytes(slope * 24 * 60 * MiB)} a day, on a card of unknown size.`
+      : `At that rate the card is full in ${formatDuration(card.timeToFullMs)}.`;
+  return `Within the limit, but ${card.label} grows by ${rate}. ${end}`;
+}
+
 /** Why the verdict is what it is, in one line. */
-export function reasonOf({ verdict, gates, doubts }: LeakReport): string {
+export function reasonOf({ verdict, gates, doubts, cards }: LeakReport): string {
   if (verdict === 'pass') {
     const passed = gates.filter(({ status }) => status === 'pass').map(({ name }) => name);
-    return `No leak found. Passed: ${passed.join(', ')}.`;
+    return `${growthOf(cards) ?? 'No leak found.'} Passed: ${passed.join(', ')}.`;
   }
   if (verdict === 'inconclusive' && doubts[0]) return doubts[0];
   const deciding = gates.filter(({ status }) => status === verdict);
