@@ -1,4 +1,5 @@
 // A call that waits for more memory keeps its own model in use. None of these may wait for ever.
+import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { cacheOn, latch } from './support/cache.mjs';
 
@@ -124,4 +125,31 @@ test('calls that wait for each other under a concurrency are refused, and other 
   const crossed = ['ab', 'ba'].map(([outer, inner]) => outcome(cache.use(outer, () => goOn.then(() => touch(inner)))));
   goOn.resolve();
   expect(await Promise.all(crossed)).toEqual(['served', 'NESTED_DEADLOCK']);
+});
+
+test.for([2, 6, 12])('random nested calls under random limits all end, with seed %i', async (seed) => {
+  let state = seed * 7919 + 13;
+  const below = (limit) => {
+    state = (state * 48271) % 2147483647;
+    return state % limit;
+  };
+  const { cache, define } = await cacheOn(
+    ['2x24G', '24G'][below(2)],
+    { backfillMs: below(50) },
+    { pollIntervalMs: 50 },
+  );
+  const names = [...'abcdef'];
+  for (const name of names) define(name, `${2 + below(19)}G`, { concurrency: below(3) || undefined });
+  const call = (depth) =>
+    cache.use(names[below(names.length)], async () => {
+      await sleep(below(10));
+      if (depth < 2 && below(3) === 0) await call(depth + 1);
+    });
+  const outcomes = new Set();
+  const caller = async () => {
+    for (let count = 0; count < 10; count++) outcomes.add(await outcome(call(0)));
+  };
+  await Promise.all(Array.from({ length: 4 }, caller));
+  outcomes.delete('NESTED_DEADLOCK');
+  expect([...outcomes]).toEqual(['served']);
 });
