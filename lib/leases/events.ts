@@ -9,14 +9,17 @@ interface RequestEvent {
   vramBytes: number | null;
 }
 
-/** For a program, its outcome in the history. For `pool.use`, `succeeded` or `failed`. For `acquire`, `released`. */
+/**
+ * How a lease ended. For a program, it is the outcome in the history. For `pool.use`, it is `succeeded` or `failed`,
+ * and for `acquire` it is `released`.
+ */
 export type ReleaseOutcome = JobRecord['outcome'] | 'released';
 
-/** A request has `wait` at most once, and then either `refuse`, or `grant` and `release`. */
+/** Each request emits `wait` at most once. It then emits either `refuse`, or `grant` and later `release`. */
 export interface PoolEvents {
   wait: [event: RequestEvent & Standing];
   grant: [event: RequestEvent & { waitedMs: number; leaseId: string; devices: Device[] }];
-  /** `code` is null unless `error` is vramkit's own, as an abort's reason is not. */
+  /** `code` is null if `error` is not a `VramkitError`, as when it is the reason of an abort. */
   refuse: [event: RequestEvent & { waitedMs: number; error: unknown; code: ErrorCode | null }];
   release: [event: RequestEvent & LeaseEnd & { leaseId: string; outcome: ReleaseOutcome }];
 }

@@ -1,4 +1,4 @@
-// One reading of the ledger and the driver together: all that a decision needs.
+// Combines one reading of the ledger and one of the driver into a `HostState`, which is all that a decision needs.
 import { release } from 'node:os';
 import { admissibleProcesses } from '../probe/counter-trust';
 import type { Probe, Snapshot, SnapshotOptions } from '../probe/types';
@@ -13,19 +13,22 @@ import { type Moment, readClock } from './model/time';
 import type { Release } from './usage/card-level';
 import { describeProcesses } from './usage/listed-processes';
 
-/** The process that reads, and all that it asks of the system. */
+/** The process that reads the host, with the system calls that it needs. Tests replace those calls. */
 export interface Observer extends Requester {
   clock(): Moment;
   processTable(): ProcessTable;
-  /** Its latest releases that may have raised the floor. */
+  /** The leases that this process has released lately, and whose memory it may have kept. */
   releases: Set<Release>;
-  /** For how long an unmeasured lease is held back in full. */
+  /** For how long after its grant the whole size of an unmeasured lease is kept free. */
   settleMs: number;
-  /** Whether the cards are run by Windows' driver, as they are under WSL2 too. */
+  /** Whether the cards use Windows' driver. That includes WSL2. */
   hasWindowsDriver: boolean;
 }
 
-/** On a Windows desktop, what grew on the card may be a browser. */
+/**
+ * On a Windows desktop, a rise in a card's usage may be a browser's, so for this long we do not credit it to a new
+ * lease.
+ */
 const WINDOWS_SETTLE_MS = 60_000;
 
 export function thisProcess(settleMs?: number): Observer {
@@ -41,7 +44,10 @@ export function thisProcess(settleMs?: number): Observer {
   };
 }
 
-/** Undefined if the newest has been lost. An older one may lack what processes have kept since. */
+/**
+ * The newest stored floor, or undefined if that has been lost. An older floor is not safe to use, because it may lack
+ * memory that processes have kept since.
+ */
 function newestFloor({ floors, leases }: Entries, memoryId: string): Floor | undefined {
   const floor = floors.find((each) => each.memoryId === memoryId);
   return floor && leases.every((lease) => (holdingOn(lease, memoryId)?.floorAtMs ?? 0) <= floor.atMs)
@@ -50,8 +56,8 @@ function newestFloor({ floors, leases }: Entries, memoryId: string): Floor | und
 }
 
 /**
- * `entries` must be read before `snapshot` is begun: a lease that ends or allocates in between then counts twice,
- * never not at all.
+ * Works out the sum for every device. Read `entries` before you begin `snapshot`. In that order, a lease that ends or
+ * allocates in between is counted twice, which is safe, and is never missed.
  */
 export function hostState(entries: Entries, snapshot: Snapshot, observer: Observer): HostState {
   const devices = leasableDevices(snapshot);
@@ -71,7 +77,8 @@ export function hostState(entries: Entries, snapshot: Snapshot, observer: Observ
       unified: device.unifiedMemory,
       processes: describeProcesses(distinct, entries.leases, observer.pidNamespace, table),
       stored: newestFloor(entries, memoryId),
-      // A leftover is written just before its lease is removed, and two readers may each write one for a dead holder.
+      // Keep one leftover for each ended lease. Two processes may each have written a leftover for the same dead
+      // holder.
       leftovers: [...new Map(leftovers.map((leftover) => [leftover.leaseId, leftover])).values()],
       releases: [...observer.releases].filter(({ level }) => level.memoryId === memoryId),
       nesting,
@@ -90,7 +97,9 @@ export interface Host {
   observer: Observer;
 }
 
-/** For one who only looks, and so takes no lock. Without `waiters` the queue is not read. */
+/**
+ * Reads the host without taking the lock, for a caller that grants nothing. `waiters: false` skips reading the queue.
+ */
 export async function readHost(
   { ledger, probe, observer }: Host,
   { waiters = true, ...options }: SnapshotOptions & { waiters?: boolean } = {},

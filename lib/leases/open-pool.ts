@@ -1,4 +1,5 @@
-// Puts a pool together from its parts. lib/pool.ts is its public face.
+// The implementation of a pool, which connects the ledger, the scheduler and the sampler. lib/pool.ts is the public
+// class.
 import { emitWarning, VramkitError, type Warning } from '../errors';
 import { callback } from '../options/check';
 import { defaultProbe } from '../probe/index';
@@ -30,7 +31,10 @@ const DEFAULT_POLL_MS = 1000;
 const MOST_WARNINGS = 100;
 const DRAIN_CHECK_MS = 20;
 
-/** Says each warning once. It remembers the latest, so that a long life silences no new one. */
+/**
+ * Wraps `onWarning` so that it gets each message once. Only the latest messages are remembered, which bounds the memory
+ * used.
+ */
 function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => void {
   const said = new Set<string>();
   return (warning) => {
@@ -44,14 +48,17 @@ function eachOnce(onWarning: (warning: Warning) => void): (warning: Warning) => 
 const poolClosed = () =>
   new VramkitError('POOL_CLOSED', 'the pool has been closed or drained, and takes no more requests.');
 
-/** What the layers above add to a pool. The command line needs none of it. */
+/** The functions that `GpuPool` supplies to a pool. The command line supplies none. */
 interface PoolHooks {
   emit?: Audience['emit'];
-  /** Does the work of `lease.spawn`. */
+  /** Implements `lease.spawn`. */
   spawnUnder?: LeaseContext['spawnUnder'];
 }
 
-/** A lease that is not expected to end by itself holds up no drain. */
+/**
+ * Whether `pool.drain` waits for this lease. It does not wait for a resident or idle lease, which would not end by
+ * itself.
+ */
 const isRunningWork = ({ entry }: HeldLease) => entry !== undefined && !entry.resident && entry.idleSince === null;
 
 const stopPrograms = ({ commands }: HeldLease) => Promise.all([...commands].map((command) => command.stop()));
@@ -72,13 +79,14 @@ export class OpenPool {
   readonly #context: LeaseContext;
   readonly #audience: Audience;
   #closed = false;
-  /** A drain has stopped the pool's programs, so no other may start. */
+  /** `drain` has stopped the pool's programs, so no new program may start. */
   isDrained = false;
 
   constructor(settings: PoolSettings, probe: LeaseContext['probe'], firstSnapshot: Snapshot, hooks: PoolHooks) {
     const { scope = 'auto', pollIntervalMs = DEFAULT_POLL_MS } = settings;
     const onWarning = (warning: Warning) => {
-      // Nobody else could hear of its failure, so that fails the waiting requests, as it does when it throws.
+      // If `onWarning` rejects, there is nowhere to report that. So we fail the waiting requests, as we do when it
+      // throws.
       Promise.resolve((settings.onWarning ?? emitWarning)(warning)).catch((error) => {
         if (!this.#context?.scheduler.refuseAll(error)) throw error;
       });
@@ -135,7 +143,7 @@ export class OpenPool {
       return result;
     } catch (error) {
       held.outcome = 'failed';
-      // The rest of a broken pipeline could wait for ever.
+      // Stop the lease's programs, or the rest of a broken pipeline could wait for input for ever.
       if (held.commands.size > 0) await stopPrograms(held);
       throw error;
     } finally {
@@ -148,7 +156,7 @@ export class OpenPool {
     return withCounts(statusOf(await readHost(this.#context)));
   }
 
-  /** Less the pool's margin, but for the `allowedForBytes` that the caller will take off itself. */
+  /** The room on each device, less the pool's margin. The caller subtracts `allowedForBytes` of that margin itself. */
   async measureRoom(allowedForBytes = 0): Promise<Rooms> {
     const margin = poolMargin(this.#context.settings, this.#context.observer);
     const state = await readHost(this.#context, { waiters: false });
@@ -161,17 +169,17 @@ export class OpenPool {
     this.#closed = true;
     this.#context.scheduler.refuseAll(poolClosed());
     for (const held of [...this.#context.held]) {
-      // A command's lease ends with its job in any case.
+      // A lease from `spawn` is released when its job ends anyway.
       if (held.grant.entry.takenBy === 'spawn') held.onPoolClosed?.();
       else held.releaseAfterJob();
     }
   }
 
-  /** `closing` is other work to wait for. */
+  /** Implements `pool.drain`. It also waits for the promises in `closing`, such as those of model caches. */
   async drain(timeoutMs: number, closing: Promise<unknown>[], clock = systemClock): Promise<void> {
     const { scheduler, held: leases } = this.#context;
     this.#closed = true;
-    // A lease that waits to grow belongs to running work.
+    // A request to enlarge a lease is not refused, because it belongs to work that is already running.
     scheduler.refuseAll(poolClosed(), ({ growth }) => growth === null);
     const dueAtMs = clock.now() + timeoutMs;
     let isClosing = true;
@@ -190,12 +198,12 @@ export class OpenPool {
     await Promise.all([...leases].map(stopAll));
   }
 
-  /** Moves a job's request in the queue, if it waits. */
+  /** Changes the priority of a job's request, if that request is waiting. */
   setPriority(jobId: string, priority: number): void {
     this.#context.scheduler.setPriority(jobId, priority);
   }
 
-  /** Throws `POOL_CLOSED` once it has been closed. */
+  /** Throws `POOL_CLOSED` if the pool has been closed. */
   checkOpen(): void {
     if (this.#closed) throw poolClosed();
   }
@@ -207,7 +215,7 @@ export class OpenPool {
     throw noDevices(this.firstSnapshot, { devices: names, "the pool's devices": this.#context.settings.devices });
   }
 
-  /** Waits for a lease. `job` is for one that is taken to start a command. */
+  /** Waits for a lease. `job` is given only when the lease is for starting a command. */
   async hold(
     given: LeaseRequest | undefined,
     takenBy: Origin['takenBy'],
@@ -229,7 +237,7 @@ export class OpenPool {
     }
   }
 
-  /** For a request that is refused before it comes to `hold`. */
+  /** Emits `refuse` for a request that was rejected before `hold` was called. */
   reportRefusal(request: CheckedRequest, error: unknown): void {
     new Reporter(request, this.#audience).refused(error);
   }

@@ -1,4 +1,4 @@
-// Tells a pool's user what becomes of one request, in the async context in which that request was made.
+// Sends one request's events and warnings to the pool's user, in the async context in which the request was made.
 import { AsyncResource } from 'node:async_hooks';
 import { VramkitError, type Warning } from '../errors';
 import { advisesFlags } from '../text/advice';
@@ -25,7 +25,7 @@ export class Reporter {
     this.#about = { label: label ?? null, vramBytes: typeof vram === 'number' ? vram : null };
   }
 
-  /** Calls one of the request's callbacks. */
+  /** Runs one of the request's callbacks in the request's async context. */
   call<T>(callback: () => T): T {
     return this.#context.runInAsyncScope(callback);
   }
@@ -49,7 +49,9 @@ export class Reporter {
     if (this.#leaseId) this.#emit('release', { ...this.#about, ...end, leaseId: this.#leaseId, outcome });
   }
 
-  /** Gives a warning about the job, once. A service has many jobs, so there the warning says which. */
+  /**
+   * Gives a warning about the job, once. In the library, where one process has many jobs, the message names the job.
+   */
   readonly warn = ({ code, message }: Warning): void => {
     if (this.#warned.has(message)) return;
     this.#warned.add(message);
@@ -62,7 +64,9 @@ export class Reporter {
     return performance.now() - this.#askedAtMs;
   }
 
-  /** A listener may call the pool, so it runs only once the pool's own step is over. */
+  /**
+   * A listener may call back into the pool, so it runs in a microtask, after the pool has finished its current step.
+   */
   #emit<Name extends keyof PoolEvents>(name: Name, ...event: PoolEvents[Name]): void {
     this.call(() => queueMicrotask(() => this.#audience.emit(name, ...event)));
   }

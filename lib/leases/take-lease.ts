@@ -1,4 +1,4 @@
-// One request's way from its checked options, through the pool's queue, to a held lease.
+// Takes one request from its checked options, through the pool's queue, to a granted lease.
 import { listenerFailed, VramkitError } from '../errors';
 import type { Snapshot } from '../probe/types';
 import { numberingNotice, outsiderNotices } from './decide/notices';
@@ -21,9 +21,9 @@ export interface Ask {
   poolId: string;
   takenBy: Origin['takenBy'];
   terms: Terms;
-  /** The devices that it would take. */
+  /** The devices that the request may be given. */
   wanted: LeasableDevice[];
-  /** For a job whose size is still to be worked out. */
+  /** Set for a job whose size vramkit chooses, and may change while the job waits. */
   resizer: Resizer | undefined;
   driver: Snapshot;
   reporter: Reporter;
@@ -58,7 +58,7 @@ export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
   const isAuto = request.vram === 'auto' || terms.learnsSize === true;
   const onWait = (standing: Standing) => {
     const answer = reporter.call(() => request.onWait?.(standing));
-    // One that rejects after the grant has no request left to fail.
+    // If `onWait` rejects after the grant, there is no request left to fail, so we only warn.
     Promise.resolve(answer).catch(
       (error) => scheduler.refuse(waiter.id, error) || reporter.warn(listenerFailed('onWait', error)),
     );
@@ -101,7 +101,7 @@ export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
   });
 }
 
-/** Sets up what a new lease needs before its user gets it. Throws if its job could not run safely. */
+/** Sets up a new lease's eviction and limit before the user gets the lease. Throws if its job could not run safely. */
 function prepare(
   held: HeldLease,
   ask: Ask,
@@ -119,7 +119,8 @@ function prepare(
   if (limit) held.startLimit(limit);
 
   const misnumbered = isNamedByIndex(devices, context.settings) && numberingNotice(devices, state.snapshot);
-  // The caller of `acquire` or `use` may go by the card's UUID, but a spawned job is given only the index.
+  // A spawned job is given only the index, so it must not start. A caller of `acquire` or `use` can use the card's
+  // UUID.
   if (misnumbered && takenBy === 'spawn')
     throw new VramkitError('SPAWN_FAILED', `cannot start the job: ${misnumbered.message}`);
   if (misnumbered) context.warn(misnumbered);

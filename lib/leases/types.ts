@@ -6,35 +6,39 @@ import type { Device, Probe, Snapshot } from '../probe/types';
 export type Placement = 'pack' | 'spread';
 
 export interface PoolOptions {
-  /** Indices or UUIDs. Default: those that `CUDA_VISIBLE_DEVICES` leaves. */
+  /** The cards to use, by index or UUID. Default: those that `CUDA_VISIBLE_DEVICES` selects. */
   devices?: (number | string)[];
   /**
-   * What a request without `vram` needs and reserves. Default: it reserves nothing, and needs half of the card or of its
-   * parent's lease; with `workersPerDevice` above 1, it needs 5% of the card.
+   * How much a request without `vram` waits for and reserves. Default: the request reserves nothing, and waits for half
+   * of the card or of the outer lease. With `workersPerDevice` above 1, it waits for 5% of the card.
    */
   minFree?: Size;
   /**
-   * Kept free on every device. Default: 0; on Windows and WSL2, a tenth of the card, between 1 and 3 GiB, unless the
-   * lease would be the only one there.
+   * Memory to keep free on every device. Default: 0. On Windows and WSL2 the default is a tenth of the card, between 1
+   * and 3 GiB, unless the lease would be the only lease there.
    */
   margin?: Size;
-  /** The most leases that may share a device with one of this pool's. Default: 1 without `vram`, else no limit. */
+  /**
+   * The most leases, of any process, on a device that this pool leases. Default: 1 without `vram`, and otherwise no
+   * limit.
+   */
   workersPerDevice?: number;
   /** The most leases that this pool holds at once. Default: no limit. */
   maxWorkers?: number;
-  /** A request that cannot be granted now fails with `QUEUE_FULL` if this many of the pool's wait already. Default: no limit. */
+  /** The most requests of this pool that may wait. Any more fail at once with `QUEUE_FULL`. Default: no limit. */
   maxWaiting?: number;
   /** Sets `OMP_`, `MKL_`, `OPENBLAS_` and `NUMEXPR_NUM_THREADS`, and `VECLIB_MAXIMUM_THREADS`, in `lease.env`. */
   threadsPerWorker?: number;
-  /** Default: wait for ever. 0 tries once. */
+  /** How long a request may wait. 0 tries once. Default: for ever. */
   acquireTimeoutMs?: number;
-  /** How often a waiter is looked at when no lease has ended. Default: 1000. */
+  /** How often a waiting request is checked when no lease has ended in the meantime. Default: 1000. */
   pollIntervalMs?: number;
-  /** For how long later requests may pass one that does not fit yet. Default: 30000. */
+  /** For how long later requests may overtake a request that does not fit yet. Default: 30000. */
   backfillMs?: number;
   /**
-   * For how long a lease that nothing measures is held back in full, since what has grown on the card may be another
-   * program's. A model's lease settles once it has loaded. Default: 60000 on Windows and WSL2, else 0.
+   * Where a lease's usage cannot be measured, its whole size is kept free for this long after the grant, because a rise
+   * in the card's usage may be another program's. For a model, that ends once it has loaded. Default: 60000 on Windows
+   * and WSL2, and otherwise 0.
    */
   settleMs?: number;
   /** Name cards in `lease.env` by index, for programs that cannot read UUIDs. Default: false. */
@@ -42,62 +46,73 @@ export interface PoolOptions {
   /** `pack` takes the card that fits most tightly, and `spread` the freest. Default: `pack`. */
   placement?: Placement;
   /**
-   * Whose leases count. `host` uses the host's ledger, and fails with `LEDGER_UNAVAILABLE` if it cannot. `process` keeps
-   * leases to this process. Default: `auto`, which is `process` for a pool that is given a `probe`, and else `host`.
+   * Whose leases count. `host` shares leases with all processes through the ledger, and fails with `LEDGER_UNAVAILABLE`
+   * if it cannot. `process` keeps leases within this process. Default: `auto`, which is `process` for a pool that is
+   * given a `probe`, and otherwise `host`.
    */
   scope?: 'auto' | 'host' | 'process';
   probe?: Probe;
-  /** Hears each warning once, and one about a job once for each job. Default: `process.emitWarning`. */
+  /** Is called once for each warning. A warning about a job comes once for each job. Default: `process.emitWarning`. */
   onWarning?: (warning: Warning) => void;
 }
 
 export interface LeaseRequest {
   /**
-   * Reserved on each device. Default: the pool's `minFree`, and the device to itself. For `spawn` it may be `auto`:
-   * learnt from the job's earlier runs. 0 reserves nothing, and shares a device.
+   * The memory to reserve on each device. 0 reserves nothing, and shares a device. For `spawn` and `run`, `auto` learns
+   * the size from the job's earlier runs. Default: the pool's `minFree`, with the device to itself.
    */
   vram?: Size;
-  /** For `spawn`: what the job is known by in the history. Default: a digest of its command, arguments and folder. */
+  /** For `spawn` and `run`: the job's name in the history. Default: a digest of its command, arguments and folder. */
   key?: string;
-  /** This many different devices, all at once. Default: 1. */
+  /** The number of devices, which are granted together or not at all. Default: 1. */
   gpus?: number;
-  /** Narrows the pool's devices. */
+  /** Limits this request to some of the pool's devices, by index or UUID. */
   devices?: (number | string)[];
   /** Higher goes first. Default: 0. */
   priority?: number;
-  /** A server that is not expected to end, so other requests do not wait for it to. Default: false. */
+  /**
+   * Marks a job that is not expected to end, such as a server, so that no card is drained to wait for it. Default:
+   * false.
+   */
   resident?: boolean;
-  /** Default: the pool's. */
+  /** Default: the pool's `placement`. */
   placement?: Placement;
   /**
-   * Makes the lease evictable. Called while it is idle, when a waiter of the same or a higher priority needs its room.
-   * Free the memory, then release or shrink the lease. After 5 s another is asked, and this one is left alone for a
-   * minute. Nobody is asked for a request that only tries once, or that would still not fit.
+   * Is called while the lease is idle, when a request of the same or a higher priority needs its memory. Free the
+   * memory, and then release or shrink the lease. If you have not done so after 5 s, another lease is asked, and this
+   * lease is not asked again for a minute. No lease is asked for a request that only tries once, or that would still
+   * not fit.
    */
   onEvict?: (lease: Lease) => unknown;
-  /** End the job's processes if they are measured to outgrow `vram`. Never this process itself. Default: false. */
+  /**
+   * Stops the job's processes if they are measured to use more than `vram`. It never stops this process. Default:
+   * false.
+   */
   enforce?: boolean;
-  /** Whenever the job's processes are stopped: the time from the polite signal to SIGKILL. Default: 10000; for `enforce`, 5000. */
+  /** The time from SIGTERM to SIGKILL whenever the job is stopped. Default: 10000, and 5000 for `enforce`. */
   graceMs?: number;
   /**
-   * What the processes that are started with `lease.env` may take past `vram`. By default they are guarded: they get
-   * what no other lease has reserved. `true` refuses them all of it. `'count'` only counts their memory, and `false`
-   * loads no library into them. `VRAMKIT_LIMIT` set to 1 or 0 makes `true` or `false` the default.
+   * What processes started with `lease.env` may allocate past `vram`. By default they are guarded, and get any memory
+   * that no other lease has reserved. `true` refuses all memory past `vram`. `'count'` only counts their memory, and
+   * `false` loads no library into them. Setting `VRAMKIT_LIMIT` to 1 or 0 makes `true` or `false` the default.
    */
   limit?: boolean | 'count';
-  /** Shown to every user of the host. At most 200 characters. */
+  /** The job's name, which every user of the host can see. At most 200 characters. */
   label?: string;
-  /** Default: the pool's `acquireTimeoutMs`. */
+  /** How long the request may wait. Default: the pool's `acquireTimeoutMs`. */
   timeoutMs?: number;
-  /** Gives up the place in the queue. It does not end a lease that has been granted. */
+  /** Aborting it takes the request out of the queue. It does not end a lease that has been granted. */
   signal?: AbortSignal;
-  /** Called whenever the place in the queue or the reason changes. If it throws or rejects, the request fails with that error. */
+  /**
+   * Is called whenever the request's place in the queue, or its reason for waiting, changes. If it throws or rejects,
+   * the request fails with that error.
+   */
   onWait?: (standing: Standing) => void;
 }
 
-/** Where a request stands, and why it waits. */
+/** A request's place in the queue, and why it waits. */
 export interface Standing {
-  /** Among all waiters that share the ledger. 1 is next. */
+  /** The place among the waiting requests of all processes that share the ledger. 1 is next. */
   position: number;
   /** `kept`: there is room, but it is kept for an earlier request. */
   code: 'no-room' | 'kept' | 'max-workers';
@@ -108,121 +123,140 @@ export interface Lease extends AsyncDisposable {
   readonly id: string;
   /** The first of `devices`. */
   readonly device: Device;
-  /** As measured for the grant. */
+  /** The lease's devices, with their figures from the moment of the grant. */
   readonly devices: Device[];
-  /** Its size on each device. The guard may reserve more for a while, which `status` shows. */
+  /** The lease's size on each device. The guard may reserve more for a while, which `status` shows. */
   readonly vramBytes: number;
-  /** Add this to the job's environment. Reading it sets up the guard. */
+  /** The variables to add to the job's environment. Reading this property sets up the guard. */
   readonly env: { CUDA_VISIBLE_DEVICES: string; VRAMKIT_LEASE: string; [name: string]: string };
-  /** From now on the lease's memory is that of this process and its descendants. The newest 1,000 calls count. */
+  /**
+   * Counts the memory of process `pid` and its descendants as this lease's. Only the latest 1,000 attached pids count.
+   */
   attach(pid: number): Promise<void>;
-  /** Starts a program under this lease, without a shell. Its `signal`, `timeout` and `kill` stop its own processes only. */
+  /** Starts a program under this lease, without a shell. Its `signal`, `timeout` and `kill` stop no other program. */
   spawn(command: string, args?: readonly string[], options?: SpawnOptions): Promise<ChildProcess>;
-  /** The job has taken all that it will, so nothing more is held back for it. */
+  /** Says that the job will allocate no more, so that the unused part of its size becomes available to others. */
   markAllocated(): Promise<void>;
   /**
-   * Changes `vramBytes`, and a limit with it. Once it has resolved, that size is safe to use. Growing waits like a request
-   * on the lease's own devices, and leaves the lease as it was if it fails. After `markAllocated` any size is asked for in
-   * that way. Calls take effect in the order they were made.
+   * Changes `vramBytes`, and the job's limit if it has one. The job may use the new size once the promise has resolved.
+   * Calls take effect in the order in which they were made.
    *
-   * Shrinking is at once, though not below what the lease may be using or has lent to nested leases. Where nothing measures
-   * the lease, `freed: true` is your word that it uses no more than `size`. The driver gives one figure for all that a
-   * process has on a card, so with several leases there it is up to you not to shrink one below its part.
+   * Growing waits in the queue for room on the lease's own devices. If it fails, the lease keeps its size. After
+   * `markAllocated`, a resize to any size waits in that way.
+   *
+   * Shrinking takes effect at once, but never goes below what the job may be using, or what nested leases have
+   * reserved. Where the job's usage cannot be measured, pass `freed: true` to promise that it uses no more than `size`.
+   * If one process holds several leases on a card, the driver cannot tell them apart, so it is up to you not to shrink
+   * a lease below what its work uses.
    */
   resize(size: Size, options?: { timeoutMs?: number; signal?: AbortSignal; freed?: boolean }): Promise<void>;
-  /** Only an idle lease is evicted. A lease starts busy. The change holds from the call on. */
+  /** Marks the lease as idle or busy, with immediate effect. Only an idle lease is evicted, and a new lease is busy. */
   setIdle(idle: boolean): Promise<void>;
-  /** What the job has on its devices now. */
+  /** Measures how much memory the job has on its devices now. */
   usage(): Promise<LeaseUsage>;
   /**
-   * Resolves when the lease has ended, and never rejects. Attached processes are sampled from the start; work in this
-   * process only from when this is first read. Once it has been read, a lease that only waits for its last processes
-   * keeps this process alive.
+   * Resolves when the lease has ended, and never rejects. The usage of attached processes is sampled from the start,
+   * but work in this process is sampled only from when you first read this property. Once you have read it, this
+   * process stays alive while the lease waits for its last processes to end.
    */
   readonly ended: Promise<LeaseEnd>;
   /**
-   * A second call does nothing. `freed: true` is your word that the lease's memory is back on the card, and in no
-   * allocator's cache. Without it, vramkit allows for a process that has kept the memory.
+   * Ends the lease. A second call does nothing. Pass `freed: true` to promise that the lease's memory is back on the
+   * card, and not in an allocator's cache. Otherwise vramkit assumes that the process may have kept the memory.
    */
   release(options?: { freed?: boolean }): Promise<void>;
 }
 
-/** A child from `pool.spawn`. If `kill` ends it, or comes after its end, the job's other processes are stopped too. */
+/**
+ * A child from `pool.spawn`. If `kill` ends the child, or is called after its exit, the job's other processes are
+ * stopped.
+ */
 export type LeasedProcess = ChildProcess & { readonly lease: Lease };
 
 /**
- * `exact`: a guarded or limited job's own count. `process`: the driver lists it for the job's processes, and they have no
- * other lease. `estimate`: it is a share of what several leases have together, or of what no listed process explains.
+ * Where a usage figure comes from. `exact`: the count of a guarded or limited job's allocations. `process`: the
+ * driver's figure for the job's processes, which have no other lease. `estimate`: the lease's share of memory that the
+ * driver does not attribute to a single lease.
  */
 export type UsageSource = 'exact' | 'process' | 'estimate';
 
 export interface DeviceUsage {
-  /** Null while nothing shows the job on the GPU. */
+  /** Null while there is no sign of the job on the GPU. */
   usedBytes: number | null;
   source: UsageSource | null;
 }
 
-/** The figures at the top are those of the device where the job has most. */
+/** `usedBytes` and `source` are those of the device on which the job has the most memory. */
 export interface LeaseUsage extends DeviceUsage {
-  /** In the order of `lease.devices`. */
+  /** The usage on each device, in the order of `lease.devices`. */
   devices: DeviceUsage[];
 }
 
 export interface LeaseEnd {
-  /** The most that was seen on any one device. Null if its memory was never seen apart from other leases'. */
+  /**
+   * The most that the job was seen to use on any one device. Null if its memory could never be told from other leases'.
+   */
   peakBytes: number | null;
   peakSource: UsageSource | null;
   waitedMs: number;
   ranMs: number;
-  /** It was measured to use more than its `vram`. */
+  /** The job was measured to use more than its `vram`. */
   outgrown: boolean;
-  /** `enforce` ended it for that. */
+  /** `enforce` stopped the job for using more than its `vram`. */
   enforced: boolean;
-  /** What `limit` held it to. Null if it had no limit, or was only counted. */
+  /** The cap that `limit` set. Null if the job had no limit, or its allocations were only counted. */
   limitBytes: number | null;
-  /** How often its limit or the guard refused it, what it last asked for, and what it held on that device then. */
+  /**
+   * How many allocations the limit or the guard refused, the size of the last of them, and what the job held on that
+   * device at the time. Null if none was refused.
+   */
   refused: { times: number; askedBytes: number; usedBytes: number } | null;
 }
 
 interface ClaimStatus {
   id: string;
-  /** What `vramkit jobs` knows it by. Null unless it is from `vramkit run`. */
+  /** The job's id in `vramkit jobs`. Null unless the request is from `vramkit run`. */
   jobId: string | null;
   label: string | null;
   user: string | null;
-  /** The process that asked. Null if it is in another PID namespace. */
+  /** The process that made the request. Null if that process is in another PID namespace. */
   pid: number | null;
   vramBytes: number;
   resident: boolean;
-  /** When it was granted, or began to wait. Milliseconds since 1970. */
+  /** When the lease was granted, or the request began to wait, in milliseconds since 1970. */
   sinceMs: number;
 }
 
 export interface LeaseStatus extends ClaimStatus {
-  /** What it reserves on each device while the guard lets its job have more than `vramBytes`. Otherwise null. */
+  /** What the lease reserves on each device while the guard lets its job exceed `vramBytes`. Otherwise null. */
   grownToBytes: number | null;
-  /** The lease whose reservation it draws on. */
+  /** The outer lease that this lease is nested in. */
   parentId: string | null;
   /** The command of `spawn`, or the processes given to `attach`. Empty if they are in another PID namespace. */
   attachedPids: number[];
-  /** Its command has ended, and the lease goes on for `attachedPids`, which the command left behind. */
+  /** The command has exited, and the lease goes on for `attachedPids`, which the command left running. */
   leftBehind: boolean;
-  /** Its holder has shown no sign of life for 4 s: it is suspended, as by Ctrl-Z, or its event loop is blocked. */
+  /**
+   * The lease's holder has not updated it for 4 s: the process is suspended, as by Ctrl-Z, or its event loop is
+   * blocked.
+   */
   suspended: boolean;
   idle: boolean;
-  /** It has `onEvict`, or is from `run --preemptible`. */
+  /** The lease has `onEvict`, or is from `run --preemptible`. */
   evictable: boolean;
-  /** The id of the waiter that has asked it to leave. */
+  /** The id of the waiting request that has asked this lease to give up its memory. */
   askedToLeaveFor: string | null;
   devices: {
-    /** Its UUID; failing that its PCI bus id, then `index:N`. */
+    /** The device's UUID. If it has none, its PCI bus id, or else `index:N`. */
     id: string;
     /** `GPU 0`, or `GPU 0 slice 1`. Null for a device that this process cannot see. */
     label: string | null;
     usedBytes: number | null;
-    /** `usedBytes` is a share of what several leases have together, or of what no listed process explains. */
+    /** `usedBytes` is the lease's share of memory that the driver does not attribute to a single lease. */
     estimated: boolean;
-    /** Null for a nested lease, whose parent holds back for it. */
+    /**
+     * What the lease has reserved and not allocated yet. Null for a nested lease, since its outer lease covers that.
+     */
     heldBackBytes: number | null;
   }[];
 }

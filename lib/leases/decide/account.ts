@@ -1,4 +1,5 @@
-// The sum for one memory, with what admission and the ledger take from it. Pure.
+// An account is the result of the sum for one device's memory, with the further figures that admission needs, and the
+// floor to store in the ledger. docs/architecture.md explains the sum and its terms. Pure.
 import type { DeviceMemory } from '../../probe/types';
 import { type Floor, heldSize, isSameProcess, mostTakenBy, NOISE_BYTES, sum } from '../model/entries';
 import { type CardView, computeSum, type Sum } from '../sum/available';
@@ -9,24 +10,27 @@ const MOST_OUTSIDERS = 256;
 
 export interface Account extends Sum {
   view: CardView;
-  /** What it has free when it is empty. */
+  /** The free memory of the device when nothing runs on it. */
   capacityBytes: number;
   freeBytes: number;
-  /** Free, but promised to leases. */
+  /** Memory that is free, but that leases have reserved. */
   heldBackBytes: number;
-  /** What may be on its way back from jobs that have ended. */
+  /** Memory of ended jobs that the driver may still be reclaiming. */
   returningBytes: number;
-  /** Listed memory that may have been freed before the total was read. Only another reading can tell. */
+  /**
+   * The driver lists processes and reads the total in two calls. This much listed memory may have been freed in
+   * between, which only another reading can rule out.
+   */
   unconfirmedBytes: number;
-  /** By lease id, also for nested leases. */
+  /** Each lease's share, by lease id, including nested leases. */
   shares: Map<string, Share>;
-  /** What would be available once every lease but the residents had gone. */
+  /** What would be available once every lease but the resident leases had ended. */
   drainedBytes: number;
-  /** In use by other processes, under no lease. */
+  /** Memory that other processes use under no lease. */
   outsiderBytes: number;
-  /** In use by the observer's own process under no lease, or so the floor assumes. */
+  /** Memory that the reading process itself has, or is assumed to have kept, under no lease. */
   ownCacheBytes: number;
-  /** What to store. It is the ledger's own object if nothing has changed. */
+  /** The floor to store. If nothing has changed, it is the same object as `view.stored`. */
   floor: Floor;
 }
 
@@ -36,7 +40,8 @@ export function computeAccount(memory: DeviceMemory, given: Omit<CardView, 'used
   const card = computeSum(view);
   const shares = card.tallies.flatMap((tally) => sharesOf(tally, view));
   const { stayingBytes, returningBytes, calmBytes } = outlookOf(card, shares, view);
-  // The list and the total are two calls. If the list has more, a lease has freed memory in between, and may want it again.
+  // If the listed processes add up to more than the total, a job freed memory between the driver's two calls. That job
+  // may allocate the memory again, so we keep it free.
   const freedMeanwhileBytes = Math.min(
     Math.max(0, -card.unexplainedBytes),
     sum(card.bundles, ({ usedBytes }) => usedBytes),
@@ -62,8 +67,10 @@ export function computeAccount(memory: DeviceMemory, given: Omit<CardView, 'used
 const reportedIn = ({ bundles }: Sum) => sum(bundles, ({ source, usedBytes }) => (source === 'report' ? usedBytes : 0));
 
 /**
- * Unlisted memory hides a free between the two calls, by seeming to shrink as much. Where it is credited to a lease, more
- * is then held back for that lease, which makes up for it. The floor and all other unlisted memory do not.
+ * How much a job may have freed between the driver's two calls without our noticing. Such a free makes the unlisted
+ * memory seem smaller by the same amount. That is harmless if the unlisted memory counts towards a lease's size,
+ * because more is then kept free for that lease. It is not harmless for the floor and the other unlisted memory, which
+ * this function adds up.
  */
 function unconfirmed(card: Sum, { memoryId, usedBytes, stored }: CardView): number {
   const settling = new Set(card.tallies.at(-1)?.settling);
@@ -95,15 +102,17 @@ function floorToStore(card: Sum, view: CardView, calmBytes: number, readAtMs: nu
   const { memoryId, stored, leftovers } = view;
   const { pidNamespace } = view.observer;
   const outsideBytes = card.floorBytes + sum(card.outsiders, ({ usedBytes }) => usedBytes);
-  // When something has left, it may be what another namespace had listed.
+  // If the memory under no lease has dropped, an outsider that another namespace listed may have exited, so we forget
+  // those.
   const others = stored && outsideBytes >= stored.outsideBytes - NOISE_BYTES ? stored.outsiders : [];
   const elsewhere = others.filter((outsider) => outsider.pidNamespace !== pidNamespace);
   const here = card.outsiders.map(({ pid, usedBytes }) => ({ pid, pidNamespace, bytes: usedBytes }));
-  // A report outlasts the process that it is about, for as long as that process's memory is returning.
+  // This bounds the leftovers. Reported usage is included, since a report still counts after its process has exited,
+  // until the driver has reclaimed the memory and the card's total changes.
   const aboveBytes = Math.max(0, card.unexplainedBytes - card.floorBytes) + reportedIn(card);
   return {
     memoryId,
-    // It must be newer than the floor that it is made from, even within one tick of the clock.
+    // The new floor must be newer than the floor that it replaces, even if the clock has not advanced.
     atMs: Math.max(readAtMs, (stored?.atMs ?? 0) + 0.001),
     outsideBytes,
     outsiders: [...elsewhere, ...here].slice(-MOST_OUTSIDERS),

@@ -1,4 +1,4 @@
-// Who may start now, where, and why the others may not. Pure.
+// Admission: decides which waiting requests may start now and on which devices, and why the others may not. Pure.
 import { isSlice, type LeasableDevice } from '../model/devices';
 import { type Claim, inQueueOrder, type LeaseEntry, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
@@ -17,18 +17,23 @@ export type Refusal =
 
 export type Reason =
   | { code: 'max-workers'; limit: number }
-  /** `victims` are the leases that must leave for it, where that would make it fit. */
+  /** `victims` is set if the request would fit once those leases had given up their memory. */
   | { code: 'no-room'; obstacles: Map<string, Obstacle>; parent: LeaseEntry | null; victims?: LeaseEntry[] };
 
 export interface Decisions {
-  /** Grants to other processes' waiters are a forecast: they keep that room free until each takes its own. */
+  /**
+   * The requests that fit. This includes other pools' requests, whose room we leave free until those pools grant them.
+   */
   granted: { waiter: Waiter; devices: LeasableDevice[] }[];
-  /** Those who go on waiting, in queue order. */
+  /** The requests that must go on waiting, in queue order. */
   waiting: { waiter: Waiter; reason: Reason }[];
   refused: { waiter: Waiter; reason: Refusal }[];
 }
 
-/** Goes through the queue in order, as if each grant took effect at once. No room is kept for those in `lapsed`. */
+/**
+ * Goes through the queue in order, as if each grant took effect at once. `lapsed` has the ids of other pools' requests
+ * that have not taken the room found for them earlier, so no room is kept for those.
+ */
 export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   const { leases, waiters } = state.entries;
   const leaseIds = new Set(leases.map(({ id }) => id));
@@ -38,7 +43,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   const scopes = new Map<LeaseEntry | null, Scope>();
   const silent = leases.some(({ eviction }) => eviction) ? passedOver(state) : undefined;
   const blocked = silent ? leasesBlockedBy(waiters, state) : [];
-  // A long queue is mostly alike requests, and until something changes they all get the same answer.
+  // Most requests in a long queue are alike, so we reuse the last answer for a size until a grant or drain occurs.
   const answered = new Map<number, { waiter: Waiter; reason: Reason | Refusal }>();
 
   /** A victim whose own request waits cannot leave until that is granted, so such requests may still use the room. */
@@ -58,7 +63,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
       .flatMap((id) => scope.offers.get(id) ?? [])
       .filter(({ device }) => waiter.gpus === 1 || !isSlice(device))
       .map((offer) => (grown ? without(offer, [grown], true) : offer));
-    // Devices that this reading lacks: lost, or outside this container.
+    // Count the request's devices that we cannot see, because they have failed or are outside this container.
     const unseen = parent ? 0 : waiter.devices.filter((id) => !scope.offers.has(id)).length;
 
     const asked = reservedBytes(request.waiter.reservation);
@@ -101,7 +106,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
 
   const decisions: Decisions = { granted: [], waiting: [], refused: [] };
   for (const waiter of inQueueOrder(waiters)) {
-    if (leaseIds.has(waiter.id)) continue; // granted, and not struck off the queue yet
+    if (leaseIds.has(waiter.id)) continue; // It has been granted, but is still in its queue's file.
     const size = reservedBytes(waiter.reservation);
     const earlier = answered.get(size);
     const isKnown =
@@ -133,9 +138,9 @@ function refusingDeadlock(decisions: Decisions, state: HostState): Decisions {
   };
 }
 
-/** Whether two requests of one size differ only in who asked and when. The earlier is always decided first. */
+/** Whether two requests of the same size must get the same answer. `a` is the earlier request. */
 function areAlike(a: Waiter, b: Waiter): boolean {
-  // One pool has one margin, minFree and maxWorkers.
+  // Requests of one pool have the same margin, minFree and maxWorkers, so those are not compared.
   return (
     a.poolId === b.poolId &&
     !(blocksLeases(a) || blocksLeases(b)) &&

@@ -1,4 +1,4 @@
-// The most that a card can give to a job whose size was worked out, and not asked for. Pure.
+// The most that a card can give to a job whose size vramkit chooses, as for `vram: 'auto'` and retries. Pure.
 import { MiB } from '../../text/quantities';
 import { isSlice, outOfService } from '../model/devices';
 import { type Claim, sum, type Waiter } from '../model/entries';
@@ -8,15 +8,19 @@ import { marginOn } from './margin';
 import { couldGet, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
-/** What others hold is rounded up to this, so that a size does not follow its every move. */
+/**
+ * Other programs' memory is rounded up to a multiple of this, so that the chosen size does not change with every
+ * reading.
+ */
 const STEP_BYTES = 64 * MiB;
-/** A job that has used more than there is gets one more chance, on a card that is this free. */
+/** A job that once used more than the card has gets one more try, on a card of which this fraction is free. */
 const NEARLY_ALL = 0.9;
 
 /**
- * The largest size that the waiter should ask for, on each of its `gpus` cards. That is what outsiders and residents
- * leave, since they may never go. If they leave less than `seenBytes`, which the job is known to use, it is an empty
- * card, and the job has to wait for them. Null if no size could be granted: admission then says why.
+ * The largest size that the request should ask for on each of its cards. That is what is left beside resident leases
+ * and programs without a lease, since those may never end. If that is less than `seenBytes`, which the job is known to
+ * use, the result is the size of an empty card, and the job has to wait for them. Null if no size could be granted, in
+ * which case admission gives the reason.
  */
 export function attainableBytes(seenBytes: number, waiter: Waiter, state: HostState): number | null {
   const parent = state.nesting.parentOf(waiter);
@@ -39,10 +43,11 @@ export function attainableBytes(seenBytes: number, waiter: Waiter, state: HostSt
 
 /** What one card can give once the leases that end by themselves have ended. */
 function bytesOnceDrained(memory: AvailableMemory, offer: Availability, { waiter, parent }: Request): number {
-  // A card may have free memory and still take no job, as when a resident has the card to itself.
+  // A card may have free memory and still accept no job, as when a resident lease has the card to itself.
   const smallest = { ...waiter, reservation: revised(waiter.reservation, { kind: 'sized', bytes: 1 }) };
   if (!couldGet(offer, { waiter: smallest, parent })) return 0;
-  // A lease that waits to be evicted does not end by itself, and may outrank this waiter.
+  // A lease such as a cached model ends only when it is evicted, so it stays if this request's priority is too low for
+  // that.
   const isStaying = (holder: Claim) =>
     holder.eviction && holder.eviction.when !== 'outranked' && !holder.resident && !yieldsTo(holder, { waiter });
   const staying = offer.holders.filter(isStaying);

@@ -1,37 +1,37 @@
-// What each device offers a request: all of itself, or what a parent lease has reserved there. Pure.
+// How much memory each device offers a request: the whole device's, or for a nested request the outer lease's. Pure.
 import type { LeasableDevice } from '../model/devices';
 import { type Claim, hasCardToItself, isMarked, type LeaseEntry, sum } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import type { Account } from './account';
 import type { HostState } from './state';
 
-/** Shared by the devices of one memory. Admission takes from it as it grants. */
+/** Devices that share their memory share this object. Admission subtracts from it as it grants requests. */
 export interface AvailableMemory {
   capacityBytes: number;
-  /** All that one request could have: the card, or what the parent lease lends of it. */
+  /** The most that one request could have: the whole card, or all that the outer lease offers. */
   wholeBytes: number;
   availableBytes: number;
-  /** What would be available once every lease but the residents had gone. */
+  /** What would be available once every lease but the resident leases had ended. */
   drainedBytes: number;
-  /** What a request without a size has to wait for. */
+  /** Memory of ended jobs that the driver is still reclaiming. A request without a size waits until this is 0. */
   returningBytes: number;
   account: Account;
-  /** Whether these are a parent lease's figures, and not the device's. */
+  /** Whether these figures are for the inside of an outer lease, and not for the whole device. */
   isNested: boolean;
 }
 
 export interface Availability {
   device: LeasableDevice;
-  /** Null where the memory is unknown. */
+  /** Null if the device's memory cannot be read. */
   memory: AvailableMemory | null;
   holders: Claim[];
-  /** Some holders are thought away, though the driver still shows their processes. */
+  /** Set by `without`: we are imagining that some leases have ended, though the driver still lists their processes. */
   vacated?: true;
 }
 
 const reserved = ({ reservation }: Claim) => reservedBytes(reservation);
 
-/** By each device's id. Under a parent, only the devices that it holds are there. */
+/** What each device offers, by device id. With a `parent`, the result has only the devices of that lease. */
 export function availabilityWithin(parent: LeaseEntry | null, state: HostState): Map<string, Availability> {
   const siblings = state.nesting.childrenOf(parent);
   const holds = (lease: LeaseEntry, { id }: LeasableDevice) => lease.holdings.some(({ deviceId }) => deviceId === id);
@@ -48,7 +48,7 @@ export function availabilityWithin(parent: LeaseEntry | null, state: HostState):
   return result;
 }
 
-/** What a lease has for those nested in it. Infinity stands for the whole card. */
+/** How much a lease offers to the leases nested in it. Infinity stands for the whole card. */
 function lentBy(lease: LeaseEntry, state: HostState): number {
   if (!hasCardToItself(lease)) return reserved(lease);
   const parent = state.nesting.parentOf(lease);
@@ -74,12 +74,14 @@ function memoryWithin(
     };
 
   const wholeCard = lentBy(parent, state) === Infinity;
-  // With the card to itself, a parent lends all that it and outsiders leave of it.
+  // An outer lease that has the card to itself offers all the memory that neither its own job nor other programs use.
   const children = holders.flatMap(({ id }) => account.shares.get(id) ?? []).filter(({ isMeasured }) => isMeasured);
   const lent = wholeCard ? freeBytes + sum(children, (share) => share.usedBytes) : lentBy(parent, state);
-  // While an ended sibling's memory is on its way back, the card may not cover all that it has promised.
+  // While the driver is reclaiming an ended nested job's memory, the card may have less free than the outer lease
+  // offers.
   const missing = wholeCard ? 0 : Math.min(returningBytes, Math.max(0, heldBackBytes - freeBytes));
-  // What a lease has given up by `markAllocated` may have gone to others.
+  // After `markAllocated`, the outer lease's unused memory may have been given to others, so we also check the card
+  // itself.
   const isHeldBack = !isMarked(state.nesting.outermost(parent));
   return {
     account,
@@ -96,21 +98,24 @@ function memoryWithin(
   };
 }
 
-/** How much more would be available without a holder. With `onlyCertain`, nothing is hoped for. */
+/**
+ * How much more would be available if `holder` ended. With `onlyCertain`, memory that is only estimated to be its own
+ * is left out.
+ */
 export function bytesHeldBy(holder: Claim, { account, isNested }: AvailableMemory, onlyCertain = false): number {
   const share = isNested ? undefined : account.shares.get(holder.id);
   if (!share) return reserved(holder);
   return onlyCertain ? share.countedBytes : share.heldBackBytes + share.usedBytes;
 }
 
-/** The device as it would be without some of its holders. */
+/** What the device would offer if the leases in `leaving` had ended. */
 export function without(offer: Availability, leaving: Claim[], onlyCertain = false): Availability {
   const { memory, holders } = offer;
   const gone = holders.filter((holder) => leaving.includes(holder));
   if (!memory || gone.length === 0) return offer;
   const bytesOf = (claims: Claim[]) => sum(claims, (claim) => bytesHeldBy(claim, memory, onlyCertain));
   const drainedBytes = memory.drainedBytes + bytesOf(gone.filter(({ resident }) => resident));
-  // With all of them gone, so is whatever counted twice.
+  // Once every lease has ended, no memory is counted twice any more, so the card has all of `drainedBytes`.
   const isEmptied = !onlyCertain && gone.length === holders.length;
   return {
     device: offer.device,
@@ -124,7 +129,7 @@ export function without(offer: Availability, leaving: Claim[], onlyCertain = fal
   };
 }
 
-/** The most leases that a device may have with these among them: the smallest of their limits. */
+/** The most leases that a device may have while these are on it: the smallest `workersPerDevice` among them. */
 export function workerLimit(claims: Claim[]): number {
   return claims.reduce((least, { workersPerDevice }) => Math.min(least, workersPerDevice ?? least), Infinity);
 }

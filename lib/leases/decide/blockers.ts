@@ -1,4 +1,4 @@
-// What keeps a request waiting, and will not go away by itself. Pure.
+// Names the leases and programs that keep a request waiting, and that will not go away by themselves. Pure.
 import { printable } from '../../text/printable';
 import { formatBytes } from '../../text/quantities';
 import { type Claim, type LeaseEntry, NOISE_BYTES, type Waiter } from '../model/entries';
@@ -17,7 +17,7 @@ export function who(claim: Claim | LeaseEntry, { observer }: HostState): string 
   return `${label ? `"${label}"` : 'a job'} (${where.filter(Boolean).join(', ')})`;
 }
 
-/** Why a lease will not make way for the waiter. Null if it is expected to. */
+/** Why a lease will not end or give up its memory for this request. Null if it is expected to. */
 function whyItStays(lease: LeaseEntry, waiter: Waiter): string | null {
   if (lease.holder === 'suspended') return 'whose holder is suspended or blocked';
   if (yieldsTo(lease, { waiter })) return null;
@@ -36,7 +36,10 @@ function outsidersOn({ memory }: Availability): string[] {
     });
 }
 
-/** The leases and programs that must go before the request can start. Empty if it only has to wait for jobs to end. */
+/**
+ * Describes the leases and programs that must go before the request can start. Empty if it only waits for ordinary
+ * jobs.
+ */
 export function describeBlockers(waiter: Waiter, state: HostState): string[] {
   const request = requestOf(waiter, state);
   const grown = leaseGrownBy(waiter, state);

@@ -1,10 +1,14 @@
-// The driver gives its list of processes and its free memory in two calls, and a job can free memory in between. Where
-// that may have happened, a grant waits for a reading that rules it out, or for several that agree. Pure.
+// The driver gives its list of processes and its free memory in two calls. If a job frees memory in between, the two
+// disagree, and we call the reading torn. Where that may have happened, a grant waits for a reading that rules it out,
+// or for several readings that agree. Pure.
 import { NOISE_BYTES, sum } from '../model/entries';
 import type { Account } from './account';
 import type { HostState } from './state';
 
-/** For a grant that would not be made without the memory in doubt; and for one where only the floor is at stake. */
+/**
+ * How often to read the driver. `decisive` is for a grant that depends on the doubtful memory, and `incidental` for a
+ * grant that would be made anyway, where only the stored floor could come out wrong.
+ */
 const MOST_READINGS = { decisive: 8, incidental: 2 };
 
 const isInDoubt = ({ accounts }: HostState) =>
@@ -16,11 +20,13 @@ function mapAccounts(state: HostState, change: (account: Account, memoryId: stri
   return { ...state, accounts: new Map([...state.accounts].map(([id, account]) => [id, change(account, id)])) };
 }
 
-/** As if all that is in doubt had been freed. */
+/** The state under the assumption that all the doubtful memory was freed between the two calls. */
 const atWorst = (state: HostState) =>
   mapAccounts(state, (account) => ({ ...account, heldBackBytes: account.heldBackBytes + account.unconfirmedBytes }));
 
-/** For each memory, the sounder of two readings of the same entries. A torn one shows too little unlisted memory. */
+/**
+ * For each memory, picks the reading that is less likely to be torn. A torn reading shows too little unlisted memory.
+ */
 function sounderOf(earlier: HostState, later: HostState): HostState {
   const unlisted = (account: Account) => account.view.usedBytes - listedIn(account);
   return mapAccounts(later, (account, memoryId) => {
@@ -31,8 +37,9 @@ function sounderOf(earlier: HostState, later: HostState): HostState {
 }
 
 /**
- * A reading to act on. `read` measures the same entries again. `grantsIn` says what the caller would grant on a reading,
- * as text that can be compared, and is empty if that is nothing.
+ * Returns a reading that is safe to grant on. `read` reads the driver, with the same ledger entries each time.
+ * `grantsIn` describes what the caller would grant on a reading, as text that can be compared, and is empty if it would
+ * grant nothing.
  */
 export async function confirmedState(
   read: (again: boolean) => Promise<HostState>,
@@ -49,7 +56,10 @@ export async function confirmedState(
 export const agree = (a: Account, b: Account) =>
   Math.abs(listedIn(a) - listedIn(b)) <= NOISE_BYTES && Math.abs(a.view.usedBytes - b.view.usedBytes) <= NOISE_BYTES;
 
-/** How many readings in a row must agree before others are told of one. Where nothing is listed, none can be torn. */
+/**
+ * How many readings in a row must agree before we write their figures to the ledger. If no process is listed, a reading
+ * cannot be torn, so one is enough.
+ */
 export function readingsToTrust(account: Account): number {
   if (listedIn(account) <= NOISE_BYTES) return 1;
   return account.unconfirmedBytes > 0 ? MOST_READINGS.decisive : MOST_READINGS.incidental;

@@ -1,5 +1,5 @@
-// Requests that keep a lease from ending while they wait: a lease's own growth, and a model that is called from within
-// another model's call. Such requests can wait for each other for ever. Pure.
+// Finds deadlocks among requests that keep a lease from ending while they wait. There are two kinds of such request: to
+// enlarge a lease, and to load a model that is called from within another model's call. Pure.
 import type { Claim, LeaseEntry, Waiter } from '../model/entries';
 import { availabilityWithin, without } from './availability';
 import { leaseGrownBy, requestOf } from './growth';
@@ -26,7 +26,7 @@ interface Deadlock {
 /** Looks among `blockers`, which are in queue order, for requests that need memory which they themselves block. */
 export function findDeadlock(blockers: Waiter[], state: HostState): Deadlock | undefined {
   function couldBeGranted(waiter: Waiter, leaving: Claim[], staying: Claim[]): boolean {
-    // A model that outranks a nested call goes cold in time, so it is no reason to refuse the call.
+    // An idle model loses its priority after a while, so its priority is no reason to refuse a nested call.
     const request = requestOf(waiter.growth ? waiter : { ...waiter, priority: Infinity }, state);
     const offers = availabilityWithin(request.parent, state);
     const gone = [leaseGrownBy(waiter, state) ?? [], leaving].flat();

@@ -1,4 +1,6 @@
-// Keeping cards for a request that has waited long, without shutting out those that it waits for. Pure.
+// Drains: once a request has waited long, later requests are kept off its cards, so that those cards empty. A later
+// request is still let in if a lease on those cards cannot end without it, since the drain would otherwise deadlock.
+// Pure.
 import type { Claim, LeaseEntry, Waiter } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
 import type { Availability } from './availability';
@@ -7,33 +9,38 @@ import { couldGet, type Request } from './obstacles';
 import type { HostState } from './state';
 
 /**
- * Nothing shows whether a process needs its next lease to finish with the one that it has. It is taken to, once the
- * request has waited this long beside that lease. Within `pool.use` it would have shown, so there it is unlikely.
+ * We cannot see whether a process needs a second lease in order to finish with its first. We assume that it does once
+ * its second request has waited this long, by how the first lease was taken. The wait is long for `pool.use`, because a
+ * request from inside that call would have been recognised directly.
  */
 const PATIENCE_MS = { acquire: 2000, use: 30_000, spawn: Infinity };
 
 export interface Drain {
-  /** The devices that are closed to those behind it. */
+  /** The devices that later requests may not use. */
   devices: Availability[];
-  /** Whether it can end only after this later request has been served. */
+  /** Whether the drain can finish only after this later request has been granted. */
   waitsFor(waiter: Waiter): boolean;
 }
 
-/** Whether `lease` may not end before `waiter` is served. `drainMs` is how long the drain has lasted. */
+/** Whether `lease` may be unable to end until `waiter` is granted. `drainMs` is how long the drain has lasted. */
 function dependsOn(lease: LeaseEntry, waiter: Waiter, drainMs: number, now: Moment): boolean {
   const [heldMs, waitedMs] = [msSince(lease.since, now), msSince(waiter.since, now)];
   if (blockedBy(waiter).includes(lease.id)) return true;
-  // A lease that came late into the drain must last as long again before it lets another request in. So a process
-  // that always holds one lease or another delays the drain by a few jobs' length, and not for ever.
+  // A lease that was granted during the drain lets another request in only after it has been held for half of the drain
+  // so far. So a process that always holds some lease delays the drain by the length of a few jobs, and not for ever.
   if (heldMs < drainMs - heldMs || waitedMs > heldMs) return false;
   if (waiter.enclosingIds.includes(lease.id)) return true;
   if (lease.pidNamespace !== waiter.pidNamespace) return false;
-  // Part of the job itself, which has lost its environment on the way, as under sudo.
+  // The request is from the lease's own job, but is not nested because the job lost its environment, as under sudo.
   if (lease.attached.some(({ pid }) => waiter.callerPids.includes(pid))) return true;
   return waiter.callerPids.includes(lease.pid) && waitedMs >= PATIENCE_MS[lease.takenBy];
 }
 
-/** Undefined if the request may still be passed, or if draining would not serve it. `unseen` devices may serve it too. */
+/**
+ * Plans a drain for a request that does not fit. Returns undefined if the request has not waited long enough yet, or
+ * would not fit even after a drain. `unseen` is the number of its devices that this process cannot see, which may also
+ * serve it.
+ */
 export function planDrain(
   request: Request,
   wanted: Availability[],

@@ -1,4 +1,4 @@
-// Which leases are asked to leave, so that a request fits. Pure.
+// Eviction: decides which leases are asked to give up their memory so that a request fits. Those are its victims. Pure.
 import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
 import { type Availability, without } from './availability';
@@ -6,15 +6,15 @@ import { blockedBy } from './deadlock';
 import { keepsTheCard, obstacleAt, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
-/** How long an idle lease has to leave, before it is passed over. */
+/** How long an idle lease has to give up its memory, before another lease is asked instead. */
 export const ANSWER_MS = 5000;
-/** How long a lease that has begun to unload may take over it. */
+/** How long a lease that has begun to unload may take to finish unloading. */
 const UNLOAD_MS = 60_000;
-/** How long a busy one has to finish the work that it has begun. */
+/** How long a busy lease has to finish the work that it has begun. */
 const FINISH_MS = 300_000;
-/** How long one that did not answer is left alone. */
+/** How long a lease that did not answer is not asked again. */
 const PASS_OVER_MS = 60_000;
-/** A holder may free its memory a moment after it has released. */
+/** A holder may free its memory just after it releases its lease, so we wait this long before we evict another. */
 const FREEING_MS = 1000;
 
 export interface EvictionPlan {
@@ -59,7 +59,9 @@ function costOf(lease: LeaseEntry, waiter: Waiter, now: Moment): number[] {
 
 const byCost = (a: number[], b: number[]) => a.map((each, index) => each - (b[index] ?? 0)).find(Boolean) ?? 0;
 
-/** The device once what is on its way back has arrived. Nobody is evicted for that. */
+/**
+ * What the device will offer once the memory that is already being freed is back. No lease is evicted for that memory.
+ */
 function afterReturns(offer: Availability, waiter: Waiter, { entries, now }: HostState): Availability {
   const { memory } = offer;
   if (!memory) return offer;
@@ -70,7 +72,10 @@ function afterReturns(offer: Availability, waiter: Waiter, { entries, now }: Hos
   return { ...offer, memory: { ...memory, availableBytes: memory.availableBytes + comingBytes, returningBytes: 0 } };
 }
 
-/** No more than are needed. Undefined if all of `candidates`, which are in the order of their cost, would not do. */
+/**
+ * Picks only as many of `candidates` as the request needs, sparing the last ones first. Undefined if even all of them
+ * would not make it fit.
+ */
 function victimsOn(offer: Availability, request: Request, candidates: LeaseEntry[]): LeaseEntry[] | undefined {
   const fitsWithout = (leaving: LeaseEntry[]) => obstacleAt(without(offer, leaving), request) === null;
   if (!fitsWithout(candidates)) return undefined;
@@ -116,15 +121,17 @@ export function planEviction(
   return { devices: best.map(({ offer }) => offer), victims: [...new Set(best.flatMap(({ victims }) => victims))] };
 }
 
-/** Those of a plan's victims that are asked now. Nothing is unloaded until the busy ones are ready too. */
+/**
+ * The victims to ask now. While any victim is busy we ask only the busy, so that no idle model is unloaded too early.
+ */
 export const askedFirst = (victims: LeaseEntry[]) => (victims.some(isBusy) ? victims.filter(isBusy) : victims);
 
-/** A waiter's `asks`, brought up to date with the leases that it now needs gone. The same array if nothing has changed. */
+/** Updates a waiter's `asks` to match its current victims. Returns the same array if nothing has changed. */
 export function nextAsks({ asks }: Waiter, victims: LeaseEntry[], { entries, now }: HostState): Ask[] {
   const asked = askedFirst(victims);
   const kept = asks.flatMap((ask): Ask[] => {
     const lease = entries.leases.find(({ id }) => id === ask.leaseId);
-    // One that has left may still be freeing its memory.
+    // A lease that has ended may still be freeing its memory, so its entry stays for `FREEING_MS`.
     if (!lease && !ask.closed) return [{ ...ask, since: now, closed: true }];
     if (!lease) return msSince(ask.since, now) < FREEING_MS ? [ask] : [];
     if (ask.closed) return msSince(ask.since, now) < PASS_OVER_MS ? [ask] : [];
@@ -137,7 +144,7 @@ export function nextAsks({ asks }: Waiter, victims: LeaseEntry[], { entries, now
   return next.length === asks.length && next.every((ask, index) => ask === asks[index]) ? asks : next;
 }
 
-/** The waiter that a lease is asked to leave for, if any. */
+/** The waiter that has asked `lease` to give up its memory, if there is one. */
 export function askerOf(lease: LeaseEntry, waiters: Waiter[]): { waiter: Waiter; ask: Ask } | undefined {
   for (const waiter of waiters) {
     const ask = waiter.asks.find(({ leaseId, closed }) => leaseId === lease.id && !closed);

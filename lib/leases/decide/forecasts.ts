@@ -3,10 +3,10 @@ import type { Decisions } from './admission';
 import { askedFirst } from './eviction';
 import type { HostState } from './state';
 
-/** Time for two calls, and a slow reading. */
+/** How long we keep room for another pool's request. It is enough to wake that pool twice, and for a slow reading. */
 const LAPSE_MS = 5000;
 
-/** The waiters whose pools have something to do: take a lease, ask others to leave, or give up. */
+/** The waiters whose pools need to act: to take a lease, to ask other leases to leave, or to reject the request. */
 export function dueWaiters({ granted, waiting, refused }: Decisions): Waiter[] {
   const toAsk = waiting.filter(
     ({ waiter, reason }) =>
@@ -17,8 +17,9 @@ export function dueWaiters({ granted, waiting, refused }: Decisions): Waiter[] {
 }
 
 /**
- * Since when this pool has found room for each of the other pools' waiters. One that does not take it sees the host
- * otherwise, from another container or by an older version's rules, and must not keep that room empty for ever.
+ * Remembers since when this pool has found room for each request of another pool. If that pool does not take the room,
+ * it must see the host differently, for instance from another container. After `LAPSE_MS` we stop keeping the room for
+ * it, or the room would stay empty for ever.
  */
 export class Forecasts {
   #sinceMs = new Map<string, number>();

@@ -1,4 +1,4 @@
-// A request to enlarge a lease is decided as one for the whole new size, on a host without that lease. Pure.
+// A request to enlarge a lease is decided like a request for the whole new size, as if the lease did not exist. Pure.
 import type { LeaseEntry, Waiter } from '../model/entries';
 import { revised } from '../model/reservation';
 import type { Request } from './obstacles';

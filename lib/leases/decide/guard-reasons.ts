@@ -1,4 +1,4 @@
-// The guard's refusals, in words.
+// Writes the messages for allocations that the guard refuses.
 
 import type { Count } from '../../limit/index';
 import { setting } from '../../text/advice';
@@ -10,14 +10,14 @@ import type { HostState } from './state';
 
 const MOST_NAMED = 3;
 
-/** The leases beside this one, and those beside each lease that it is nested in. */
+/** The other leases at this lease's level of nesting, and at each level outside it. */
 function neighboursOf(lease: LeaseEntry, state: HostState): LeaseEntry[] {
   const parent = state.nesting.parentOf(lease);
   const beside = state.nesting.childrenOf(parent).filter((other) => other !== lease);
   return parent && state.nesting.outermost(lease) !== lease ? [...beside, ...neighboursOf(parent, state)] : beside;
 }
 
-/** Which device had no room for the job of `lease`, and who had the rest of it. */
+/** Says which device had no room for the job of `lease`, and who has that device's memory. */
 export function describeShortage({ device, marginBytes }: Shortage, lease: LeaseEntry, state: HostState): string {
   const rivals = neighboursOf(lease, state)
     .filter(({ holdings }) => holdings.some(({ memoryId }) => memoryId === device.memoryId))
@@ -35,7 +35,10 @@ export function describeShortage({ device, marginBytes }: Shortage, lease: Lease
   return `${device.label} has no room for that beside ${parts.join(', ')}`;
 }
 
-/** `shortage` is from `describeShortage`, and `cardBytes` is the size of the lease's smallest device. */
+/**
+ * The warning for a refused allocation. `shortage` is from `describeShortage`, and `cardBytes` is the size of the
+ * lease's smallest device.
+ */
 export function describeRefusal(
   { askedBytes, usedBytes }: NonNullable<Count['refused']>,
   { sizeBytes, cardBytes, shortage }: { sizeBytes: number; cardBytes: number; shortage: string },

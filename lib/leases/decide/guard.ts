@@ -1,4 +1,5 @@
-// Whether a guarded job may have memory past its size. The queue plays no part, since the job cannot wait. Pure.
+// Decides whether a guarded job may allocate past its size. The queue is ignored, since an allocation cannot wait.
+// Pure.
 import type { Answer, Question } from '../../limit/index';
 import type { LeasableDevice } from '../model/devices';
 import { askedSize, type LeaseEntry, type Margin, reservedSize, sum } from '../model/entries';
@@ -8,11 +9,11 @@ import { marginOn } from './margin';
 import { type HostState, shareOf } from './state';
 
 export interface GuardedJob extends Margin {
-  /** As it is in the state's entries. */
+  /** The job's lease. It must be the same object as in the state's entries. */
   lease: LeaseEntry;
-  /** Where its cards stood at its grant. */
+  /** The usage of the job's cards just before its lease was granted. */
   levels: CardLevel[];
-  /** The lease is nested, and the guard of the lease around it has refused to make that one larger. */
+  /** The lease is nested, and the outer lease's guard has refused to enlarge the outer lease. */
   parentRefused: boolean;
 }
 
@@ -25,7 +26,7 @@ export interface Shortage {
 
 export type Ruling = { shortages: Shortage[] } & (
   | { answer: 'refused' }
-  /** The lease must first be made at least `leaseBytes` large. */
+  /** The job may have the memory, once the lease has been made at least `leaseBytes` large. */
   | { answer: Exclude<Answer, 'refused'>; leaseBytes: number }
 );
 
@@ -36,15 +37,19 @@ function listedBytes({ id, holdings }: LeaseEntry, state: HostState): number[] {
   return listed.some((bytes) => bytes > 0) ? listed : [];
 }
 
-/** What has come onto the job's cards since its grant with no process listed for it. A new process is listed late. */
+/**
+ * How much unlisted memory has appeared on the job's cards since its grant. It may be the job's own, because the driver
+ * lists a new process only after a delay.
+ */
 function unlistedBytes({ levels }: GuardedJob, { accounts }: HostState): number {
   const now = (memoryId: string) => accounts.get(memoryId)?.unexplainedBytes ?? 0;
   return Math.max(0, ...levels.map(({ memoryId, unexplainedBytes }) => now(memoryId) - unexplainedBytes));
 }
 
 /**
- * The most that the lease can be on a card. The sum takes an unlisted job's memory for a leftover's, but the job's count
- * shows it to be the job's own. The count does not say which card it is on, so this is for a lease of one card.
+ * The largest size that the lease can have on a card. If the driver does not list the job, the sum may attribute the
+ * job's memory to an ended lease. The count of the job's allocations shows that the memory is the job's own, so we add
+ * it back. The count does not say which card the memory is on, so we do that only for a lease on one card.
  */
 function roomFor({ wantedBytes, pendingBytes }: Question, lease: LeaseEntry, memory: AvailableMemory): number {
   const { availableBytes, isNested, account } = memory;
@@ -57,11 +62,11 @@ function roomFor({ wantedBytes, pendingBytes }: Question, lease: LeaseEntry, mem
   return Math.max(availableBytes, Math.min(certainBytes, availableBytes + account.returningBytes));
 }
 
-/** A lease has one size for all its devices, so a neighbour on any of them can keep it from growing. */
+/** Decides on one allocation. A lease has the same size on all its devices, so each of them must have room. */
 export function ruleOn(question: Question, job: GuardedJob, state: HostState): Ruling {
   const { lease } = job;
   const listed = listedBytes(lease, state);
-  // The driver may know of memory that was never counted.
+  // The driver may list memory that the count missed, so use the larger figure.
   const neededBytes = Math.max(question.wantedBytes, listed.length && Math.min(...listed) + question.pendingBytes);
 
   const parent = state.nesting.parentOf(lease);
@@ -77,14 +82,14 @@ export function ruleOn(question: Question, job: GuardedJob, state: HostState): R
     const neighbours = others.filter(({ holdings }) => holdings.some((holding) => holding.memoryId === memoryId));
     const marginBytes = marginOn(offer, job, neighbours);
     const missingBytes = neededBytes + marginBytes - roomFor(question, lease, memory);
-    // A job with no neighbour is refused nothing. If its card is full, the driver will say so.
+    // A job that is alone on its card is refused nothing. If the card is full, the driver itself fails the allocation.
     if (missingBytes > 0 && (neighbours.length > 0 || job.parentRefused))
       shortages.push({ device: offer.device, missingBytes, marginBytes });
   }
   if (shortages.length === 0)
     return { answer: leaseBytes === neededBytes ? 'grown' : 'allowed', leaseBytes, shortages };
 
-  // The count could be too high, so the driver has the last word on whether the job passes its size.
+  // The count could be too high, so we refuse only if the driver's figure also puts the job past its size.
   const mostBytes = Math.max(...listed) + unlistedBytes(job, state) + question.pendingBytes;
   const keepsToItsSize = listed.length > 0 && mostBytes <= askedSize(lease);
   return keepsToItsSize ? { answer: 'allowed', leaseBytes: 0, shortages } : { answer: 'refused', shortages };

@@ -1,4 +1,4 @@
-// What a user should know about a host or a grant, though it stops nothing. Pure.
+// Warnings about a host or a grant that the user should see, though they stop nothing. Pure.
 
 import type { Warning } from '../../errors';
 import type { Device, Snapshot } from '../../probe/types';
@@ -9,7 +9,10 @@ import type { LeaseEntry } from '../model/entries';
 import { OUT_OF_SERVICE } from './reasons';
 import type { HostState } from './state';
 
-/** A request that names no size expects a whole card. It is told when outsiders have more than this share. */
+/**
+ * A request without a size expects a whole card, so it is warned if programs without a lease hold more than this
+ * fraction.
+ */
 const MOST_OUTSIDERS_SHARE = 0.1;
 
 const REMEDIES = { 'needs-reset': 'nvidia-smi --gpu-reset -i', prohibited: 'nvidia-smi -c DEFAULT -i' };
@@ -29,7 +32,7 @@ export function outsiderNotices(lease: LeaseEntry, devices: LeasableDevice[], st
   if (reservation.kind === 'sized' || reservation.minFreeBytes !== null || state.nesting.parentOf(lease)) return [];
   return devices.flatMap(({ label, memoryId, device }) => {
     const account = state.accounts.get(memoryId);
-    // Some of the host's RAM is always in use.
+    // A GPU that shares the host's RAM gets no warning, because some of that RAM is always in use.
     if (!account || device.unifiedMemory || account.outsiderBytes <= MOST_OUTSIDERS_SHARE * account.capacityBytes)
       return [];
     const message =
@@ -39,7 +42,10 @@ export function outsiderNotices(lease: LeaseEntry, devices: LeasableDevice[], st
   });
 }
 
-/** CUDA skips a card that is lost, and the driver does not, so the cards after it have other numbers. */
+/**
+ * Warns if a card with a lower index has failed. CUDA skips such a card and the driver does not, so their indices
+ * differ.
+ */
 export function numberingNotice(leased: LeasableDevice[], { devices }: Snapshot): Warning | undefined {
   const lastIndex = Math.max(...leased.map(({ card }) => card.index));
   const isSound = (card: Device) => !card.needsReset && (card.memory || card.migEnabled);

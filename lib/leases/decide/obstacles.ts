@@ -1,4 +1,4 @@
-// Whether one device takes one request: now, or once it has been drained. Pure.
+// Decides whether one device can take one request, either now or once its current jobs have ended. Pure.
 import { type LeasableDevice, outOfService, takesOneProcess } from '../model/devices';
 import {
   type Claim,
@@ -14,69 +14,77 @@ import type { Account } from './account';
 import { type Availability, type AvailableMemory, bytesHeldBy, without, workerLimit } from './availability';
 import { marginOn } from './margin';
 
-/** A request that names no size at all waits for this share of a card, which depends on whether it will share the card. */
+/**
+ * A request without a size waits until this fraction of a card is free. It needs less if it is going to share the card.
+ */
 const LEAST_FREE_SHARE = { alone: 0.5, shared: 0.05 };
-/** A display server keeps a few MiB on every card. No CUDA context is that small. */
+/**
+ * A process with less memory than this has no CUDA context. A display server, for example, keeps a few MiB on every
+ * card.
+ */
 const SMALLEST_CONTEXT_BYTES = 64 * 1024 ** 2;
 
 export type Obstacle =
   | { kind: 'unreadable' | 'needs-reset' | 'prohibited' | 'one-process' }
   | { kind: 'other-version'; lease: Claim }
   | { kind: 'workers'; count: number; limit: number }
-  /** `availableBytes` is less the margin. */
+  /** Too little memory is available. The margin has already been subtracted from `availableBytes`. */
   | { kind: 'memory'; availableBytes: number; marginBytes: number }
-  /** For a request that names no size, and waits for `share` of the card. */
+  /** The request has no size, and less than the fraction `share` of the card is available. */
   | { kind: 'too-full'; availableBytes: number; share: number }
   | { kind: 'returning'; bytes: number }
   | { kind: 'drained'; forWaiter: Waiter };
 
-/** A waiter, with the lease that it draws on. */
+/** A waiter, with the outer lease that it is nested in, if any. */
 export interface Request {
   waiter: Waiter;
   parent: LeaseEntry | null;
-  /** The ids of the leases that were asked to leave, and did not. */
+  /** The ids of the leases that were asked to give up their memory, and did not. */
   silent?: Set<string>;
 }
 
-/** The share of a card, or of its parent's lease, that a request waits for. It is 0 if the request says what it needs. */
+/**
+ * The fraction of a card, or of the outer lease, that must be free for a request. It is 0 if the request gives an
+ * amount.
+ */
 function leastFreeShare({ waiter: { reservation, workersPerDevice }, parent }: Request): number {
   if (reservation.kind === 'sized' || reservation.minFreeBytes !== null) return 0;
   if (workersPerDevice === 1) return LEAST_FREE_SHARE.alone;
   return parent ? 0 : LEAST_FREE_SHARE.shared;
 }
 
-/** What must be available, margin included. */
+/** How much must be available for the request, including the margin. */
 function neededBytes(request: Request, { wholeBytes }: AvailableMemory, marginBytes: number): number {
   return Math.max(reservedBytes(request.waiter.reservation) + marginBytes, leastFreeShare(request) * wholeBytes);
 }
 
 type Asker = Pick<Claim, 'pid' | 'pidNamespace' | 'takenBy'>;
 
-/** Whether two claims would be two processes on the card. */
+/** Whether the lease and the request would put two different processes on the card. */
 function areTwoProcesses(holder: Claim | LeaseEntry, waiter: Asker): boolean {
   const isOwnWork = 'attached' in holder ? isInProcess(holder) : holder.takenBy !== 'spawn';
   return !isOwnWork || waiter.takenBy === 'spawn' || !isSameProcess(holder, waiter);
 }
 
-/** Whether the asker is the observer, has kept memory on the card, and was the last to have a lease there. */
+/** Whether the request is from the reading process, which had the last lease on the card and still has memory there. */
 function hasKeptTheCard({ ownCacheBytes, floor, view }: Account, asker: Asker): boolean {
   const wasLast = view.releases.some(({ level }) => level.atMs >= floor.lastGrantMs);
   return ownCacheBytes > 0 && wasLast && isSameProcess(view.observer, asker);
 }
 
-/** For a card that takes one process, and has no lease: whether another process than the waiter's is on it. */
+/** For a card in Exclusive_Process mode that has no lease: whether a process other than the requester is on it. */
 function isOccupied({ device }: LeasableDevice, { account }: AvailableMemory, waiter: Asker): boolean {
   const contexts = (device.processes ?? []).filter(
     ({ usedBytes }) => (usedBytes ?? Infinity) >= SMALLEST_CONTEXT_BYTES,
   );
   const isThere = contexts.some(({ pid }) => pid === waiter.pid) || hasKeptTheCard(account, waiter);
   if (isThere && waiter.takenBy !== 'spawn') return false;
-  // An old driver counts its own reserve as used.
+  // An old driver counts its own reserve as used, so there unlisted memory does not show that a process is on the card.
   const unlistedBytes = device.memory?.reservedBytes === null ? 0 : account.unexplainedBytes;
   return contexts.length > 0 || account.returningBytes > 0 || unlistedBytes >= SMALLEST_CONTEXT_BYTES;
 }
 
-/** Whether the card takes one process, and that is another than the asker's. */
+/** Whether the card is in Exclusive_Process mode, and a process other than the requester has it. */
 export function takesNoOtherProcess(
   { device, memory, holders, vacated }: Availability,
   asker: Asker,
@@ -109,21 +117,27 @@ export function obstacleAt(offer: Availability, request: Request): Obstacle | nu
   return { kind: 'memory', availableBytes: Math.max(0, memory.availableBytes - marginBytes), marginBytes };
 }
 
-/** A process that unloads a model still has its context, and so a card that takes one process. */
+/**
+ * Whether evicting this lease would still leave an Exclusive_Process card taken. A process that unloads a model keeps
+ * its CUDA context.
+ */
 export const keepsTheCard = (holder: Claim | LeaseEntry, { device }: Availability, asker: Asker) =>
   takesOneProcess(device) && 'attached' in holder && isInProcess(holder) && areTwoProcesses(holder, asker);
 
-/** Whether a lease would leave if this waiter asked it to, now or once it is idle. */
+/** Whether a lease would give up its memory if this waiter asked, either now or once the lease is idle. */
 export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: Omit<Request, 'parent'>): boolean {
   if (!eviction || silent?.has(id)) return false;
   if (eviction.stage) return true;
   return eviction.when === 'outranked' ? waiter.priority > priority : waiter.priority >= priority;
 }
 
-/** Whether the device would take the request once all its leases had gone, but those that do not end and those in `staying`. */
+/**
+ * Whether the device could take the request once its leases had ended, apart from those that never end and those in
+ * `staying`.
+ */
 export function couldGet(offer: Availability, request: Request, staying?: Set<Claim>): boolean {
   const { waiter } = request;
-  // One that waits to be evicted does not end by itself.
+  // A resident lease never ends by itself, and nor does a lease such as a cached model, which waits to be evicted.
   const neverEnds = (holder: Claim) => holder.resident || (holder.eviction?.when ?? 'outranked') !== 'outranked';
   const stays = (holder: Claim) =>
     staying?.has(holder) || (neverEnds(holder) && (!yieldsTo(holder, request) || keepsTheCard(holder, offer, waiter)));

@@ -1,4 +1,4 @@
-// Admission's reasons, in words.
+// Writes the messages that say why a request waits.
 import { setting } from '../../text/advice';
 import { formatBytes, plural } from '../../text/quantities';
 import type { LeasableDevice } from '../model/devices';
@@ -10,7 +10,7 @@ import { describeBlockers, who } from './blockers';
 import { couldGet, type Obstacle } from './obstacles';
 import type { HostState } from './state';
 
-/** What it asks for, without the margin. */
+/** Says what a request asks for, such as `8 GiB on each of 2 GPUs`. The margin is not included. */
 export function wish({ reservation, gpus, growth }: Waiter): string {
   if (growth) return `a new size of ${formatBytes(growth.toBytes)}`;
   const bytes = reservedBytes(reservation);
@@ -59,7 +59,7 @@ function describeObstacle(obstacle: Obstacle | undefined, waiter: Waiter, state:
 export const wantedBy = (waiter: Waiter, devices: LeasableDevice[]) =>
   devices.filter(({ id }) => waiter.devices.includes(id));
 
-/** One line on why a request waits. */
+/** Says in one line why a request waits. */
 export function describeReason(waiter: Waiter, reason: Reason, state: HostState, triesOnce = false): string {
   const own = describeOwnObstacle(waiter, reason, state);
   const hint = own ? `. ${own}` : '';
@@ -79,7 +79,9 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState,
   return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || inTheWay + unsizedHint(waiter, obstacles)}${hint}`;
 }
 
-/** A job with no size, as on its first run under `auto`, can wait beside plenty of free memory. */
+/**
+ * Advice for a job with no size, as on its first run under `auto`, which can wait even though plenty of memory is free.
+ */
 function unsizedHint({ reservation, workersPerDevice }: Waiter, obstacles: Map<string, Obstacle>): string {
   const kinds = [...obstacles.values()].map(({ kind }) => kind);
   if (kinds.includes('too-full'))
@@ -93,7 +95,9 @@ function unsizedHint({ reservation, workersPerDevice }: Waiter, obstacles: Map<s
 const WITHIN_USE =
   'It was made within pool.use, and cannot be granted while this process holds that lease. Ask for both at once, or for the second after the first';
 
-/** For a request of the observer's that only the observer can make room for: the cause, and the remedy. */
+/**
+ * If only the requesting process itself can make room for its request, gives the cause and the remedy. Otherwise null.
+ */
 export function describeOwnObstacle(waiter: Waiter, reason: Reason, state: HostState): string | null {
   if (waiter.growth || 'victims' in reason || !isSameProcess(waiter, state.observer)) return null;
   const enclosing = state.entries.leases.filter(({ id }) => waiter.enclosingIds.includes(id));

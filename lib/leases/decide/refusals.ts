@@ -13,7 +13,7 @@ import type { HostState } from './state';
 
 const MOST_HOLDERS_NAMED = 8;
 
-/** For each device that the request would take: its memory, and with `holders` who has it. */
+/** A line on the free memory of each device that the request may use. With `holders`, each device's leases follow. */
 function deviceLines(waiter: Waiter, state: HostState, holders: boolean): string[] {
   return wantedBy(waiter, state.devices).flatMap(({ id, label, device: { memory } }) => {
     const free = memory
@@ -95,7 +95,7 @@ interface TimeoutFacts {
   timeoutMs: number;
   last: HostState;
   standing: { position: number; reason: Reason } | undefined;
-  /** Why the latest reading failed, if it did. */
+  /** The error of the latest reading, if that reading failed. */
   failure: unknown;
 }
 

@@ -1,4 +1,5 @@
-// What the waiters under one parent, or under none, compete for, as admission goes down the queue. Pure.
+// A scope is the memory that one set of requests competes for: the host's devices, or the inside of one outer lease.
+// Admission updates the scope with each grant, eviction and drain as it goes down the queue. Pure.
 import type { LeasableDevice } from '../model/devices';
 import { type LeaseEntry, sum, type Waiter } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
@@ -16,9 +17,9 @@ const neededBytes = ({ waiter }: Request, memory: AvailableMemory, grown?: Lease
 export class Scope {
   readonly offers: Map<string, Availability>;
   readonly #drains: { waiter: Waiter; drain: Drain }[] = [];
-  /** The leases that are asked to leave for earlier waiters. */
+  /** The leases that earlier requests in the queue are evicting. */
   readonly #leaving: LeaseEntry[] = [];
-  /** For each memory, how much of what they hold is promised to those waiters. */
+  /** By memory id: how much of those leases' memory is promised to the earlier requests. */
   readonly #promised = new Map<string, number>();
 
   constructor(parent: LeaseEntry | null, state: HostState) {
@@ -30,12 +31,12 @@ export class Scope {
     return keeping ? { kind: 'drained', forWaiter: keeping.waiter } : null;
   }
 
-  /** Whether some drain cannot end before this waiter is served. */
+  /** Whether some drain cannot finish until this waiter is granted. */
   awaits(waiter: Waiter): boolean {
     return this.#drains.some(({ drain }) => drain.waitsFor(waiter));
   }
 
-  /** Returns whether that closes any device that was open. */
+  /** Records a drain. Returns whether it closes any device that no earlier drain has closed. */
   addDrain(waiter: Waiter, drain: Drain): boolean {
     const closesMore = drain.devices.some((offer) => !this.#drains.some((each) => closes(each.drain, offer)));
     if (closesMore) this.#drains.push({ waiter, drain });
@@ -49,7 +50,10 @@ export class Scope {
     return { ...after, memory: { ...after.memory, availableBytes: after.memory.availableBytes - promised } };
   }
 
-  /** Keeps the room for a waiter while its victims leave. Of what is free now, it keeps only what they will not bring. */
+  /**
+   * Keeps room for a request while the leases that it evicts are leaving. Of the memory that is free now, it keeps only
+   * what those leases will not provide.
+   */
   reserve(plan: EvictionPlan, request: Request, grown?: LeaseEntry): void {
     this.#leaving.push(...plan.victims);
     for (const { device, memory, holders } of this.#offersOf(plan.devices)) {
@@ -64,8 +68,8 @@ export class Scope {
   }
 
   /**
-   * Packing takes the tightest fit, which keeps whole cards for large jobs. Spreading takes the freest, and so does a
-   * request with no size.
+   * Chooses the request's devices, and subtracts its size from them. `pack` chooses the tightest fit, which keeps whole
+   * cards for large jobs. `spread` chooses the freest card, and so does a request with no size.
    */
   take(open: Availability[], request: Request, grown?: LeaseEntry): LeasableDevice[] {
     const { reservation, placement, gpus } = request.waiter;

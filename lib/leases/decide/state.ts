@@ -12,12 +12,12 @@ export interface HostState {
   entries: Entries;
   nesting: Nesting;
   devices: LeasableDevice[];
-  /** By `memoryId`, where the memory is known. */
+  /** The sum for each memory that could be read, by `memoryId`. */
   accounts: Map<string, Account>;
   now: Moment;
   observer: Requester;
 }
 
-/** A lease's part of one memory, at any depth of nesting. */
+/** One lease's figures on one memory. The lease may be nested at any depth. */
 export const shareOf = ({ accounts }: HostState, leaseId: string, memoryId: string): Share | undefined =>
   accounts.get(memoryId)?.shares.get(leaseId);

@@ -1,11 +1,15 @@
-// The ledger is read before the driver. What is granted in between shows in the driver's figures alone. Pure.
+// We read the ledger first and the driver second. If another process grants a lease in between, that lease's memory
+// shows in the driver's figures but the lease is missing from our entries. This file detects that. Pure.
 import { type Entries, isMarked, type LeaseEntry, reservedSize } from '../model/entries';
 
-// A grant that was taken back can come again under the same id, on other cards.
+// The id alone does not identify a grant, because a grant that was withdrawn can be made again on other cards.
 const identity = (lease: LeaseEntry) =>
   `${lease.id} ${reservedSize(lease)} ${isMarked(lease)} ${lease.holdings.map(({ deviceId }) => deviceId)}`;
 
-/** Whether `now` shows a grant on one of these memories that `seen` knew nothing of. `exceptIds` are the caller's own. */
+/**
+ * Whether the later entries, `now`, show a grant on one of these memories that the earlier entries, `seen`, do not.
+ * `exceptIds` are the caller's own new leases.
+ */
 export function hasUnseenGrant(
   now: Entries,
   seen: Entries,
@@ -16,7 +20,7 @@ export function hasUnseenGrant(
   const known = new Set(seen.leases.map(identity));
   const isNew = (lease: LeaseEntry) =>
     !exceptIds.has(lease.id) && lease.holdings.some(isThere) && !known.has(identity(lease));
-  // A short lease can come and go during one slow reading, and leave its memory in it.
+  // A short lease can begin and end during one slow reading, so we also compare the grant times of ended leases.
   const endedGrants = ({ leftovers, floors }: Entries) => [
     ...leftovers.filter(isThere).map(({ grantedAtMs }) => grantedAtMs),
     ...floors.filter(isThere).map(({ lastGrantMs }) => lastGrantMs),

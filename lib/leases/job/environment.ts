@@ -14,7 +14,7 @@ const THREAD_CAPS = [
 export const isNamedByIndex = (devices: LeasableDevice[], { indices }: PoolSettings) =>
   devices.some((each) => !isSlice(each) && (indices || each.device.uuid === null));
 
-/** What a job's environment gains. */
+/** The variables that a lease adds to its job's environment. */
 export function environment(
   { id, parentId, outerIds }: Claim,
   devices: LeasableDevice[],
@@ -24,7 +24,7 @@ export function environment(
   const { threadsPerWorker } = settings;
   return {
     CUDA_VISIBLE_DEVICES: devices.map(({ device }) => (byIndex ? device.index : device.uuid)).join(','),
-    // Only in this order are CUDA's indices the driver's.
+    // CUDA's indices equal the driver's only with this setting.
     ...(byIndex && { CUDA_DEVICE_ORDER: 'PCI_BUS_ID' }),
     VRAMKIT_LEASE: id,
     ...(parentId !== null && { VRAMKIT_OUTER_LEASES: [parentId, ...outerIds].join(',') }),

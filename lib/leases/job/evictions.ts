@@ -1,18 +1,19 @@
-// A holder's side of evictions. The ledger only asks: what is freed or ended, the holder frees or ends itself.
+// The holder's side of an eviction. Another process can only ask, through the ledger. It is always the holder itself
+// that frees the memory or stops the job.
 import { messageOf, type Warning } from '../../errors';
 import { askerOf } from '../decide/eviction';
 import type { Ledger } from '../ledger/ledger';
 import type { Waiter } from '../model/entries';
 
 interface Answers {
-  /** Called once for each time that it is asked, if it is idle or outranked. */
+  /** Is called once for each demand to leave, when the lease is idle or is a preemptible job. */
   onEvict(): unknown;
-  /** Called again and again while it is asked and busy. */
+  /** Is called repeatedly while the lease is asked to leave but is still busy. */
   onWanted?(): unknown;
   warn(warning: Warning): void;
 }
 
-/** Listens for a pool's evictable leases. */
+/** Listens for demands that a pool's evictable leases leave, and calls their callbacks. */
 export class Evictions {
   readonly #ledger: Ledger;
   readonly #leases = new Map<string, Answers & { answered?: string; isWanted?: boolean }>();
@@ -37,7 +38,10 @@ export class Evictions {
     return this.#leases.get(leaseId)?.isWanted === true;
   }
 
-  /** One that was asked while it was busy need not wait for the next call. */
+  /**
+   * A lease that was asked to leave while it was busy is evicted as soon as it is idle, without waiting to be asked
+   * again.
+   */
   onIdle(leaseId: string): void {
     if (this.isWanted(leaseId)) queueMicrotask(() => this.#answer());
   }
@@ -61,7 +65,7 @@ export class Evictions {
     try {
       return this.#ledger.read().waiters;
     } catch {
-      return []; // the waiter calls again
+      return []; // The waiter will wake us again.
     }
   }
 

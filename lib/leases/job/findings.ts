@@ -1,4 +1,5 @@
-// What a pool learns from its readings, and tells the other processes: the floor, and what its own leases use.
+// Writes what a pool learns from its readings into the ledger, for other processes: its own leases' usage, and the
+// floor, which is the memory in use that belongs to no lease and no listed process.
 import { type Account, isSameFloor } from '../decide/account';
 import { agree, readingsToTrust } from '../decide/confirmation';
 import type { HostState } from '../decide/state';
@@ -6,7 +7,7 @@ import type { Host } from '../host-state';
 import { holdingOn, NOISE_BYTES, type Report, withHolding } from '../model/entries';
 import { storeFloors } from '../queue/commit';
 
-/** A report can name only so many of one process's leases. The rest stay in the group. */
+/** The most leases of one process that a report names. Other PID namespaces treat any further leases as unmeasured. */
 const MOST_REPORTED = 100;
 
 const isSameReport = (a: Report, b: Report | null | undefined) =>
@@ -17,14 +18,14 @@ const isSameReport = (a: Report, b: Report | null | undefined) =>
 
 export class Findings {
   readonly #host: Host;
-  /** For each memory, the latest reading, and how many in a row have agreed. */
+  /** By memory id: the latest reading, and how many readings in a row have agreed with it. */
   readonly #latest = new Map<string, { account: Account; readings: number }>();
 
   constructor(host: Host) {
     this.#host = host;
   }
 
-  /** Takes in a reading. Throws if the ledger cannot be read. */
+  /** Publishes a reading, if enough readings have agreed with it. Throws if the ledger cannot be read. */
   note(state: HostState): void {
     for (const [memoryId, account] of state.accounts) {
       const before = this.#latest.get(memoryId);
@@ -37,7 +38,10 @@ export class Findings {
     }
   }
 
-  /** The oldest lease of a bundle carries its report, so each pool writes only its own files. */
+  /**
+   * Writes the usage of this pool's leases. Leases that share a process have one report, which is stored with the
+   * oldest of them, so that each pool writes only its own files.
+   */
   #report({ bundles, group, view: { memoryId, usedBytes: cardUsedBytes } }: Account): void {
     const { ledger } = this.#host;
     const put = (id: string, report: Report | null) => {
@@ -60,7 +64,10 @@ export class Findings {
       storeFloors(this.#host.ledger, [account], state);
   }
 
-  /** A release matters no longer once the ledger's floor is back where it was at that lease's grant. */
+  /**
+   * Forgets each release whose memory is no longer in the stored floor, which is then back where it was before that
+   * lease.
+   */
   #forgetReleases({ lastFloorBytes, view }: Account, { entries }: HostState): void {
     for (const release of view.releases) {
       const isSeen = !entries.leases.some(({ id }) => id === release.leaseId) && entries.readAtMs > release.level.atMs;

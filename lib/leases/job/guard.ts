@@ -1,5 +1,5 @@
-// The guard, from the holder's side. It lets a job's lease grow into memory that nobody has reserved, refuses the job
-// the memory of other leases, and takes the lease back towards its size when the job has freed the memory.
+// The holder's side of the guard. It grows a job's lease into memory that nobody has reserved, refuses the job any
+// memory of other leases, and shrinks the lease back towards its size when the job has freed the memory.
 import type { Warning } from '../../errors';
 import {
   type Answer,
@@ -40,7 +40,7 @@ export class Guard {
   readonly #count: JobCount;
   readonly #context: LeaseContext;
   readonly #socket: QuestionSocket;
-  /** What was in the way of the last refusal, in words. */
+  /** Why the last refused allocation did not fit, as text for the warning. */
   #shortage = '';
   #hasGrownSinceSample = false;
   #wasSilent = false;
@@ -49,22 +49,25 @@ export class Guard {
     this.#held = held;
     this.#count = count;
     this.#context = context;
-    // If the driver or the ledger fails, the job gets what it would have got with no guard.
+    // If the driver or the ledger cannot be read, allow the allocation, just as if there were no guard.
     this.#socket = listenForQuestions((question) => this.#answer(question).catch(() => 'allowed'));
   }
 
-  /** Sets what the job may have without asking. This also tells a job that met with silence that it may ask again. */
+  /**
+   * Sets how much the job may have without asking. A job that stopped asking, because we did not answer in time, starts
+   * again.
+   */
   allow(bytes: number): void {
     this.#wasSilent ||= this.#count.read().guard?.silent === true;
     this.#count.guard(this.#socket.holder, bytes);
   }
 
-  /** Takes in a reading of the host, and gives up what the lease has grown by and no longer needs. */
+  /** Is called with each sample. It shrinks a grown lease to what the job still needs. */
   onState(state: HostState, entry: LeaseEntry): void {
-    // What the lease has just grown by may not be allocated yet.
+    // Do not shrink a lease that has just grown, because the job may not have allocated that memory yet.
     if (entry.askedBytes === null || this.#hasGrownSinceSample) this.allow(reservedSize(entry));
     else {
-      // An estimate may include a neighbour's memory, and the count does not.
+      // Go by the count of the job's allocations, because an estimate of its usage may include another job's memory.
       const countedBytes = largestIn(this.#count.read(), 'chargedBytes');
       const leastBytes = Math.max(entry.askedBytes, leastSizeOf(entry, state, { saidBytes: countedBytes }));
       shrinkTo(leastBytes, reservedSize(entry), this.#held, this.#context);
@@ -72,7 +75,10 @@ export class Guard {
     this.#hasGrownSinceSample = false;
   }
 
-  /** What the user should know so far. The count says what was refused, since a job may have stopped waiting for us. */
+  /**
+   * The guard's warnings so far. Refusals are taken from the job's count, since the job may not have waited for our
+   * answer.
+   */
   warnings(): Warning[] {
     const { refused, guard } = this.#count.read();
     const { vramBytes, devices } = this.#held.lease;
@@ -89,7 +95,7 @@ export class Guard {
 
   async #answer(question: Question): Promise<Answer> {
     const held = this.#held;
-    void held.follow(); // The samples take the lease back to its size.
+    void held.follow(); // Sampling shrinks the lease again once the job has freed the memory.
     const parentRefused = (await this.#askParent(question)) === 'refused';
     for (;;) {
       const { ruling, job, state } = await this.#rule(question, parentRefused);
@@ -98,18 +104,22 @@ export class Guard {
         this.#shortage = shortage ? describeShortage(shortage, job.lease, state) : '';
         return 'refused';
       }
-      // A commit fails when another lease was granted at the same moment, and the next reading shows that one.
+      // Growing fails if another lease was granted at the same moment. The next reading will show that lease.
       if (!this.#growTo(ruling.leaseBytes, state)) continue;
       this.allow(reservedSize(held.entryTo(ACTION)));
       return ruling.answer;
     }
   }
 
-  /** A nested lease draws on its parent. Where the parent has too little, the parent's own guard is asked for the rest. */
+  /**
+   * A nested lease gets its memory from the outer lease. If that has too little, this asks the outer lease's guard to
+   * grow it.
+   */
   async #askParent(question: Question): Promise<Answer | undefined> {
     const { entry, driver } = this.#held.grant;
     if (entry.parentId === null) return undefined;
-    // With a refusal assumed, the ruling lists every shortage, also where the lease has no sibling.
+    // Decide as if the outer guard had refused, so that the result lists every shortage even if this is the only nested
+    // lease.
     const { ruling, job, state } = await this.#rule(question, true);
     const parent = state.nesting.parentOf(job.lease);
     const guard = parent && readCount(countPath(parent.id, driver.simulated))?.guard;
@@ -118,7 +128,9 @@ export class Guard {
     return askHolder(guard.holder, { wantedBytes, pendingBytes: question.pendingBytes });
   }
 
-  /** Where a torn reading could be all that lets the job through, the driver is read again, as it is for any grant. */
+  /**
+   * Decides on an allocation. As for any grant, the driver is read again if the answer depends on a doubtful reading.
+   */
   async #rule(
     question: Question,
     parentRefused: boolean,

@@ -1,4 +1,4 @@
-// The lease as its user has it: a small object that checks its arguments, and passes each call on.
+// The `Lease` object that users get. It only checks their arguments, and passes each call on to the `HeldLease`.
 import { VramkitError } from '../../errors';
 import { boolean, integer } from '../../options/check';
 import { parseSize } from '../../options/size';
@@ -27,7 +27,7 @@ export function handleFor(held: HeldLease, { spawnUnder }: LeaseContext): Lease 
     setIdle: async (idle: unknown) => held.setIdle(boolean(idle, 'idle')),
     usage: () => held.monitor.usage(),
     async release(options?: unknown) {
-      // `release` may be passed as a listener, so an argument that has no `freed` is not taken for options.
+      // Users may pass `release` as an event listener, so an argument counts as options only if it has `freed`.
       const hasOptions = typeof options === 'object' && options !== null && 'freed' in options;
       let freed = false;
       try {
@@ -36,19 +36,19 @@ export function handleFor(held: HeldLease, { spawnUnder }: LeaseContext): Lease 
         held.release(undefined, freed);
       }
     },
-    // Node gained the symbol in 20.4.
+    // Node has `Symbol.asyncDispose` only from 20.4.
     [Symbol.asyncDispose ?? Symbol.for('nodejs.asyncDispose')]: async () => held.release(),
   };
   const lease = Object.defineProperties(methods, {
     env: { get: () => held.env, enumerable: true },
-    // Not enumerable, since reading it starts the sampling.
+    // `ended` is not enumerable, because reading it starts sampling, and copying or logging a lease must not do that.
     ended: { get: () => held.awaitEnd() },
   }) as unknown as Lease;
   holders.set(lease, held);
   return lease;
 }
 
-/** Limits a lease that was taken before it was known to need it. Its `env` must not have been used yet. */
+/** Adds a limit to a lease that has already been granted. The lease's `env` must not have been used yet. */
 export function limitLease(lease: object): void {
   const held = holders.get(lease);
   if (!held)
@@ -56,7 +56,7 @@ export function limitLease(lease: object): void {
   if (!held.limit) held.startLimit({ kind: 'limit', required: true });
 }
 
-/** Whether a program of `lease.spawn` may still be running under it. */
+/** Whether a program that `lease.spawn` started may still be running under the lease. */
 export const hasPrograms = (lease: object): boolean => Boolean(holders.get(lease)?.commands.size);
 
 /** Releases a lease once the processes that were attached to it have ended. */
@@ -66,17 +66,19 @@ export function releaseAfterJob(lease: Pick<Lease, 'release'>): void {
   else void lease.release();
 }
 
-/** Says that the lease's job has loaded, so that it is settling no longer. */
+/** Says that the lease's job has finished loading, so that `settleMs` no longer applies to the lease. */
 export const markSettled = (lease: Lease): void => holders.get(lease)?.amend({ settled: true });
 
 /** Says whether the lease's memory is in a program that this process did not start. */
 export const markExternal = (lease: Lease, external: boolean): void => holders.get(lease)?.amend({ external });
 
-/** Tells waiters that an evictable lease has gone cold or is leaving, or with undefined that it is in use again. */
+/** Tells waiters that an evictable lease has long been idle or is being unloaded. Undefined says that it is in use again. */
 export const setEvictionStage = (lease: Lease, stage: Eviction['stage']): void =>
   holders.get(lease)?.setEvictionStage(stage);
 
-/** The most that the lease's job is known to have held so far. No other lease's memory is in that figure. */
+/**
+ * The most memory that the lease's job is known to have held so far. The figure never includes another lease's memory.
+ */
 export function peakOf(lease: Lease): DeviceUsage {
   const end = holders.get(lease)?.summary();
   return { usedBytes: end?.peakBytes ?? null, source: end?.peakSource ?? null };

@@ -1,4 +1,5 @@
-// The processes of one lease's job: their supervisor, and the keeper that takes over from it if the holder goes.
+// The processes of one lease's job. A supervisor tracks and stops them, and a keeper process (see keeper.ts) takes over
+// if this process exits first.
 import { messageOf, type Warning } from '../../errors';
 import { LONGEST_TIMER_MS } from '../../options/duration';
 import type { Probe } from '../../probe/types';
@@ -9,9 +10,14 @@ import { marksOf } from './marks';
 
 export interface Keeping {
   adopted?: FamilyMarks['adopted'];
-  /** If the holder dies, the job is stopped with this grace, and not waited for. */
+  /**
+   * If this is set and the holder dies, the keeper stops the job with this grace, instead of waiting for the job to
+   * end.
+   */
   stopGraceMs?: number;
-  /** The keeper is started this much later. Until then, the lock that the command has inherited keeps the lease. */
+  /**
+   * Delays the keeper's start. Until then, the lease stays alive through the file lock that the command has inherited.
+   */
   keeperDelayMs?: number;
 }
 
@@ -26,7 +32,7 @@ export class JobProcesses {
   readonly #lockFd: number | undefined;
   readonly #context: Context;
   readonly #closed = new AbortController();
-  /** Undefined until it is needed, and null while there is to be none. */
+  /** Undefined until a keeper is needed. Null while no keeper should be started. */
   #keeper: Keeper | null | undefined;
   #ended: Promise<unknown> | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
@@ -41,7 +47,8 @@ export class JobProcesses {
       onChange: (state) => this.#tellKeeper(state),
     });
     if (keeperDelayMs) void this.#delayKeeper(keeperDelayMs);
-    // Such a job's keeper must be there before its command, or a holder that is killed in between leaves it running.
+    // Start this job's keeper before its command. Otherwise a holder that is killed in between would leave the job
+    // running.
     if (stopGraceMs !== undefined) this.#tellKeeper({ roots: [], members: [], killAtMs: null });
   }
 
@@ -51,7 +58,10 @@ export class JobProcesses {
     return this.#ended;
   }
 
-  /** Keeps this process alive for as long as `awaitEnd` waits. Otherwise it may exit, and leave that to the keeper. */
+  /**
+   * Keeps this process alive until `awaitEnd` resolves. Without this call, the process may exit and let the keeper
+   * wait.
+   */
   keepAlive(): void {
     if (this.#ended && !this.#closed.signal.aborted) this.#keepAlive ??= setInterval(() => {}, LONGEST_TIMER_MS);
   }
@@ -78,7 +88,7 @@ export class JobProcesses {
   }
 
   #startKeeper(state: SupervisorState): Keeper | null {
-    // Windows cannot hand a lock down, and there a child ends with its parent.
+    // Windows has no keeper, because a child cannot inherit a file lock there, and the job ends with its holder anyway.
     if (process.platform === 'win32' || (this.#lockFd === undefined && this.#task.stopGraceMs === null)) return null;
     const onError = (error: unknown) =>
       this.#context.warn({

@@ -1,22 +1,25 @@
-// Keeps a lease alive for its job's processes once the holder has exited or been killed.
+// A keeper is a small process that keeps a lease alive for its job after the holder has exited or been killed.
 //
-// The keeper is an idle shell that shares the lease's lock, and hears from the holder which processes the job has. Only
-// when that pipe closes does it become keeper-main.ts. Since it is the lock that lives on, readers in other containers
-// and of other versions need to know nothing of this.
+// It starts as an idle shell that shares the lease's file lock, and the holder sends it the job's processes through a
+// pipe. Only when that pipe closes does the shell run keeper-main.ts. Other processes see only that the file is still
+// locked, so those in other containers or of other versions need to know nothing about keepers.
 import type { ChildProcess } from 'node:child_process';
 import { join } from 'node:path';
 import { dismissHelperShell, type SupervisorState, startHelperShell } from '../../process/index';
 
 const SCRIPT = `trap '' HUP INT QUIT TERM USR1 USR2; last=$1; shift
   while read -r line; do last=$line; done; exec "$@" "$last"`;
-/** The state must fit into one argument. The keeper finds any more processes through their parents. */
+/** The list of processes must fit into one command-line argument. The keeper finds any others through their parents. */
 const MOST_MEMBERS = 1000;
-/** What the keeper needs in order to start, and to read the same GPUs. With `VRAMKIT_LEASE` it would be part of a job. */
+/**
+ * The variables that the keeper needs to start and to read the same GPUs. `VRAMKIT_LEASE` would make it count as part
+ * of a job.
+ */
 const KEPT_VARIABLE = /^(PATH|LD_LIBRARY_PATH|VRAMKIT_(?!LEASE$).*)$/;
 
 export interface KeeperTask {
   leaseId: string;
-  /** Set for a job that is stopped when its holder dies: the grace that it then gets. */
+  /** The grace with which to stop the job when its holder dies. Null if the job should keep running. */
   stopGraceMs: number | null;
 }
 
@@ -26,7 +29,7 @@ export class Keeper {
   readonly #shell: ChildProcess;
   #told: string;
 
-  /** May throw, or call `onError`, if it cannot be started. */
+  /** If the shell cannot be started, this either throws or calls `onError`. */
   constructor(task: KeeperTask, lockFd: number | undefined, state: SupervisorState, onError: (error: Error) => void) {
     this.#told = lineOf(state);
     const program = [process.execPath, join(__dirname, 'keeper-main.js'), JSON.stringify(task)];

@@ -1,4 +1,5 @@
-// A granted lease, from the holder's side: its entry in the ledger, its job's processes and environment, and its end.
+// A granted lease as its holder manages it: its entry in the ledger, its job's processes and environment, and its
+// release.
 
 import type { ChildProcess, SpawnOptions } from 'node:child_process';
 import { messageOf, VramkitError, type Warning } from '../../errors';
@@ -40,45 +41,45 @@ export interface LeaseContext extends Host {
 interface Grant {
   entry: LeaseEntry;
   devices: LeasableDevice[];
-  /** Where its cards stood just before. */
+  /** The usage of the lease's cards just before the grant. */
   levels: CardLevel[];
-  /** As it was when it was first made. */
+  /** The request as it was first made. */
   waiter: Waiter;
   askedAt: Moment;
   enforce: boolean;
-  /** The request's own, for every kind of stop. */
+  /** The request's `graceMs`, which applies to every kind of stop. */
   graceMs: number | undefined;
-  /** Its size is learnt from the job's earlier runs, or this run is to measure it. */
+  /** The size is learnt from the job's earlier runs, or this run is the one that measures it. */
   isAuto: boolean;
   driver: Driver;
   reporter: Reporter;
 }
 
 export class HeldLease {
-  /** What the user gets. */
+  /** The object that the user gets. */
   readonly lease: Lease;
   readonly grant: Grant;
   readonly monitor: UsageMonitor;
-  /** Gives a warning about its job. */
+  /** Gives a warning about this lease's job. */
   readonly warn: (warning: Warning) => void;
-  /** The programs that the pool has started under it, and that a drain stops. */
+  /** The programs that the pool has started under this lease. `pool.drain` stops them. */
   readonly commands = new Set<{ stop(): Promise<void> }>();
   outcome: ReleaseOutcome = 'released';
-  /** From the first `attach` on. */
+  /** Undefined until a process is attached. */
   processes: JobProcesses | undefined;
   limit: JobLimit | undefined;
-  /** Called while the lease is still in the ledger. It must not throw. */
+  /** Is called on release, while the lease is still in the ledger. It must not throw. */
   beforeRelease: ((end: LeaseEnd) => void) | undefined;
-  /** For a command's lease, which closing its pool does not end. */
+  /** Is called if the pool closes while this lease's command runs. Closing the pool does not end such a lease. */
   onPoolClosed: (() => void) | undefined;
-  /** Ends a wait to grow. */
+  /** Is called on release, to cancel a waiting request to enlarge this lease. */
   onRelease: (() => void) | undefined;
   readonly #context: LeaseContext;
   readonly #ended: Promise<LeaseEnd>;
   #settle!: (end: LeaseEnd) => void;
-  /** Made when it is first read. */
+  /** `lease.env`, which is built when it is first read. */
   #env: Lease['env'] | undefined;
-  /** The guard is set up only when a job's environment is asked for. */
+  /** The guard is wanted but not set up yet. It is set up only when a job's environment is asked for. */
   #awaitsGuard = false;
   /** The user has read `ended`, and may be waiting for it. */
   #isAwaited = false;
@@ -93,7 +94,7 @@ export class HeldLease {
     });
     this.monitor = new UsageMonitor(this, context);
     this.lease = handleFor(this, context);
-    // Only the host's ledger has readers in other PID namespaces.
+    // Report usage only to the host's ledger, since only that ledger is read from other PID namespaces.
     if (this.lockFd !== undefined) context.sampler.report(this.monitor);
   }
 
@@ -102,7 +103,7 @@ export class HeldLease {
     return this.#env;
   }
 
-  /** What a job gains that would otherwise have the environment `inherited`. */
+  /** The variables to add to a job's environment. `inherited` is the environment that the job would otherwise have. */
   environment(inherited: NodeJS.ProcessEnv): Lease['env'] {
     const { entry, devices, isAuto } = this.grant;
     const current = this.entry ?? entry;
@@ -123,11 +124,11 @@ export class HeldLease {
     if (this.#awaitsGuard) return;
     this.limit = JobLimit.start(wish, this, this.#context);
     this.#updateEnv();
-    // Only the driver can show memory that gets past the limit.
+    // Sample the driver too, because only the driver shows memory that the limit's count misses.
     if (this.limit) void this.follow();
   }
 
-  /** Undefined once it has been released. */
+  /** The lease's current entry in the ledger. Undefined once the lease has been released. */
   get entry(): LeaseEntry | undefined {
     return this.#context.ledger.lease(this.grant.entry.id);
   }
@@ -136,7 +137,7 @@ export class HeldLease {
     return this.#context.ledger.lockFd(this.grant.entry.id);
   }
 
-  /** Only the first call's `keeping` counts. */
+  /** Starts tracking the job's processes, unless that has begun already. So only the first call's argument counts. */
   keepProcesses(keeping?: Keeping): JobProcesses {
     this.processes ??= new JobProcesses(this.grant.entry.id, this.lockFd, this.#context, keeping);
     return this.processes;
@@ -149,17 +150,20 @@ export class HeldLease {
     this.#context.ledger.putLease({ ...entry, attached: [...entry.attached, root].slice(-MOST_ATTACHED) });
     if (pid !== process.pid) this.keepProcesses().supervisor.add(root);
     void this.follow();
-    if (entry.takenBy !== 'spawn') this.#context.ledger.announce(); // a tree that has run for a while may have allocated already
+    // The process may have allocated already. That memory now counts towards the lease, which may leave room for waiters.
+    if (entry.takenBy !== 'spawn') this.#context.ledger.announce();
   }
 
-  /** As `attach`, for the command that the lease was taken for. The command runs already, so this never fails. */
+  /**
+   * Like `attach`, for the command that the lease was taken for. The command is already running, so this never throws.
+   */
   attachCommand(child: ChildProcess): void {
     this.keepProcesses().supervisor.addCommand(child);
     this.amend({ attached: [identify(child.pid as number)] });
     void this.follow();
   }
 
-  /** As `attachCommand`, for one of several programs, each of which has a supervisor of its own as well. */
+  /** Like `attachCommand`, for a program of `lease.spawn`. Each such program also has a supervisor of its own. */
   attachProgram(child: ChildProcess): void {
     const root = identify(child.pid as number);
     if (!this.entry) return;
@@ -168,29 +172,32 @@ export class HeldLease {
     void this.follow();
   }
 
-  /** The command has ended, and the lease goes on for the processes that it left behind. */
+  /** Keeps the lease for the processes that its command left running when it exited. */
   goOnFor(survivors: ProcessId[]): void {
-    // Only a command can be started again, so the rest is not preempted.
+    // Preemption restarts a command, and this command has exited, so the remaining processes must not be preempted.
     const eviction = this.entry?.eviction?.when === 'outranked' ? null : this.entry?.eviction;
     this.amend({ attached: survivors.slice(-MOST_ATTACHED), leftBehind: true, eviction });
     this.releaseAfterJob();
   }
 
-  /** Releases the lease once its processes have ended, and at once if it has none. */
+  /** Releases the lease once its processes have ended, or at once if it has none. */
   releaseAfterJob(): void {
     const { processes } = this;
     if (!processes?.supervisor.find().length) return void this.release();
-    // Processes that are still there at the end have left the GPU alone, and are no longer the job's.
+    // Any process that remains after `awaitEnd` has not used the GPU for a minute, and no longer counts as the job's.
     void processes.awaitEnd().then(() => this.release([]));
     if (this.#isAwaited) processes.keepAlive();
   }
 
-  /** How the job has gone so far. */
+  /** The job's peak, times and refusals so far. */
   summary(count = this.limit?.read()): LeaseEnd {
     return this.monitor.summary(count);
   }
 
-  /** `survivors` are the job's processes that still run, where the caller has just looked. `freed` is the user's word. */
+  /**
+   * Ends the lease. Pass `survivors` if you have just listed the job's running processes. `freed` is the user's `freed`
+   * option.
+   */
   release(survivors?: ProcessId[], freed = false): void {
     const { entry, processes } = this;
     if (!entry) return;
@@ -203,37 +210,40 @@ export class HeldLease {
     this.beforeRelease?.(end);
 
     const mayBeKept = endLease(context, entry, { hasSurvivors: running.length > 0, freed, levels: this.grant.levels });
-    // Even memory that is freed can show that an earlier lease's is back.
+    // Keep sampling for a moment if this lease's memory, or an earlier lease's, may still be freed.
     context.sampler.delete(this.monitor, mayBeKept || context.observer.releases.size > 0);
     processes?.close();
     context.held.delete(this);
     this.grant.reporter.released(end, this.outcome);
-    // A warning that was given while the job ran is not repeated, unless the job has since been refused something else.
+    // Give the guard's final warnings. `warn` drops any message that was already given while the job ran.
     for (const warning of this.limit?.guard?.warnings() ?? []) queueMicrotask(() => this.warn(warning));
     this.#settle(end);
   }
 
-  /** Samples its usage from now on. */
+  /** Starts sampling the lease's usage. Resolves when the lease has ended. */
   follow(): Promise<LeaseEnd> {
     if (this.entry) this.#context.sampler.follow(this.monitor);
     return this.#ended;
   }
 
-  /** Throws once it has been released. */
+  /** The lease's current entry. If the lease has been released, this throws an error that names `action`. */
   entryTo(action: string): LeaseEntry {
     const { entry } = this;
     if (entry) return entry;
     throw new VramkitError('LEASE_RELEASED', `cannot ${action}: the lease has been released. Acquire a new one.`);
   }
 
-  /** As `follow`, for a user who may wait for the end. */
+  /** Like `follow`, but also keeps this process alive, since the user may be waiting for the result. */
   awaitEnd(): Promise<LeaseEnd> {
     this.#isAwaited = true;
     this.processes?.keepAlive();
     return this.follow();
   }
 
-  /** For a change that others can do without: they then only hold back more than they need to. */
+  /**
+   * Updates the ledger's entry, and only warns if that fails. Use it only for a change that is safe to miss, where
+   * other processes then merely keep more memory free than they need to.
+   */
   amend(change: Partial<LeaseEntry>): void {
     try {
       if (this.entry) this.#context.ledger.putLease({ ...this.entry, ...change });
@@ -252,7 +262,7 @@ export class HeldLease {
     try {
       const state = await readHost(this.#context, { waiters: false });
       if (this.entry?.reservation === reservation) commitMark(this.#context.ledger, this.entry, state);
-    } catch {} // The mark stands, and others only hold back more than they need to.
+    } catch {} // The mark still applies. Other processes only keep more memory free than they need to.
   }
 
   setIdle(idle: boolean): void {

@@ -1,4 +1,4 @@
-// How long a job lasts once its command, or the processes that were attached, have ended and left others behind.
+// Decides when a job has ended, if its command or attached processes have exited and left other processes running.
 import type { Device, Probe } from '../../probe/types';
 import {
   isHostNamespace,
@@ -10,21 +10,30 @@ import {
 } from '../../process/index';
 import { NOISE_BYTES, sum } from '../model/entries';
 
-/** A server that a script has started gets this long to reach the GPU. An ssh-agent holds the lease no longer. */
+/**
+ * How long background processes keep the lease without using the GPU. It gives a server time to start, and keeps a
+ * helper such as ssh-agent from holding the lease for ever.
+ */
 const IDLE_LIMIT_MS = 60_000;
 const CHECK_MS = 100;
 const GPU_CHECK_MS = 2000;
 
-/** The driver's devices on Linux and on WSL2, and the file that stands for simulated cards. */
+/** Matches the driver's device files on Linux and WSL2, and the file that stands for simulated cards. */
 const GPU_DEVICE = /^\/dev\/(nvidia|dxg)|[./]machine$/;
 
-/** Null for a process whose files are hidden from us, as another user's are, and ssh-agent's. */
+/**
+ * Whether a process has a GPU's device open. Null if we may not see its files, as for another user's process or
+ * ssh-agent.
+ */
 export function hasGpuOpen({ pid }: ProcessId): boolean | null {
   const files = openFiles(pid);
   return files && [...files.values()].some((file) => GPU_DEVICE.test(file));
 }
 
-/** Whether a process of ours that had memory on the device would be in its list, by the pid that it has here. */
+/**
+ * Whether the driver's list can be trusted to show every process that has memory on the device, by pids that are valid
+ * here.
+ */
 function listsEveryone({ processes, memory }: Device): boolean {
   if (!processes || !memory) return false;
   const unlistedBytes = memory.usedBytes - sum(processes, ({ usedBytes }) => usedBytes ?? 0);
@@ -33,7 +42,7 @@ function listsEveryone({ processes, memory }: Device): boolean {
   return arePidsOurs && unlistedBytes <= NOISE_BYTES * (processes.length + 1);
 }
 
-/** True also where it cannot be told. */
+/** Whether any of the processes uses the GPU. It is also true if we cannot tell. */
 async function mayUseGpu(members: ProcessId[], probe: () => Probe): Promise<boolean> {
   if (members.some(hasGpuOpen)) return true;
   const hidden = members.filter((member) => hasGpuOpen(member) === null);
@@ -44,8 +53,9 @@ async function mayUseGpu(members: ProcessId[], probe: () => Probe): Promise<bool
 }
 
 /**
- * Resolves when the job has ended: its last process is gone, or those that were left behind have not used the GPU for a
- * minute. The result is those idle processes. The wait keeps no process alive, and ends early on `signal`.
+ * Resolves when the job has ended: either its last process is gone, or its background processes have not used the GPU
+ * for a minute. The result is those idle processes. The wait does not keep this process alive, and ends early if
+ * `signal` aborts.
  */
 export async function awaitJobEnd(supervisor: Supervisor, probe: () => Probe, signal?: AbortSignal) {
   const { clock } = supervisor;

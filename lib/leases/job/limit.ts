@@ -1,4 +1,4 @@
-// A lease's limit or guard, from the holder's side. Both count the job's allocations through the same library.
+// The holder's side of a lease's limit or guard. Both count the job's allocations through the same preloaded library.
 import { messageOf, VramkitError, type Warning } from '../../errors';
 import { type Count, type Driver, guardObstacle, JobCount, limitEnvironment, limitObstacle } from '../../limit/index';
 import { oneOf } from '../../options/check';
@@ -10,9 +10,14 @@ import { Guard } from './guard';
 import type { HeldLease, LeaseContext } from './lease';
 
 export interface LimitWish {
-  /** `limit` refuses all memory past the size, `guard` only that of other leases, and `count` none. */
+  /**
+   * `limit` refuses all memory past the size, `guard` refuses only other leases' memory, and `count` refuses nothing.
+   */
   kind: 'limit' | 'guard' | 'count';
-  /** It was asked for, so going without is an error. The host's default only warns. */
+  /**
+   * The request itself asked for the limit, so it is an error if the limit cannot work. `VRAMKIT_LIMIT` gives only a
+   * warning.
+   */
   required: boolean;
 }
 
@@ -20,13 +25,19 @@ type Warn = (warning: Warning) => void;
 
 const checkDefault = oneOf(['1', 'true', '0', 'false']);
 
-/** What `VRAMKIT_LIMIT` says for a request that does not: true to limit, false to load no library, or neither. */
+/**
+ * The default for `limit` that `VRAMKIT_LIMIT` sets: true to limit jobs, false to load no library, and undefined if
+ * unset.
+ */
 export function hostLimitDefault(): boolean | undefined {
   const { VRAMKIT_LIMIT } = process.env;
   return VRAMKIT_LIMIT ? ['1', 'true'].includes(checkDefault(VRAMKIT_LIMIT, 'VRAMKIT_LIMIT')) : undefined;
 }
 
-/** Throws, or returns undefined. Only a limit is missed with a warning; `doctor` says why jobs are unguarded. */
+/**
+ * Handles a limit or guard that cannot work here. It throws if the request required a limit, and warns if
+ * `VRAMKIT_LIMIT` asked for it. A missing guard is not reported here: `vramkit doctor` says why jobs are unguarded.
+ */
 function goWithout({ kind, required }: LimitWish, why: string, warn: Warn): undefined {
   if (required) throw new VramkitError('LIMIT_UNAVAILABLE', `the job cannot be limited: ${why}`);
   if (kind === 'limit')
@@ -34,7 +45,10 @@ function goWithout({ kind, required }: LimitWish, why: string, warn: Warn): unde
   return undefined;
 }
 
-/** What a request wants. What would stand in the way on every device is said now, and not after an hour in the queue. */
+/**
+ * Works out whether a request wants a limit, the guard, a count or nothing. If a limit cannot work on any of the
+ * request's devices, this says so now, and not after an hour in the queue.
+ */
 export function limitWish(
   { limit, vram }: CheckedRequest,
   driver: Driver,
@@ -45,7 +59,7 @@ export function limitWish(
     throw new VramkitError('INVALID_OPTION', 'request.limit needs a size to hold the job to. Add vram.');
   const choice = limit ?? hostLimitDefault();
   if (choice === false) return undefined;
-  // A lease with no size is guarded once it has been resized to one.
+  // The guard is the default. If the lease has no size, the guard begins once a resize has given it one.
   if (choice === undefined || (choice === true && !vram)) return { kind: 'guard', required: false };
   const wish: LimitWish = { kind: choice === 'count' ? 'count' : 'limit', required: limit === true };
   const obstacles = wanted.map(({ device }) => limitObstacle(driver, [device]));
@@ -53,7 +67,7 @@ export function limitWish(
 }
 
 export class JobLimit {
-  /** For a guarded job, from when its lease has a size. */
+  /** Set for a guarded job, from the moment when its lease has a size. */
   guard: Guard | undefined;
   readonly #newGuard: (() => Guard) | undefined;
   readonly #count: JobCount;
@@ -65,7 +79,7 @@ export class JobLimit {
     this.#newGuard = newGuard;
   }
 
-  /** While a job has no size it is only counted, whatever the wish. */
+  /** Sets up the count for a lease. While the lease has no size, allocations are only counted, and none is refused. */
   static start(wish: LimitWish, held: HeldLease, context: LeaseContext): JobLimit | undefined {
     const { id, reservation } = held.entryTo('limit its job');
     const { driver } = held.grant;
@@ -78,7 +92,7 @@ export class JobLimit {
       const path = newCountPath(id, driver.simulated, held.lockFd !== undefined);
       const made = new JobCount(path, wish.kind === 'limit' ? bytes : null);
       count = made;
-      limitEnvironment(count, driver.simulated, process.env); // it can fail, too
+      limitEnvironment(count, driver.simulated, process.env); // This can throw, so try it now.
       const newGuard = wish.kind === 'count' ? undefined : () => new Guard(held, made, context);
       const limit = new JobLimit(count, driver.simulated, newGuard);
       if (bytes !== null) limit.setBytes(bytes);
@@ -89,7 +103,9 @@ export class JobLimit {
     }
   }
 
-  /** What to add to the environment that the job would otherwise have. */
+  /**
+   * The variables that load the library into the job. `inherited` is the environment that the job would otherwise have.
+   */
   environment(inherited: NodeJS.ProcessEnv): Record<string, string> {
     return limitEnvironment(this.#count, this.#simulated, inherited);
   }
@@ -98,7 +114,10 @@ export class JobLimit {
     return this.#count.read();
   }
 
-  /** Follows a change of the reservation. A job that began with no size can have no limit, and is guarded instead. */
+  /**
+   * Applies a new size to the limit or the guard. A job that started with no size cannot get a limit, and is guarded
+   * instead.
+   */
   setBytes(bytes: number): Count {
     if (this.read().limitBytes !== null) return this.#count.resize(bytes);
     this.guard ??= this.#newGuard?.();
@@ -106,7 +125,7 @@ export class JobLimit {
     return this.read();
   }
 
-  /** Returns the count as it was at the end. */
+  /** Stops the guard and deletes the count's file. Returns the final count. */
   end(): Count {
     this.guard?.close();
     this.#count.remove();

@@ -1,4 +1,5 @@
-// Follows one lease's usage: its peak, the warnings that it calls for, `enforce`, and the guard's way back to its size.
+// Acts on each sample of one lease's usage. It records the peak, gives warnings, applies `enforce`, and lets the guard
+// shrink a grown lease.
 import { messageOf } from '../../errors';
 import type { Count } from '../../limit/index';
 import type { HostState } from '../decide/state';
@@ -15,11 +16,13 @@ import type { SampleListener } from './sampler';
 import { UsageRecord, usageIn } from './usage-record';
 
 const ENFORCE_GRACE_MS = 5000;
-/** For one answer to `usage`, while the process keeps taking other leases. */
+/**
+ * The most readings that one `usage` call takes. It reads again if this process took another lease during the reading.
+ */
 const MOST_READINGS = 3;
 
 export class UsageMonitor implements SampleListener {
-  /** Infinity if the lease has ever been without a size. */
+  /** The largest size that the lease has had. Infinity if it has ever been without a size. */
   largestSize: number;
   readonly #held: HeldLease;
   readonly #context: LeaseContext;
@@ -43,7 +46,7 @@ export class UsageMonitor implements SampleListener {
     return usageIn(state, entry, this.#held.limit?.read());
   }
 
-  /** How the job has gone so far. */
+  /** The job's peak, times and refusals so far. */
   summary(count: Count | undefined): LeaseEnd {
     const { entry, askedAt } = this.#held.grant;
     this.#record.notePeak(count, this.largestSize);
@@ -80,7 +83,10 @@ export class UsageMonitor implements SampleListener {
     this.#context.warn({ code, message: `the job's memory cannot be read just now: ${messageOf(error)}` });
   }
 
-  /** Only the holder knows a process that has left the job's tree to be the job's, so it tells the others. */
+  /**
+   * Attaches the job's GPU processes that no longer descend from an attached process, such as daemons. Only the holder
+   * knows that they are the job's, so it records them in the ledger for other processes.
+   */
   #attachStrays(
     { holdings, attached }: LeaseEntry,
     state: HostState,
@@ -93,14 +99,17 @@ export class UsageMonitor implements SampleListener {
     if (strays.length > 0) this.#held.amend({ attached: [...attached, ...strays].slice(-MOST_ATTACHED) });
   }
 
-  /** What a newer lease of the same process took is put down to an older one, which then seems to have outgrown its size. */
+  /**
+   * Whether this process took another lease during the reading. That lease's memory would be attributed to `lease`,
+   * which would then seem to have outgrown its size, so such a reading must be discarded.
+   */
   #includesNewerLease(state: HostState, lease: LeaseEntry): boolean {
     if (!isInProcess(lease) || (usageIn(state, lease).usedBytes ?? 0) <= reservedSize(lease)) return false;
     const memoryIds = lease.holdings.map(({ memoryId }) => memoryId);
     try {
       return hasUnseenGrant(this.#context.ledger.read({ waiters: false }), state.entries, memoryIds);
     } catch {
-      return true; // the next reading reports it
+      return true; // The next reading reports the error.
     }
   }
 }

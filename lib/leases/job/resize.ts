@@ -1,4 +1,4 @@
-// Changes the size of a lease that is held.
+// Changes the size of a granted lease.
 import { abortable } from '../../abortable';
 import { VramkitError } from '../../errors';
 import type { HostState } from '../decide/state';
@@ -21,7 +21,7 @@ export interface ResizeOptions {
 const ACTION = 'resize it';
 const MOST_EARLIER_SIZES = 16;
 
-/** One lease's resizes, which take effect in order. */
+/** Runs one lease's resizes one after another, in the order of the calls. */
 export class Resizes {
   readonly #held: HeldLease;
   readonly #context: LeaseContext;
@@ -51,13 +51,16 @@ export class Resizes {
     const held = this.#held;
     const entry = held.entryTo(ACTION);
     const { reservation } = entry;
-    // Where the guard has already added that memory, it becomes the lease's own at once, so that it is not given up.
+    // If the guard has already added that memory, make it part of the lease's own size now, so that the guard does not
+    // give it up.
     if (bytes > askedSize(entry) && bytes <= reservedBytes(reservation))
       this.#context.ledger.putLease(resizedLease(entry, reservedBytes(reservation), entry.workersPerDevice, bytes));
 
-    // After `markAllocated` the rest of its size may have gone to others, so any size has to be asked for again.
+    // After `markAllocated`, the lease's unused memory may have been given to others, so even a smaller size has to
+    // wait for room.
     if (reservation.state === 'allocated' || bytes > reservedBytes(reservation)) {
-      // A lease that had no size, or asks for less than it had, may be using more than it asks for.
+      // A lease that had no size, or that asks for less than before, may already be using more than the size that it
+      // asks for.
       const mostBytes = ceilingOf(entry) === Infinity ? Infinity : askedSize(entry);
       const usedBytes = bytes < mostBytes ? Math.min(mostBytes, await this.#leastSize(options)) : 0;
       return this.#grow(Math.max(bytes, usedBytes), options);
@@ -95,7 +98,7 @@ export class Resizes {
   }
 }
 
-/** Resolves with what is left of `timeoutMs`. */
+/** Waits for the earlier resizes to finish, and resolves with what is left of `timeoutMs`. */
 async function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: AbortSignal): Promise<number> {
   const startedAt = performance.now();
   const message =
@@ -107,11 +110,14 @@ async function awaitTurn(earlier: Promise<unknown>, timeoutMs: number, signal?: 
   return Math.max(0, timeoutMs - (performance.now() - startedAt));
 }
 
-/** Makes the lease `bytes` large, or as much larger as its job's count, but never larger than `mostBytes`. */
+/**
+ * Shrinks the lease to `bytes`, or to the job's counted allocations if those are more. The result is at most
+ * `mostBytes`.
+ */
 export function shrinkTo(bytes: number, mostBytes: number, held: HeldLease, { ledger, settings }: LeaseContext): void {
   const entry = held.entryTo(ACTION);
   const { reservation } = entry;
-  // The limit first, so that nothing more can be allocated after the count has been read.
+  // Lower the limit first, so that the job cannot allocate more after we have read its count.
   const count = held.limit?.setBytes(Math.min(mostBytes, bytes));
   const size = Math.min(mostBytes, Math.max(bytes, largestIn(count, 'chargedBytes')));
   held.limit?.setBytes(size);

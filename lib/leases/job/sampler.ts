@@ -3,11 +3,16 @@ import { type Host, readHost } from '../host-state';
 import { Findings } from './findings';
 
 const FIRST_PAUSE_MS = { release: 5, job: 50 };
-/** While a job's usage is followed; and while leases are held that only need their reports. */
+/**
+ * The longest time between readings: while some job's usage is being followed, and while leases only need their usage
+ * reported to other PID namespaces.
+ */
 const LONGEST_PAUSE_MS = { following: 250, reporting: 1000 };
-/** An allocator may give its memory back a moment after the release. */
+/** How long we keep reading after a release, because an allocator may free its memory a moment later. */
 const AFTER_RELEASE_MS = 1500;
-/** Readings may take up no more than this share of the time, down to one in 2 s. nvidia-smi is slow. */
+/**
+ * The largest fraction of the time that readings may take, since nvidia-smi is slow. We still read at least every 2 s.
+ */
 const DUTY = 0.1;
 const SLOWEST_PAUSE_MS = 2000;
 
@@ -16,7 +21,7 @@ export interface SampleListener {
   onFailure(error: unknown): void;
 }
 
-/** Reads the host for all of a pool's leases at once, and passes on what it finds. It keeps no process alive between readings. */
+/** Reads the host periodically for all of a pool's leases at once. Its timer does not keep the process alive. */
 export class Sampler {
   readonly #host: Host;
   readonly #findings: Findings;
@@ -31,7 +36,10 @@ export class Sampler {
     this.#findings = new Findings(host);
   }
 
-  /** Keeps a lease's report up to date, for readers in other PID namespaces. The listener hears nothing. */
+  /**
+   * Keeps a lease's usage in the ledger up to date, for other PID namespaces. Unlike with `follow`, the listener is not
+   * called.
+   */
   report(listener: SampleListener): void {
     this.#reporting.add(listener);
     this.#sampleWithin(LONGEST_PAUSE_MS.reporting);
@@ -44,7 +52,10 @@ export class Sampler {
     this.#sampleWithin(this.#pauseMs);
   }
 
-  /** With `looksBack`, readings go on for a moment, to see whether the lease's memory comes back. */
+  /**
+   * Stops sampling for a lease. With `looksBack`, readings go on for a moment, to see whether the lease's memory is
+   * freed.
+   */
   delete(listener: SampleListener, looksBack: boolean): void {
     this.#reporting.delete(listener);
     this.#following.delete(listener);
@@ -55,14 +66,14 @@ export class Sampler {
     } else if (this.#longestPauseMs === undefined) this.#stop();
   }
 
-  /** Takes in a reading that the pool has made for any reason. */
+  /** Publishes the results of a reading to the ledger. The pool calls this for its other readings too. */
   note(state: HostState): void {
     try {
       this.#findings.note(state);
-    } catch {} // Others then only hold back more than they need to, and the next reading tries again.
+    } catch {} // Other processes only keep too much memory free, and the next reading tries again.
   }
 
-  /** Undefined if no reading is needed. */
+  /** The longest that we may wait before the next reading. Undefined if no more readings are needed. */
   get #longestPauseMs(): number | undefined {
     if (this.#following.size > 0 || performance.now() - this.#releasedAt < AFTER_RELEASE_MS)
       return LONGEST_PAUSE_MS.following;

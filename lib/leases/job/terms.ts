@@ -1,23 +1,26 @@
 import { ANSWER_MS } from '../decide/eviction';
 import type { Eviction, Waiter } from '../model/entries';
 
-/** What vramkit's own parts may add to a request. */
+/** Options of a request that only vramkit's own parts can set. */
 export interface Terms {
-  /** For a job of `vramkit run`: its id. */
+  /** The job's id, if the request is from `vramkit run`. */
   jobId?: string;
-  /** No lease of this process waits for this request. */
+  /** None of this process's leases depends on this request, so a drain need not let the request through. */
   independent?: boolean;
   /** The leases of the models whose calls wait for this request. It is refused if it needs their memory. */
   blockedIds?: string[];
-  /** The caller learns the size from earlier runs, as `vram: 'auto'` does, and resizes a lease that has none yet. */
+  /**
+   * The caller learns the size from earlier runs, as `vram: 'auto'` does. It will resize a lease that starts with no
+   * size.
+   */
   learnsSize?: boolean;
-  /** In place of the pool's. */
+  /** Overrides the pool's `backfillMs`. */
   backfillMs?: number;
-  /** For an evictable lease: called while it is busy and a waiter that has waited long needs its room. */
+  /** Is called while an evictable lease is busy, and a request that has waited long needs its memory. */
   onWanted?(): void;
-  /** For a command: a waiter of higher priority may have it ended, with this long between SIGTERM and SIGKILL. */
+  /** Lets a request of higher priority stop this command. `graceMs` is the time from SIGTERM to SIGKILL. */
   preemption?: { graceMs: number; onPreempt(place: Arrival): void };
-  /** The place in the queue that an earlier request for the same job had. */
+  /** The place in the queue that the job had before it was preempted, and that it takes again. */
   place?: Arrival;
 }
 

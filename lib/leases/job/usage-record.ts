@@ -1,4 +1,4 @@
-// A job's usage over time, against its reservation. Pure.
+// Records a job's usage over time, and compares it with the job's size and limit. Pure.
 
 import type { Warning } from '../../errors';
 import type { Count } from '../../limit/index';
@@ -11,12 +11,12 @@ import { exceedsCount, largestIn, usageByCount } from '../usage/by-count';
 import type { CardLevel } from '../usage/card-level';
 import type { ListedProcess } from '../usage/listed-processes';
 
-/** A new process shows in the card's total a moment before the driver lists it. */
+/** A new process's memory shows in the card's total up to this long before the driver lists the process. */
 const LISTING_LAG_MS = 500;
 
 const rank = ({ source, usedBytes }: DeviceUsage) => (!usedBytes ? 0 : source === 'estimate' ? 1 : 2);
 
-/** A measurement, however small, outranks any estimate. */
+/** Picks the higher of two usage figures. A measurement, however small, is preferred to any estimate. */
 const higher = (a: DeviceUsage, b: DeviceUsage) =>
   (rank(b) - rank(a) || (b.usedBytes ?? -1) - (a.usedBytes ?? -1)) > 0 ? b : a;
 
@@ -42,7 +42,10 @@ export function usageIn(
   return { ...devices.reduce(higher, UNKNOWN), devices };
 }
 
-/** The most that the floor has risen since the grant, on any of the lease's devices. */
+/**
+ * The largest rise since the grant, on any of the lease's devices, in memory that belongs to no lease and no listed
+ * process.
+ */
 const floorRise = (levels: CardLevel[], { accounts }: HostState) =>
   Math.max(0, ...levels.map(({ memoryId, floorBytes }) => (accounts.get(memoryId)?.floorBytes ?? 0) - floorBytes));
 
@@ -60,10 +63,10 @@ export class UsageRecord {
     this.#enforce = enforce;
   }
 
-  /** Takes in a reading. Returns the warnings that it calls for, each once in a lease's life. */
+  /** Records one reading. Returns any warnings that are due, each of which comes only once for a lease. */
   note(state: HostState, lease: LeaseEntry, isOurs: (listed: ListedProcess) => boolean, count?: Count): Warning[] {
     const usage = usageIn(state, lease, count);
-    // A peak teaches a size, so an estimate counts only if none of it can be another lease's.
+    // `vram: 'auto'` learns from the peak, so an estimate counts only if none of it can be another lease's memory.
     const isAlone = lease.holdings.every(({ memoryId }) => shareOf(state, lease.id, memoryId)?.isAlone);
     if (isAlone || usage.source !== 'estimate') this.peak = higher(this.peak, usage);
     const warnings = [
@@ -74,7 +77,10 @@ export class UsageRecord {
     return warnings.flatMap((warning) => (warning && this.isFirst(warning.code) ? warning : []));
   }
 
-  /** A count misses no spike, as samples can. `largestSize` is the most that the lease has ever asked for. */
+  /**
+   * Takes the peak from the count of allocations, which unlike sampling misses no spike. `largestSize` is the largest
+   * size that the lease has had.
+   */
   notePeak(count: Count | undefined, largestSize: number): void {
     const peakBytes = largestIn(count, 'peakBytes');
     const isUncounted = count && this.peak.source === 'process' && exceedsCount(this.peak.usedBytes, count);

@@ -5,8 +5,9 @@ import { createReadable, type Locks, openToRead } from './files';
 const PATIENCE_MS = 2000;
 
 /**
- * The lock that lets processes admit one at a time. It only spares them collisions: a grant is made safe by reading
- * the ledger again after writing it. So a holder that is suspended, or a lock file that is spoilt, stops nobody.
+ * The lock that lets processes grant leases one at a time. It only avoids collisions: what makes a grant safe is
+ * reading the ledger again after writing it. So if the lock's owner is suspended, or its file is unusable, we go on
+ * without it.
  */
 export class AdmissionLock {
   readonly #path: string;
@@ -18,7 +19,7 @@ export class AdmissionLock {
     this.#locks = locks;
   }
 
-  /** Resolves with the function that unlocks. */
+  /** Waits for the lock, but not for ever. Resolves with the function that unlocks. */
   async take(): Promise<() => void> {
     const fd = this.#open();
     if (fd === undefined) return () => {};

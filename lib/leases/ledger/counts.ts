@@ -1,4 +1,4 @@
-// Where the counts of limited jobs lie.
+// The paths of the files in which guarded and limited jobs count their allocations.
 import { existsSync, readdirSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { basename, join } from 'node:path';
@@ -15,7 +15,10 @@ export const countPath = (leaseId: string, simulated: boolean) =>
 
 let swept = { folder: '', atMs: 0 };
 
-/** A holder that is killed leaves its count behind. A lease is in the ledger before its count is made. */
+/**
+ * Deletes the count files that killed holders left behind. A lease is written before its count, so a count without a
+ * lease file is dead.
+ */
 function sweep(simulated: boolean): void {
   const folder = folderOf(simulated);
   if (swept.folder === folder && performance.now() - swept.atMs < SWEEP_EVERY_MS) return;
@@ -25,7 +28,10 @@ function sweep(simulated: boolean): void {
   }
 }
 
-/** A lease that is not `shared` in the host's ledger keeps out of that folder, which may be unusable. */
+/**
+ * The path for a new count. Unless the lease is `shared` in the host's ledger, we avoid the ledger's folder, which may
+ * be unusable.
+ */
 export function newCountPath(leaseId: string, simulated: boolean, shared: boolean): string {
   if (!shared) return join(tmpdir(), `vramkit-${leaseId}.count`);
   ensureSharedFolder(folderOf(simulated));

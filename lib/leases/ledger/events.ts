@@ -1,4 +1,4 @@
-// Empty, short-lived files in events/, whose names wake waiters.
+// Processes wake each other by creating empty, short-lived files in events/. A file's name says whom it is for.
 import { closeSync, type FSWatcher, openSync, readdirSync, realpathSync, statSync, watch } from 'node:fs';
 import { join } from 'node:path';
 import { readClock } from '../model/time';
@@ -11,38 +11,38 @@ const CALL_LIFE_MS = 5000;
 
 let serial = 0;
 
-/** Best effort: a waiter that misses it finds out by its own checks a moment later. */
+/** Creates an event file. A failure is ignored, because the waiter's own polling notices the change a moment later. */
 function leaveFile(path: string): void {
   try {
     closeSync(openSync(path, 'wx'));
   } catch {}
 }
 
-/** Wakes the pool `to`, or with none all pools, where they have a watch. */
+/** Wakes the pool `to`, or by default all pools. This reaches only pools that watch the folder. */
 export function wake(folder: string, from: string, to = ''): void {
   const path = join(folder, `${from}-${to.replace(/\W/g, '')}-${serial++}.wake`);
   leaveFile(path);
   tryRemove(path);
 }
 
-/** For a pool that has no watch: a file that stays until its next check. */
+/** Wakes a pool that polls the folder instead of watching it, with a file that stays until that pool's next poll. */
 export function leaveCall(folder: string, to: string): void {
   leaveFile(join(folder, `${to.replace(/\W/g, '')}-${Math.round(readClock().clockMs)}.call`));
 }
 
-/** Whether a file is an event that has served its purpose. */
+/** Whether an event file is no longer needed, and can be deleted. */
 export function isSpentEvent(name: string, clockMs: number): boolean {
   return name.endsWith('.wake') || Math.abs(clockMs - Number(CALL.exec(name)?.[2])) > CALL_LIFE_MS;
 }
 
-/** Undefined where the system has no watch left to give. `ownId`'s events are passed over. */
+/** Watches the folder, and ignores the events that `ownId` sent. Returns undefined if the system has no watch left. */
 export function watchEvents(folder: string, ownId: string, listener: Listener): FSWatcher | undefined {
   let last: string | null = null;
   try {
     // On Windows, libuv 1.52 aborts the process if a watched path has a short name in it, such as RUNNER~1.
     return watch(realpathSync.native(folder), { persistent: false }, (_kind, name) => {
       if (name === last || /\.(leftover|floor|draft|gone|call)$/.test(name ?? '')) return;
-      last = name; // a file comes and goes, and that is one event
+      last = name; // Creating and deleting a file are two notifications, but one event.
       const [, from, to] = WAKE.exec(name ?? '') ?? [];
       if (from !== ownId && (!to || to === ownId)) listener(to === ownId);
     }).on('error', () => listener(false));
@@ -51,7 +51,10 @@ export function watchEvents(folder: string, ownId: string, listener: Listener): 
   }
 }
 
-/** Stands in for a watch. Returns the function that checks for events since the last check. */
+/**
+ * The substitute for `watchEvents`. Returns a function to call periodically, which checks for events since its last
+ * call.
+ */
 export function pollEvents(folder: string, ownId: string, listener: Listener): () => void {
   const changeTime = () => statSync(folder, { throwIfNoEntry: false })?.mtimeMs;
   let changedAt: number | undefined;

@@ -5,14 +5,14 @@ import { printable } from '../../text/printable';
 const remedy = () =>
   `Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use ${setting('--scope process', "scope: 'process'")}, which only waits for free memory.`;
 
-/** The folder's file system cannot say who lives, so no lease in it can be relied on. */
+/** File locks do not work in the ledger's folder, so we cannot tell which leases are alive. */
 export class UnsoundLocks extends Error {
   constructor(cause: string) {
     super(`${cause}. The folder must be on a local file system, not on NFS or in a virtual machine's shared folder`);
   }
 }
 
-/** Whether this process is short of something, or a file is busy, for now. The ledger itself is sound. */
+/** Whether an error is temporary, such as a lack of descriptors or a busy file, and not a fault of the ledger. */
 export const isPassing = (cause: unknown) =>
   ['EMFILE', 'ENFILE', 'ENOMEM', 'EINTR', 'EBUSY'].includes(codeOf(cause) ?? '');
 
@@ -21,7 +21,7 @@ const describe = (path: string, cause: unknown, verb: string) =>
 
 const unwritable = new WeakSet<object>();
 
-/** Whether this error says that a lease cannot be written, for a reason that waiting will not cure. */
+/** Whether an error says that leases cannot be written, for a reason that will not go away if we wait. */
 export const isUnwritable = (error: unknown) => unwritable.has(error as object);
 
 export function ledgerUnavailable(path: string, cause: unknown, verb: 'used' | 'read'): VramkitError {

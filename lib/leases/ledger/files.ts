@@ -1,4 +1,4 @@
-// Calls that are safe in a folder that other users write to.
+// File operations that are safe in a folder that other users can write to.
 import { closeSync, constants, fchmodSync, openSync, renameSync, unlinkSync } from 'node:fs';
 import { codeOf } from '../../errors';
 import type { Addon } from '../../native';
@@ -6,7 +6,7 @@ import { newId } from '../model/id';
 
 export type Locks = Pick<Addon, 'tryLock' | 'unlock'>;
 
-/** Follows no link, and does not wait for the other end of a pipe. */
+/** Opens a file without following a symbolic link, and without blocking if the path is a named pipe. */
 export function openToRead(path: string): number {
   return openSync(path, constants.O_RDONLY | (constants.O_NOFOLLOW ?? 0) | (constants.O_NONBLOCK ?? 0));
 }
@@ -23,7 +23,7 @@ export function createReadable(path: string): number {
   return fd;
 }
 
-/** False if it was gone already, or is another user's to remove. */
+/** Deletes a file. Returns false if the file was already gone, or belongs to another user. */
 export function tryRemove(path: string): boolean {
   try {
     unlinkSync(path);
@@ -33,10 +33,13 @@ export function tryRemove(path: string): boolean {
   }
 }
 
-/** The pauses between tries while another program, such as a virus scanner on Windows, keeps a file to itself. */
+/** The pauses between tries while another program, such as a virus scanner on Windows, has a file open exclusively. */
 const BUSY_PAUSES_MS = [1, 10, 40, 150, 300];
 
-/** `to` must be a name that is not in use: Windows does not replace a file that anyone has open. */
+/**
+ * Renames a file, and retries while it is busy. `to` must not exist, because Windows cannot replace a file that is
+ * open.
+ */
 export function renamePatiently(from: string, to: string): void {
   for (const pauseMs of BUSY_PAUSES_MS) {
     try {
@@ -50,8 +53,9 @@ export function renamePatiently(from: string, to: string): void {
 }
 
 /**
- * Removes a file that others may have open, and returns false where `tryRemove` would. On Windows such a file can keep
- * its name until the last of them closes it, and nobody can open or reuse that name. So it first gets a name of no use.
+ * Deletes a file that other processes may have open, and returns false if it cannot. On Windows, such a file can keep
+ * its name until they have all closed it, and meanwhile nobody can open or reuse that name. So we first rename the file
+ * to a unique name.
  */
 export function discard(path: string): boolean {
   const gone = `${path}.${newId()}.gone`;

@@ -1,4 +1,5 @@
-// One pool's part in the host's ledger: a locked file for each lease, and one for all its waiters.
+// One pool's access to the host's ledger. The pool keeps a locked file for each of its leases, and one for all its
+// waiters.
 import type { FSWatcher } from 'node:fs';
 import { join } from 'node:path';
 import type { Warning } from '../../errors';
@@ -25,13 +26,16 @@ import { writeFloor, writeLeftover } from './notes';
 import { Reader } from './reader';
 
 const UPKEEP_MS = 200;
-/** Also the pace of upkeep for a pool that only waits, far back in the queue. */
+/**
+ * How often a pool touches its files to show that it is running. A pool that is far back in the queue also does its
+ * upkeep only this often.
+ */
 const HEARTBEAT_MS = 1000;
 
-/** A pool's waiters and its leases are called under different names. */
+/** The name under which a pool is woken about its leases. It is woken about its waiters under its plain id. */
 const asHolder = (poolId: string) => `${poolId}holder`;
 
-/** Whether a change takes anything that others, going by the lease as it was, could take too. */
+/** Whether a change reserves something new, which other processes could also take if they did not see the change. */
 const claimsMore = (lease: LeaseEntry, before: LeaseEntry) =>
   reservedSize(lease) > reservedSize(before) ||
   (lease.workersPerDevice ?? Infinity) < (before.workersPerDevice ?? Infinity) ||
@@ -50,7 +54,7 @@ export class FolderLedger implements Ledger {
   readonly #lock: AdmissionLock;
   readonly #leases = new Map<string, LeaseFile>();
   readonly #queue: Journal<Waiter>;
-  /** The leftovers that this pool has written and no floor of its own has taken in, by path. */
+  /** By path: the leftovers that this pool has written, and that no floor stored by this pool includes yet. */
   readonly #leftovers = new Map<string, Leftover>();
   #retained = 0;
   #listening: { listener: Listener; place: QueuePlace; poll(): void; watcher?: FSWatcher } | undefined;
@@ -110,7 +114,8 @@ export class FolderLedger implements Ledger {
       else this.#leases.set(lease.id, new LeaseFile(this.#folder, lease));
     } catch (cause) {
       if (!file || claimsMore(lease, file.entry)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
-      // A change that claims nothing stands. Until it is written, others only hold back more than they need to.
+      // A change that reserves nothing new can be written later. Until then, other processes only keep too much memory
+      // free.
       file.putLater(lease);
       this.#warnOf(cause);
     }
@@ -134,7 +139,7 @@ export class FolderLedger implements Ledger {
     if (!writeFloor(this.#folder.events, floor)) return;
     for (const [path, leftover] of this.#leftovers) {
       if (isTakenIn(leftover, floor)) tryRemove(path);
-      // Readers clear the rest when they are spent.
+      // Stop tracking old leftovers too. Any process that reads the ledger deletes them once they have expired.
       if (isTakenIn(leftover, floor) || floor.atMs - leftover.endedAtMs > RETURN_MS) this.#leftovers.delete(path);
     }
   }
@@ -160,7 +165,7 @@ export class FolderLedger implements Ledger {
       (called: boolean) => called && listener(),
     ] as const;
     const watcher = watchEvents(...hearing);
-    // Also beside a watch, which a cleaner can cut off without a word.
+    // Poll as well as watch, because a watch silently stops working if a clean-up job deletes the folder.
     this.#pollAsHolder = pollEvents(...hearing);
     return () => {
       watcher?.close();
@@ -179,7 +184,7 @@ export class FolderLedger implements Ledger {
     };
   }
 
-  // A user has only 128 watches, so one is taken late, and only near the front.
+  // By default Linux gives a user only 128 inotify instances, so a pool starts watching only when it nears the front.
   follow(place: QueuePlace): boolean {
     const listening = this.#listening;
     if (!listening) return false;
@@ -197,7 +202,7 @@ export class FolderLedger implements Ledger {
     };
   }
 
-  /** Starts, stops or paces the upkeep. */
+  /** Starts or stops the timer that repairs and touches our files, or changes its interval. */
   #keepUp(): void {
     const isFarBack = this.#leases.size === 0 && (this.#listening?.place.rank ?? 1) > FRONT_RANK;
     const everyMs = this.#leases.size + this.#queue.entries.size === 0 ? 0 : isFarBack ? HEARTBEAT_MS : UPKEEP_MS;
@@ -218,7 +223,10 @@ export class FolderLedger implements Ledger {
     this.#keepUp();
   }
 
-  /** A kill makes no event. The front checks the holders, and each waiter the one ahead of it. */
+  /**
+   * A killed process sends no event. So pools at the front check the leases' locks, and each pool checks the pool ahead
+   * of it.
+   */
   #checkOthers(): void {
     if (!this.#listening) return;
     const { listener, place, watcher, poll } = this.#listening;
@@ -227,7 +235,7 @@ export class FolderLedger implements Ledger {
       if (place.rank <= FRONT_RANK && this.#reader.anyLeaseEnded()) listener(false);
       if (place.behindPoolId && this.#reader.hasStoppedWaiting(place.behindPoolId)) listener(true);
     } catch {
-      listener(false); // a full reading says what is wrong
+      listener(false); // The round that follows reports the error.
     }
   }
 

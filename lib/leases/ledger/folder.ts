@@ -1,4 +1,4 @@
-// The host's ledger on disk: its folders, and the files that one writer keeps there.
+// The ledger's folders on disk: where they are, and how they are created and checked.
 import { closeSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { codeOf } from '../../errors';
@@ -30,9 +30,9 @@ export class Folder {
     this.#makeFolders();
   }
 
-  /** Throws unless a file can be written here, and its lock keeps others out. */
+  /** Throws unless a file can be written in the folder, and a lock on that file really excludes others. */
   tryWriting(): void {
-    // The name is one that readers leave alone, and clear only after a kill.
+    // Other processes ignore a `.draft` file, and delete it only if we are killed and leave it behind.
     const path = join(this.path, `${newId()}.draft`);
     this.remaking(() => {
       const file = new HeldFile(path, this.locks, journalHeader(0));
@@ -47,7 +47,10 @@ export class Folder {
     });
   }
 
-  /** Does `act`, making the folders again if a cleaner has deleted them. It may still be at work meanwhile. */
+  /**
+   * Runs `act`, and creates the folders again if a clean-up job has deleted them. That job may still be running, so we
+   * retry.
+   */
   remaking<T>(act: () => T): T {
     for (let tries = 0; ; tries++) {
       try {

@@ -7,24 +7,28 @@ import { digestOf, type Extent, HEADER_BYTES, type Header, parseHeader } from '.
 
 const LONGEST_LINE = 128 * 1024;
 const LARGEST_FILE = 64 * 1024 ** 2;
-/** A record is torn only if its writer changes it twice, or changes the header, while we read. */
+/**
+ * A read of a record fails only if its writer changes the header, or changes the record twice, while we are reading.
+ */
 const MOST_TRIES = 100;
 
 const buffer = Buffer.allocUnsafe(LONGEST_LINE);
 
-/** Someone else's file in the ledger. It is kept open, so it still counts if a cleaner deletes it. */
+/**
+ * Another process's file in the ledger. We keep it open, so that its entries still count if a clean-up job deletes it.
+ */
 export class FollowedFile {
   readonly contents = noContents();
-  /** Why reading stopped, if it did. What was read before that stands. */
+  /** Set if the file is damaged, and says how. The entries that were read before the damage still count. */
   damage: string | undefined;
   stats!: Stats;
-  /** When it was last found locked, by `performance.now()`. */
+  /** When we last found the file locked, by `performance.now()`. */
   heldAt = -Infinity;
   readonly #fd: number;
   readonly #locks: Locks;
-  /** How far its lines have been read. */
+  /** The position up to which the file's lines have been read. */
   #offset = 0;
-  /** The digest of the record that `contents` has. */
+  /** The digest of the lease record that is now in `contents`. */
   #digest: string | undefined;
 
   constructor(path: string, locks: Locks) {
@@ -38,7 +42,7 @@ export class FollowedFile {
     }
   }
 
-  /** Asks the kernel whether its writer, or a job that inherited the lock, still lives. */
+  /** Whether the file is locked, which means that its writer, or a process that inherited the lock, is still alive. */
   isHeld(): boolean {
     if (!this.stats.isFile()) return false;
     const isFree = this.#locks.tryLock(this.#fd, false);
@@ -47,12 +51,14 @@ export class FollowedFile {
     return !isFree;
   }
 
-  /** Whether its writer has shown a sign of life lately, by either clock. */
+  /** Whether the file was touched lately, going by either its modification time or the clock in its header. */
   wasTouchedWithin(ms: number, now: Moment): boolean {
     return Math.abs(now.wallMs - this.stats.mtimeMs) < ms || this.wasWrittenWithin(ms, now);
   }
 
-  /** By the monotonic clock alone, which a keeper does not write. */
+  /**
+   * Whether the header was written lately. Only the holder writes the header, whereas a keeper also touches the file.
+   */
   wasWrittenWithin(ms: number, now: Moment): boolean {
     return Math.abs(now.clockMs - this.header().clockMs) < ms;
   }
@@ -71,7 +77,7 @@ export class FollowedFile {
     closeSync(this.#fd);
   }
 
-  /** Reads a lease's current record. False if the file has none that we can read. */
+  /** Reads a lease's current record. Returns false if the file has no record that we can read. */
   #readRecord(): boolean {
     for (let tries = 0; tries < MOST_TRIES; tries++) {
       const { record } = this.header();
@@ -96,7 +102,7 @@ export class FollowedFile {
     return digestOf(found) === digest ? found.toString() : undefined;
   }
 
-  /** Reads the whole lines that are new. */
+  /** Reads the complete lines that have been appended since the last call. */
   #readLines(): void {
     this.#digest = undefined;
     if (this.damage) return;
@@ -111,13 +117,13 @@ export class FollowedFile {
         this.#offset += end + 1;
       }
     } catch (error) {
-      // The system's error says nothing about the file, and the next try may succeed.
+      // A failed system call does not mean that the file is damaged, and the next try may succeed.
       if ((error as NodeJS.ErrnoException).syscall) throw error;
       this.damage = error instanceof SyntaxError ? 'a line is not JSON' : messageOf(error);
     }
   }
 
-  /** The result is valid until the next read of any file. */
+  /** The result is a view of a shared buffer, so it is valid only until the next read of any file. */
   #read(position: number, bytes: number): Buffer {
     return buffer.subarray(0, readSync(this.#fd, buffer, 0, bytes, position));
   }

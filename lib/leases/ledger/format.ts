@@ -1,5 +1,6 @@
-// How the ledger's entries are spelt in JSON. docs/ledger.md describes the files that hold them.
-// A later version may add fields. One that changes a meaning must rename the field, and so becomes another version.
+// Converts the ledger's entries to and from JSON. docs/ledger.md describes the files that hold them. A later version
+// may add fields. To change a field's meaning, it must rename the field, so that we treat its leases as another
+// version's.
 import { boolean, type Check, orElse, orNull, record, stored } from '../../options/check';
 import type { ProcessId } from '../../process/index';
 import {
@@ -19,7 +20,7 @@ import { amount, count, list, signed, text } from './fields';
 const MOST_DEVICES = 256;
 const MOST_CALLERS = 100;
 
-/** What one file has said so far. */
+/** The entries that have been read from one file so far. */
 export interface Contents {
   lease?: LeaseEntry;
   waiters: Map<string, Waiter>;
@@ -56,7 +57,7 @@ function readReservation(value: unknown, field: string): Reservation {
     : { state: known, revision, kind: 'unsized', ...stored({ minFreeBytes: orNull(amount) })(value, field) };
 }
 
-/** What every version says of whose a request is. */
+/** The fields that say whose request it is. Every version of vramkit writes them. */
 const OWNER = {
   id: text,
   poolId: text,
@@ -107,7 +108,10 @@ const readSummary = stored({
   holdings: list(stored({ device: text, bank: text }), MOST_DEVICES),
 });
 
-/** Of another version's lease we know whose it is, its cards, and the size that limits the requests made under it. */
+/**
+ * Reads the summary of another version's lease. It gives us only the owner, the cards, and the size that limits nested
+ * requests.
+ */
 function readOtherVersion(value: unknown): LeaseEntry {
   const { vramBytes: bytes, sinceMs, holdings, ...owner } = readSummary(value, '');
   const now = readClock();
@@ -163,20 +167,23 @@ const readFloorFields = stored({
   lastGrantMs: amount,
 });
 
-/** Throws if it is damaged. */
+/** Reads a stored floor. Throws if it is damaged. */
 export const readFloor = (value: unknown, memoryId: string, atMs: number): Floor => ({
   memoryId,
   atMs,
   ...readFloorFields(value, ''),
 });
 
-/** Throws if the record is damaged, or another version's. */
+/** Reads a lease's record into `contents`. Throws if the record is damaged, or is another version's. */
 export function applyRecord(contents: Contents, json: string): void {
   const { held } = record(JSON.parse(json), 'a record');
   contents.lease = { ...readLease(held, ''), holder: 'awake', isOtherVersion: false };
 }
 
-/** Takes in one line of a file. Throws if it is damaged; passes over a kind of line that it does not know. */
+/**
+ * Reads one line of a file into `contents`. Throws if the line is damaged, and ignores a kind of line that we do not
+ * know.
+ */
 export function applyLine(contents: Contents, json: string): void {
   if (json.trim() === '') return;
   const line = record(JSON.parse(json), 'a line');

@@ -1,9 +1,12 @@
-// What surrounds the entries in the ledger's files: the header, and the line that other versions of vramkit read.
-// docs/ledger.md describes both.
+// The parts of the ledger's files that surround the entries: the header, and the summary line that other versions of
+// vramkit read. docs/ledger.md describes both.
 import { createHash } from 'node:crypto';
 import type { LeaseEntry } from '../model/entries';
 
-/** Where in its file a lease's current record lies. The digest shows a reader that it got that record whole. */
+/**
+ * Where a lease's current record is in its file. The digest lets a reader check that the record did not change as it
+ * was read.
+ */
 export interface Extent {
   at: number;
   bytes: number;
@@ -11,9 +14,9 @@ export interface Extent {
 }
 
 export interface Header {
-  /** When its writer was last awake, by the monotonic clock. NaN if it does not say. */
+  /** When the writer last showed that it was running, by the monotonic clock. NaN if the header does not say. */
   clockMs: number;
-  /** Which system its writer ran on. Only a lease's file says so. */
+  /** Identifies the system that the writer ran on. Only a lease's file has this field. */
   system?: string;
   record?: Extent;
 }
@@ -23,7 +26,7 @@ export const HEADER_BYTES = 256;
 
 export const digestOf = (content: Buffer | string) => createHash('sha256').update(content).digest('hex').slice(0, 16);
 
-/** Numbers are padded to one width, so that a line can be written again in place. */
+/** Numbers are padded to a fixed width, so that a line can be rewritten in place. */
 const padded = (value: number) => String(Math.ceil(value)).padStart(16);
 
 export const journalHeader = (clockMs: number) => `{"version":1,"clockMs":${padded(clockMs)}}\n`;
@@ -42,8 +45,9 @@ export function parseHeader(text: string): Header {
 }
 
 /**
- * A lease as version 1 spells it, for readers that cannot follow its record. They may never see it change, so it
- * closes its cards to them with `workersPerDevice: 1`. They need `vramBytes` only for requests made under the lease.
+ * A lease in the format of version 1, for older vramkits that cannot read its record. They may never notice a change to
+ * it, so `workersPerDevice: 1` keeps them off the lease's cards altogether. They need `vramBytes` only for nested
+ * requests.
  */
 export function summaryLine(lease: LeaseEntry, vramBytes: number): string {
   const { id, poolId, label, user, pid, pidNamespace, resident, parentId, outerIds, since } = lease;

@@ -4,16 +4,21 @@ import { newId } from '../model/id';
 import { UnsoundLocks } from './failures';
 import { createReadable, discard, type Locks, openToRead, renamePatiently, tryRemove } from './files';
 
-/** A file of ours in the ledger. It counts for as long as it is locked, and the kernel unlocks it when we die. */
+/** One of our own files in the ledger. It counts for as long as it is locked, and the kernel unlocks it when we die. */
 export class HeldFile {
-  /** Whoever has this descriptor open keeps the file alive. It is read-only, so that a job can inherit it harmlessly. */
+  /**
+   * The lock lasts while any process has this descriptor open. It is read-only, so that a job can safely inherit it.
+   */
   readonly lockFd: number;
   readonly #path: string;
   readonly #locks: Locks;
   readonly #writer: number;
   readonly #inode: number;
 
-  /** The file is locked and whole before it gets its name, since readers remove a file that they find unlocked. */
+  /**
+   * The file is written and locked under a temporary name first, because other processes delete a file that they find
+   * unlocked.
+   */
   constructor(path: string, locks: Locks, text: string) {
     this.#path = path;
     this.#locks = locks;
@@ -43,20 +48,25 @@ export class HeldFile {
     return position + bytes.length;
   }
 
-  /** Shows that we are not suspended: by the monotonic clock in `header`, and by the wall clock in the file's time. */
+  /**
+   * Shows that we are not suspended, in two ways: by the monotonic clock in `header`, and by the file's modification
+   * time.
+   */
   touch(header: string): void {
     this.write(header, 0);
-    // Windows moves the time only when the file is closed.
+    // Windows updates the modification time only when the file is closed, so there we set it ourselves.
     if (process.platform === 'win32') futimesSync(this.#writer, new Date(), new Date());
   }
 
-  /** Its size as readers find it. Undefined once a cleaner has deleted or moved it. */
+  /** The size of the file at our path. Undefined if a clean-up job has deleted or moved our file. */
   listedSize(): number | undefined {
     const named = lstatSync(this.#path, { throwIfNoEntry: false });
     return named?.ino === this.#inode ? named.size : undefined;
   }
 
-  /** The name goes before the lock, so a file that is unlocked and still has its name was not removed by its writer. */
+  /**
+   * Deletes the file before unlocking it. So a file that is unlocked and still present was not removed by its writer.
+   */
   remove(): void {
     discard(this.#path);
     this.close();
@@ -64,7 +74,7 @@ export class HeldFile {
 
   close(): void {
     closeSync(this.#writer);
-    // Closing alone would leave it locked by any child that inherited the descriptor.
+    // Unlock explicitly, because a child that inherited the descriptor would keep the file locked after we close it.
     this.#locks.unlock(this.lockFd);
     closeSync(this.lockFd);
   }
@@ -73,7 +83,7 @@ export class HeldFile {
     try {
       return this.#locks.tryLock(fd, true);
     } catch (cause) {
-      // NFS answers "Bad file descriptor", since it locks only files that are open for writing.
+      // NFS fails with "Bad file descriptor", since it can lock only files that are open for writing.
       throw new UnsoundLocks(`its files cannot be locked (${messageOf(cause)})`);
     }
   }

@@ -3,14 +3,15 @@ import type { Folder } from './folder';
 import { journalHeader } from './framing';
 import { HeldFile } from './held-file';
 
-/** A file is replaced once it has had this many more lines appended than twice its entries. */
+/** A file is rewritten once the lines appended to it exceed twice its number of entries by this many. */
 const SLACK_LINES = 50;
 
 const asText = (line: object) => `${JSON.stringify(line)}\n`;
 
 /**
- * Entries that come and go, in memory and in one locked file, to which each change is appended. The file exists only
- * while there are any. Once it is mostly history, a new one takes over, under the next name: `<stem>.<serial>.<kind>`.
+ * A set of entries that is kept both in memory and in a locked file, to which each change is appended. The file exists
+ * only while there are entries. Once most of its lines are outdated, a new file with the next serial number replaces
+ * it: `<stem>.<serial>.<kind>`.
  */
 export class Journal<T> {
   readonly entries = new Map<string, T>();
@@ -29,25 +30,28 @@ export class Journal<T> {
     this.#lineOf = lineOf;
   }
 
-  /** If this throws, the entry is in memory all the same, and `repair` will write it. */
+  /** Adds or replaces an entry. If this throws, the entry is still in memory, and `repair` will write it later. */
   put(key: string, entry: T): void {
     this.entries.set(key, entry);
     this.#append(this.#lineOf(entry));
   }
 
-  /** `line` says so to readers, where other entries remain. */
+  /**
+   * Removes an entry. If other entries remain, `line` is appended to tell other processes. Otherwise the file is
+   * deleted.
+   */
   delete(key: string, line: object): void {
     if (!this.entries.delete(key)) return;
     try {
       if (this.entries.size > 0) return void this.#append(line);
     } catch {
-      // What has gone must not stay on record, and removing the file needs no room.
+      // The removed entry must not stay in the file, so delete the whole file, which works even on a full disk.
     }
     this.#file?.remove();
     this.#file = undefined;
   }
 
-  /** Writes what could not be written, or what a cleaner has deleted. */
+  /** Rewrites the file if an earlier write failed, or a clean-up job has deleted it. */
   repair(): void {
     if (this.entries.size > 0 && (this.#isBehind || this.#file?.listedSize() !== this.#size)) this.#replace();
   }

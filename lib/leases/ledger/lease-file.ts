@@ -1,8 +1,8 @@
 // One lease's file: a header, a summary for other versions, and the lease's current record.
 //
-// The file is changed in place, so its size does not depend on its age and its lock lasts for the lease's whole life.
-// A new record is written beside the current one, and then the header is pointed at it. A reader, a kill or a full disk
-// therefore finds either the old record or the new one.
+// The file is changed in place, so it does not grow with age, and one lock lasts for the lease's whole life. A new
+// record is written beside the current record, and then the header is pointed at it. So whenever someone reads the
+// file, even after a kill or on a full disk, it holds either the old record or the new record.
 import { join } from 'node:path';
 import { hasCardToItself, type LeaseEntry, reservedSize } from '../model/entries';
 import { readClock } from '../model/time';
@@ -13,15 +13,17 @@ import { HeldFile } from './held-file';
 import { thisSystem } from './liveness';
 
 export class LeaseFile {
-  /** The lease as its holder has it. The file lags behind only after `putLater`. */
+  /** The current lease. The file has the same, except after `putLater`. */
   entry: LeaseEntry;
   readonly #folder: Folder;
-  /** The summary is always made from the lease as it was granted, which keeps its length the same. */
+  /** The lease as it was granted. The summary is always made from this, so that its length never changes. */
   readonly #granted: LeaseEntry;
-  /** Where the summary ends. */
+  /** The position at which the summary ends, and records can begin. */
   readonly #start: number;
   #file: HeldFile | undefined;
-  /** The first file, if a cleaner has deleted it. A job may have inherited its lock, and readers may have it open. */
+  /**
+   * The original file, if a clean-up job has deleted it. We keep it open, since a job or a reader may rely on its lock.
+   */
   #deleted: HeldFile | undefined;
   #record: Extent = { at: 0, bytes: 0, digest: digestOf('') };
   #isBehind = false;
@@ -38,9 +40,9 @@ export class LeaseFile {
     return this.#file?.lockFd;
   }
 
-  /** If this throws, nothing has changed. */
+  /** Writes a new record. If this throws, the lease is unchanged. */
   put(entry: LeaseEntry): void {
-    // With no line break after it, other versions take the record for a line that is still being written.
+    // The record has no line break after it, so older versions take it for an unfinished line and ignore it.
     const text = JSON.stringify(leaseRecord(entry));
     const record = { at: this.#start, bytes: Buffer.byteLength(text), digest: digestOf(text) };
     if (this.#file?.listedSize() === undefined) this.#create(this.#front(entry, record) + text);
@@ -55,13 +57,13 @@ export class LeaseFile {
     this.#isBehind = false;
   }
 
-  /** Takes a change that could not be written, and leaves it to `repair`. */
+  /** Accepts a change that could not be written. `repair` will write it later. */
   putLater(entry: LeaseEntry): void {
     this.entry = entry;
     this.#isBehind = true;
   }
 
-  /** Writes what could not be written, or what a cleaner has deleted or cut off. */
+  /** Writes the record again if an earlier write failed, or a clean-up job has deleted or truncated the file. */
   repair(): void {
     if (this.#isBehind || (this.#file?.listedSize() ?? 0) < this.#record.at + this.#record.bytes) this.put(this.entry);
   }
@@ -76,7 +78,8 @@ export class LeaseFile {
   }
 
   #front(entry: LeaseEntry, record: Extent): string {
-    // Other versions take a size of 0 for a lease that has its cards to itself, and would lend all of them under it.
+    // Older versions take a size of 0 to mean a whole card, and would give all of it to nested requests, so write at
+    // least 1.
     const bytes = hasCardToItself(entry) ? 0 : Math.max(1, reservedSize(entry));
     return header(record) + summaryLine(this.#granted, bytes);
   }

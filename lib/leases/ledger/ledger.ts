@@ -1,60 +1,76 @@
 import type { Entries, Floor, LeaseEntry, Leftover, Waiter } from '../model/entries';
 
-/** `called` is true when this pool in particular should look. */
+/** `called` is true if the event was addressed to this pool, which should then look for room at once. */
 export type Listener = (called: boolean) => void;
 
-/** Where a pool's best waiter stands, which says how closely the pool must follow the others. */
+/**
+ * The place in the queue of a pool's first waiter. The nearer it is to the front, the more closely the pool watches.
+ */
 export interface QueuePlace {
-  /** 1 and the number of waiters ahead that want the same device. */
+  /** The number of waiters ahead that want the same device, plus 1. */
   rank: number;
-  /** The pool of the nearest of those. */
+  /** The pool of the waiter directly ahead. */
   behindPoolId: string | null;
 }
 
-/** Up to this rank a pool looks for room by itself. Those behind are called on by whoever finds room for them. */
+/** A pool up to this rank polls for room itself. Pools further back are woken by whichever pool finds room for them. */
 export const FRONT_RANK = 3;
-/** Up to this rank a pool hears a call at once. Those behind hear it within a second. */
+/** A pool up to this rank watches the folder, and so is woken at once. Pools further back notice within a second. */
 export const NEAR_RANK = 32;
 
 /** The leases and waiters of a host, or of a process, as one pool reads and writes them. */
 export interface Ledger {
-  /** Whether waiters show that they are awake. One that cannot read the GPUs could not take its turn. */
+  /**
+   * Set this to false while the pool cannot read the GPUs. Its waiters then look suspended, and others may pass them.
+   */
   awake: boolean;
 
-  /** Throws if anything may be missing from the result. Without `waiters`, others' queues are not read. */
+  /** Reads all entries, and throws if any could be missing. `waiters: false` skips the other pools' waiters. */
   read(options?: { waiters?: boolean }): Entries;
-  /** Lets processes admit one at a time. Resolves with the function that unlocks. */
+  /** Takes the lock that lets processes grant one at a time. Resolves with the function that unlocks. */
   lock(): Promise<() => void>;
 
-  /** Adds a waiter, or replaces the one with its id. */
+  /** Adds a waiter, or replaces the waiter that has the same id. */
   putWaiter(waiter: Waiter): void;
   removeWaiter(id: string): void;
 
   /** One of this pool's leases. */
   lease(id: string): LeaseEntry | undefined;
-  /** Adds a lease, or replaces the one with its id. If others may not see more reserved than before, it throws. */
+  /**
+   * Adds a lease, or replaces the lease that has the same id. Throws if the change reserves more and cannot be written.
+   */
   putLease(lease: LeaseEntry): void;
   removeLease(id: string): void;
-  /** A descriptor that keeps the lease alive in whoever inherits it. */
+  /** A descriptor that keeps the lease alive for as long as a process that inherits it keeps it open. */
   lockFd(id: string): number | undefined;
 
-  /** Must come before the lease that leaves it is removed. */
+  /**
+   * Records memory that an ended lease may still occupy. Call it before `removeLease`, so that no reader misses both.
+   */
   addLeftover(leftover: Leftover): void;
-  /** Best effort: where the newest floor is missing, all that is unexplained counts as floor. */
+  /**
+   * Stores a floor, and ignores a failure. Without the newest floor, readers safely count all unattributed memory as
+   * floor.
+   */
   putFloor(floor: Floor): void;
 
-  /** Tells every waiter, here and in other processes, to look again. */
+  /** Tells every waiter, in this and other processes, to look for room again. */
   announce(): void;
-  /** Tells another pool that it should look now. */
+  /** Tells another pool to look for room now. */
   callOn(poolId: string): void;
-  /** Tells a pool, which may be this one, that a lease of its own is asked to leave. */
+  /** Tells a pool, which may be this pool, that one of its leases is asked to give up its memory. */
   callHolder(poolId: string): void;
-  /** Calls `listener` when that may have happened to this pool, until the returned function is called. */
+  /**
+   * Calls `listener` whenever one of this pool's leases may have been asked to leave. The returned function stops that.
+   */
   listenAsHolder(listener: () => void): () => void;
-  /** Calls `listener` whenever there may be more room, until the returned function is called. */
+  /** Calls `listener` whenever there may be more room. The returned function stops that. */
   listen(listener: Listener): () => void;
-  /** True if the listener may have missed something before this call. */
+  /**
+   * Sets how closely to watch for events, by the pool's place in the queue. Returns true if an event may have been
+   * missed.
+   */
   follow(place: QueuePlace): boolean;
-  /** Keeps others' files open between readings, until the returned function is called. */
+  /** Keeps other processes' files open between readings, until the returned function is called. */
   retain(): () => void;
 }

@@ -1,5 +1,5 @@
-// Whether a lease whose file is unlocked has really ended. Some shared folders give each side locks of its own, and
-// there a live lease looks unlocked too.
+// Decides whether a lease whose file is unlocked has really ended. In some folders that virtual machines share, a lock
+// taken on one side is not visible on the other, so a live lease looks unlocked too.
 import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { isRunning, pidNamespace } from '../../process/index';
@@ -8,21 +8,29 @@ import { UnsoundLocks } from './failures';
 import type { FollowedFile } from './followed-file';
 import { digestOf } from './framing';
 
-/** Holders and keepers touch a lease's file each second, so one that has been still for this long has neither. */
+/** A holder or keeper touches its lease's file every second, so a file that is untouched for this long has neither. */
 const SILENT_MS = 3000;
-/** A last touch may cross the unlocking. One that comes this much later did not. */
+/**
+ * A holder's last touch may land just after we find its file unlocked. A touch this much later shows that it is alive.
+ */
 const CROSSING_MS = 500;
 const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 
 let system: string | undefined;
 
-/** Tells virtual machines and sandboxes apart, whose PID namespaces can have the same name. */
+/**
+ * An id for this host and boot. It tells apart virtual machines and sandboxes, whose PID namespaces can have the same
+ * name.
+ */
 export function thisSystem(): string {
   system ??= digestOf(`${hostname()} ${existsSync(BOOT_ID) ? readFileSync(BOOT_ID) : ''}`);
   return system;
 }
 
-/** Whether we can see that none of the lease's processes runs. Our own is left out, since we would see its lock. */
+/**
+ * Whether we can see that none of the lease's processes is running. We skip our own pid, since we would see our own
+ * lock.
+ */
 function hasNoProcesses(file: FollowedFile): boolean {
   const { lease } = file.contents;
   if (!lease) return true;
@@ -32,12 +40,13 @@ function hasNoProcesses(file: FollowedFile): boolean {
 }
 
 export class UnlockedLeases {
-  /** For each file that is in doubt, by path: when it was first found unlocked, by the wall clock. */
+  /** By path: when we first found each doubtful file unlocked, by the wall clock. */
   readonly #sinceMs = new Map<string, number>();
 
   /**
-   * A lease has ended if we have seen its lock before, if its processes are gone, or once its file has fallen silent.
-   * Until then it counts. Throws if the file is touched meanwhile, which proves that its writer's lock does not reach us.
+   * Whether the lease in an unlocked file may still be alive. It has ended if we have seen the file locked before, if
+   * its processes are gone, or if nobody has touched the file for `SILENT_MS`. Throws if the file is touched while it
+   * looks unlocked, which proves that its writer's lock is not visible to us.
    */
   mayLive(path: string, file: FollowedFile, now: Moment): boolean {
     if (file.heldAt > -Infinity || !file.wasTouchedWithin(SILENT_MS, now) || hasNoProcesses(file)) return false;

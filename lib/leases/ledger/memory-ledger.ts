@@ -3,7 +3,7 @@ import { isSpent, isTakenIn } from '../model/leftovers';
 import { type Moment, readClock } from '../model/time';
 import type { Ledger, Listener } from './ledger';
 
-/** A ledger that no other process sees. */
+/** A ledger in memory, which no other process sees. */
 export class MemoryLedger implements Ledger {
   awake = true;
   readonly #clock: () => Moment;

@@ -1,4 +1,5 @@
-// The files in events/ that outlive their writers: leftovers, and the floor of each memory. None is locked or changed.
+// The files in events/ that outlive their writers, and are never locked or changed. A leftover is memory that an ended
+// lease may still occupy. A floor is a card's memory that belongs to no lease and no listed process.
 import { closeSync, fstatSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { codeOf } from '../../errors';
@@ -12,13 +13,16 @@ import { floorRecord, readFloor } from './format';
 const LEFTOVER = /^(returning|kept)_(\d+)_(\d+(?:\.\d+)?)_(\d+(?:\.\d+)?)_([^_]+)_(.+)\.leftover$/;
 const FLOOR = /^(\d+(?:\.\d+)?)_[^_]+_(.+)\.floor$/;
 const LARGEST_FLOOR = 4 * 1024 ** 2;
-/** A floor from further ahead of the clock was written before the host restarted. */
+/** A floor whose time is further in the future than this was written before the host restarted. */
 const MOST_AHEAD_MS = 1000;
 
 const encoded = (text: string) => Buffer.from(text).toString('base64url');
 const decoded = (text: string) => Buffer.from(text, 'base64url').toString();
 
-/** Best effort. The name says it all, so this works on a full disk. Returns the file's path. */
+/**
+ * Writes a leftover, ignoring a failure, and returns its path. All the data is in the name, so this works on a full
+ * disk.
+ */
 export function writeLeftover(folder: string, leftover: Leftover): string {
   const { state, bytes, grantedAtMs, endedAtMs, leaseId, memoryId } = leftover;
   const name = [state, Math.ceil(bytes), grantedAtMs, endedAtMs, leaseId.replace(/[^a-z\d]/gi, ''), encoded(memoryId)];
@@ -29,7 +33,7 @@ export function writeLeftover(folder: string, leftover: Leftover): string {
   return path;
 }
 
-/** False if it could not be written. */
+/** Writes a floor. Returns false if that failed. */
 export function writeFloor(folder: string, floor: Floor): boolean {
   const path = join(folder, `${floor.atMs}_${newId()}_${encoded(floor.memoryId)}.floor`);
   const draft = `${path}.draft`;
@@ -61,7 +65,7 @@ function leftoverNamed(name: string): Leftover | undefined {
   };
 }
 
-/** Null if it is damaged, and undefined if it has gone. */
+/** Reads a floor's file. Returns null if the file is damaged, and undefined if it no longer exists. */
 function floorIn(path: string, memoryId: string, atMs: number): Floor | null | undefined {
   let fd: number | undefined;
   try {
@@ -79,14 +83,17 @@ function floorIn(path: string, memoryId: string, atMs: number): Floor | null | u
 
 export class NoteReader {
   readonly #folder: string;
-  /** The newest floor that this reader has met, by `memoryId`. It never goes back to an older one. */
+  /** The newest floor that we have seen for each `memoryId`. We never go back to an older floor. */
   readonly #newest = new Map<string, { name: string; atMs: number; floor: Floor | null }>();
 
   constructor(folder: string) {
     this.#folder = folder;
   }
 
-  /** Reads the files of one listing, and removes those that say nothing any more. `isWhole` is false if a floor had gone. */
+  /**
+   * Reads the floors and leftovers among `names`, and deletes those that are outdated. `isWhole` is false if a floor
+   * vanished before we could read it, in which case the caller should list the folder again.
+   */
   read(names: string[]): Pick<Entries, 'leftovers' | 'floors'> & { isWhole: boolean } {
     const { clockMs } = readClock();
     const floors = new Map<string, Floor>();
@@ -103,7 +110,8 @@ export class NoteReader {
     const leftovers = names.flatMap((name) => {
       const leftover = leftoverNamed(name);
       if (!leftover || !isSpent(leftover, floors.get(leftover.memoryId), clockMs)) return leftover ?? [];
-      // Another user's cannot be removed. If later floors forgot it, its memory would be added to the floor again.
+      // We cannot delete another user's file. Keep returning such a leftover, so that later floors remember that they
+      // include it and do not add its memory again.
       return tryRemove(join(this.#folder, name)) || leftover.state === 'returning' ? [] : leftover;
     });
     return { leftovers, floors: [...floors.values()], isWhole };

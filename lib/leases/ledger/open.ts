@@ -6,7 +6,7 @@ import { FolderLedger, type FolderSettings } from './folder-ledger';
 import type { Ledger } from './ledger';
 import { MemoryLedger } from './memory-ledger';
 
-/** Pools that keep to their process still share what they read through the same probe. */
+/** Pools in one process that use the same probe share one in-memory ledger, so that they see each other's leases. */
 const memoryByProbe = new WeakMap<Probe, MemoryLedger>();
 
 /** The ledger of the pools that keep their leases to this process. */
@@ -16,7 +16,7 @@ export function processLedger(probe: Probe): Ledger {
   return ledger;
 }
 
-/** The ledger that all processes of the host share. Throws `LEDGER_UNAVAILABLE` if a pool could not write to it. */
+/** The ledger that all processes of the host share. Throws `LEDGER_UNAVAILABLE` if it cannot be written to. */
 export function hostLedger(simulated: boolean, settings: FolderSettings): Ledger {
   try {
     const folder = new Folder(simulated);
@@ -27,7 +27,10 @@ export function hostLedger(simulated: boolean, settings: FolderSettings): Ledger
   }
 }
 
-/** The host's ledger for a report, which grants nothing. If it cannot be opened, the report warns and shows no leases. */
+/**
+ * The host's ledger for a caller that only reads it. If the ledger cannot be opened, this warns and returns an empty
+ * ledger.
+ */
 export function ledgerToRead(simulated: boolean, warn: (warning: Warning) => void): Ledger {
   try {
     return new FolderLedger(new Folder(simulated), { poolId: 'onlooker', warn });

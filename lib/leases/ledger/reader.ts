@@ -1,4 +1,4 @@
-// Reads what others have in the ledger's folder, and clears what the dead left there.
+// Reads other processes' entries in the ledger's folder, and deletes the entries of processes that have died.
 import { lstatSync, readdirSync } from 'node:fs';
 import { basename, extname, join } from 'node:path';
 import { codeOf, type Warning } from '../../errors';
@@ -12,22 +12,22 @@ import { FollowedFile } from './followed-file';
 import { UnlockedLeases } from './liveness';
 import { NoteReader, writeLeftover } from './notes';
 
-/** A waiter that has not touched its file for this long is suspended, and loses its turn. */
+/** A process that has not touched its file for this long counts as suspended, and others may pass its waiters. */
 const ASLEEP_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
 const MOST_LISTINGS = 10;
 
-/** A file's name begins with the id of its lease or pool. A journal's serial number follows. */
+/** A file's name begins with the id of its lease or pool. In a queue's name, a serial number follows. */
 const idOf = (path: string) => basename(path).split('.')[0] as string;
 const serialOf = (path: string) => Number(basename(path).split('.')[1]);
 
-/** The lease of a holder that has stopped touching its file. */
+/** Marks a lease whose holder has stopped writing to its file: the holder is gone if a keeper still touches the file. */
 const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
   ...lease,
   holder: isKept ? 'gone' : 'suspended',
 });
 
-/** What the caller has itself, and knows better than its files do. */
+/** The caller's own entries. They are taken from memory, because its files may lag behind. */
 interface OwnEntries {
   leases: LeaseEntry[];
   waiters: Iterable<Waiter>;
@@ -35,11 +35,11 @@ interface OwnEntries {
   has(id: string): boolean;
 }
 
-/** Removes what a writer that was killed while it made or removed a file has left of it. */
+/** Deletes a temporary file that was left by a process that was killed while it created or removed a file. */
 function clearRemnant(path: string, { wallMs }: Moment): void {
   try {
     if (path.endsWith('.gone') || wallMs - lstatSync(path).mtimeMs > DRAFT_LIFE_MS) tryRemove(path);
-  } catch {} // its writer has finished with it
+  } catch {} // Its writer has renamed or deleted it in the meantime.
 }
 
 function listing(folder: string, now: Moment): string[] {
@@ -53,11 +53,14 @@ export class Reader {
   readonly #events: string;
   readonly #locks: Locks;
   readonly #warn: (warning: Warning) => void;
-  /** By path. */
+  /** The other processes' files that we have open, by path. */
   readonly #followed = new Map<string, FollowedFile>();
   readonly #unlocked = new UnlockedLeases();
   readonly #notes: NoteReader;
-  /** Dead files that only their own user can remove, by path, with what they left when first found. */
+  /**
+   * By path: files of dead processes that only their own user can delete, with the leftovers that we worked out for
+   * them.
+   */
   readonly #unremovable = new Map<string, Leftover[]>();
 
   constructor(folder: string, locks: Locks, warn: (warning: Warning) => void) {
@@ -74,7 +77,7 @@ export class Reader {
     const wanted = withWaiters ? /\.(lease|queue)$/ : /\.lease$/;
     for (const file of this.#liveFiles(wanted, own, now)) {
       const { lease, waiters } = file.contents;
-      // A keeper touches the file, and does not write to it.
+      // A keeper updates the file's time but not its header, which tells a dead holder from a suspended holder.
       if (lease)
         entries.leases.push(
           lease.isOtherVersion || file.wasWrittenWithin(ASLEEP_MS, now)
@@ -85,31 +88,32 @@ export class Reader {
       for (const waiter of waiters.values()) entries.waiters.push(waiter);
     }
 
-    // Read last: whoever removes a lease notes its leftover first.
+    // Read the leftovers last. A lease's leftover is written before the lease is removed, so in this order we cannot
+    // miss both.
     const { leftovers, floors } = this.#readNotes(now);
     const unnoted = [...this.#unremovable.values()].flat().filter((each) => !isSpent(each, undefined, now.clockMs));
     return { ...entries, leftovers: [...leftovers, ...unnoted], floors, readAtMs: now.clockMs };
   }
 
-  /** Whether a lease of the last reading has ended. A kill makes no event, so waiters ask. */
+  /** Whether any lease from the last reading has ended. Waiters poll this, because a killed holder sends no event. */
   anyLeaseEnded(): boolean {
     return [...this.#followed].some(([path, file]) => path.endsWith('.lease') && !file.isHeld());
   }
 
-  /** Whether a pool of the last reading has left the queue, died or been suspended. */
+  /** Whether a pool from the last reading has left the queue, died or been suspended. */
   hasStoppedWaiting(poolId: string): boolean {
     const [, file] = [...this.#followed].findLast(([path]) => path.endsWith('.queue') && idOf(path) === poolId) ?? [];
     file?.catchUp();
     return file !== undefined && !(file.isHeld() && file.wasTouchedWithin(ASLEEP_MS, readClock()));
   }
 
-  /** Lets go of every file, until the next reading. */
+  /** Closes every file. The next reading opens them again. */
   rest(): void {
     for (const file of this.#followed.values()) file.close();
     this.#followed.clear();
   }
 
-  /** The others' files that count, one for each id. */
+  /** The valid files of other processes, one for each lease or pool. */
   #liveFiles(wanted: RegExp, own: OwnEntries, now: Moment): FollowedFile[] {
     const folder = this.#folder;
     const live = new Map<string, { path: string; file: FollowedFile }>();
@@ -132,12 +136,13 @@ export class Reader {
         if (!file) anyHasGone = true;
         else if (!rival || serialOf(rival.path) < serialOf(path)) live.set(key, { path, file });
       }
-      // Whatever takes the place of a file that has gone was written first, but perhaps after this listing.
+      // If a file has gone, its replacement was written first, but perhaps after our listing. So we list the folder
+      // again.
       if (!anyHasGone || listings === MOST_LISTINGS) return [...live.values()].map(({ file }) => file);
     }
   }
 
-  /** The file, read to its end, if it still counts. */
+  /** Returns the file with its contents up to date, or undefined if it no longer counts. */
   #liveFile(path: string, listed: boolean, now: Moment): FollowedFile | undefined {
     const file = this.#follow(path, listed);
     if (!file) return undefined;
@@ -145,7 +150,7 @@ export class Reader {
       if (file.damage) this.#warnOf(path, file.damage);
       return file;
     }
-    // Until it is closed, no other file can have its number.
+    // Check that the path still names this file. While we have it open, no other file can have its inode number.
     const isNamed = lstatSync(path, { throwIfNoEntry: false })?.ino === file.stats.ino;
     if (isNamed && this.#unlocked.mayLive(path, file, now)) return file;
     try {
@@ -169,13 +174,14 @@ export class Reader {
     return file;
   }
 
-  /** Undefined only where it is certain that there is no such entry. */
+  /** Opens an entry's file. Returns undefined only if the file certainly holds no lease, and otherwise throws. */
   #open(path: string): FollowedFile | undefined {
     try {
       return new FollowedFile(path, this.#locks);
     } catch (error) {
       const code = codeOf(error);
-      // Windows says EPERM for EACCES. It says the same of a deleted file that is still open, but `discard` renames those.
+      // Windows reports EPERM where others report EACCES. It also does so for a deleted file that is still open, but
+      // `discard` renames such files, so we never open them.
       const isDenied = code === 'EACCES' || code === 'EPERM';
       if (code === 'ELOOP' || code === 'ENXIO') tryRemove(path);
       else if (isDenied && !path.endsWith('.lease')) this.#warnOf(path, 'permission denied');
@@ -196,13 +202,15 @@ export class Reader {
   #removeDead(path: string, file: FollowedFile, now: Moment): void {
     const diedJustNow = performance.now() - file.heldAt < RETURN_MS || file.wasTouchedWithin(RETURN_MS, now);
     const { lease } = file.contents;
-    // After an old death, what is on the card may as well be an outsider's that has come since.
+    // If the holder died long ago, the driver has reclaimed its memory, and what is on the card may be another
+    // program's.
     const left = lease ? leftoversOf(lease, diedJustNow ? 'returning' : 'kept', now.clockMs) : [];
     const uid = process.getuid?.() ?? 0;
     const notes =
       uid === 0 || uid === file.stats.uid ? left.map((leftover) => writeLeftover(this.#events, leftover)) : [];
     if (file.stats.isFile() ? discard(path) : tryRemove(path)) return;
-    // Windows has no uid to go by. If the notes stayed, every newcomer would note this lease's end again.
+    // We could not delete the file, which on Windows we cannot know beforehand. Take our leftovers back, or every new
+    // process would add another set for the same lease.
     for (const note of notes) discard(note);
     this.#unremovable.set(path, diedJustNow ? left : []);
   }

@@ -2,11 +2,14 @@ import type { Device, Snapshot } from '../../probe/types';
 
 /** A whole card, or one slice of a card that has MIG on. */
 export interface LeasableDevice {
-  /** Its name in the ledger, the same for every process on the host. */
+  /** The device's name in the ledger, which is the same for every process on the host. */
   id: string;
-  /** Equal for devices that share their memory, as the compute instances of one MIG GPU instance do. */
+  /**
+   * Names the device's memory. Devices that share memory, such as one MIG instance's compute instances, have the same
+   * id.
+   */
   memoryId: string;
-  /** `GPU 0`, or `GPU 0 slice 1`. */
+  /** The name that messages use: `GPU 0`, or `GPU 0 slice 1`. */
   label: string;
   device: Device;
   card: Device;
@@ -16,7 +19,7 @@ function devicesOfCard(card: Device): LeasableDevice[] {
   const id = card.uuid ?? card.pciBusId ?? `index:${card.index}`;
   const label = `GPU ${card.index}`;
   if (!card.migEnabled && !card.migDevices?.length) return [{ id, memoryId: id, label, device: card, card }];
-  // CUDA can be pointed at a slice only by its UUID.
+  // CUDA can select a slice only by its UUID, so a slice without a UUID cannot be leased.
   return card.migDevices.flatMap((device) => {
     if (device.uuid === null) return [];
     const memoryId = device.gpuInstanceId == null ? device.uuid : `${id}/${device.gpuInstanceId}`;
@@ -24,7 +27,7 @@ function devicesOfCard(card: Device): LeasableDevice[] {
   });
 }
 
-/** The cards that CUDA can use. Windows on Arm also lists an NPU. */
+/** The cards that CUDA can use. This leaves out the NPU that the driver also lists on Windows on Arm. */
 export function cudaCards(snapshot: Snapshot): Device[] {
   return snapshot.devices.filter(({ uuid }) => !uuid?.startsWith('DLA-'));
 }
@@ -35,13 +38,15 @@ export function leasableDevices(snapshot: Snapshot): LeasableDevice[] {
 
 export const isSlice = ({ device, card }: LeasableDevice) => device !== card;
 
-/** Why the driver would let no job on the device, if so. */
+/** Why the driver would refuse every job on the device, or null if the device is usable. */
 export function outOfService({ card }: LeasableDevice): 'needs-reset' | 'prohibited' | null {
   if (card.needsReset) return 'needs-reset';
   return card.computeMode === 'prohibited' ? 'prohibited' : null;
 }
 
-/** With an MPS server as that one process, any number of jobs can work through it. */
+/**
+ * Whether the card admits only one process. If that process is an MPS server, any number of jobs can work through it.
+ */
 export function takesOneProcess({ card }: LeasableDevice): boolean {
   const hasMps = () => card.processes?.some(({ name }) => name?.includes('nvidia-cuda-mps')) ?? false;
   return card.computeMode === 'exclusive-process' && !hasMps();

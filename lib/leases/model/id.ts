@@ -1,4 +1,4 @@
 import { randomUUID } from 'node:crypto';
 
-/** 32 letters and digits. Not from `Math.random`, which programs seed and replace. */
+/** Returns 32 random letters and digits. `Math.random` is not used, because programs seed it or replace it. */
 export const newId = (): string => randomUUID().replaceAll('-', '');

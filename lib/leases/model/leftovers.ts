@@ -1,4 +1,4 @@
-// What an ended lease leaves on its devices, and for how long that counts. Pure.
+// Leftovers: the memory that an ended lease may still occupy on its devices, and for how long that counts. Pure.
 import { ceilingOf, type Floor, type LeaseEntry, type Leftover, RETURN_MS } from './entries';
 
 export function leftoversOf(lease: LeaseEntry, state: Leftover['state'], endedAtMs: number): Leftover[] {
@@ -13,8 +13,9 @@ export function leftoversOf(lease: LeaseEntry, state: Leftover['state'], endedAt
 }
 
 /**
- * Kept memory counts until the floor has it. Its leftover stays for a while longer, since a process that read the ledger
- * just before the lease ended may yet store a newer floor without it.
+ * Whether a leftover can be deleted. Memory that the driver is reclaiming counts for `RETURN_MS`. Memory that a process
+ * may have kept counts until the floor includes it, and then for `RETURN_MS` from the lease's end, because a process
+ * that read the ledger just before the lease ended may still store a newer floor without that memory.
  */
 export function isSpent({ state, leaseId, endedAtMs }: Leftover, floor: Floor | undefined, nowMs: number): boolean {
   if (state === 'returning') return Math.abs(nowMs - endedAtMs) >= RETURN_MS;
@@ -22,6 +23,9 @@ export function isSpent({ state, leaseId, endedAtMs }: Leftover, floor: Floor | 
   return Math.abs(floor.atMs - endedAtMs) >= RETURN_MS;
 }
 
-/** Whether kept memory has been added to this floor. The floor's writer may then remove its own leftover at once. */
+/**
+ * Whether this floor includes the leftover's kept memory. Whoever stores the floor may then delete the leftover at
+ * once.
+ */
 export const isTakenIn = ({ state, leaseId, memoryId }: Leftover, floor: Floor) =>
   state === 'kept' && memoryId === floor.memoryId && floor.leftoverBytes.has(leaseId);

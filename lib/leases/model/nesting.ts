@@ -1,6 +1,6 @@
 import type { Claim, LeaseEntry } from './entries';
 
-/** Which leases live within which. One whose ancestors have all ended stands on its own. */
+/** Which leases are nested in which. A lease whose outer leases have all ended counts as not nested. */
 export class Nesting {
   readonly #byId: Map<string, LeaseEntry>;
   readonly #children = new Map<LeaseEntry | null, LeaseEntry[]>();
@@ -21,23 +21,23 @@ export class Nesting {
     return this.#byId.get([parentId, ...outerIds].find((id) => this.#byId.has(id)) ?? '') ?? null;
   }
 
-  /** The outermost lease that this one is within, or itself. */
+  /** The outermost lease that contains `lease`, or `lease` itself if it is not nested. */
   outermost(lease: LeaseEntry): LeaseEntry {
     const parent = this.#isInCircle(lease) ? null : this.parentOf(lease);
     return parent ? this.outermost(parent) : lease;
   }
 
-  /** Oldest first. With null, the outermost leases. */
+  /** The leases nested directly in `parent`, oldest first. For null, the leases that are not nested. */
   childrenOf(parent: LeaseEntry | null): LeaseEntry[] {
     return this.#children.get(parent) ?? [];
   }
 
-  /** A lease and all that are within it, at any depth. */
+  /** A lease and every lease nested in it, at any depth. */
   familyOf(lease: LeaseEntry): LeaseEntry[] {
     return [lease, ...this.childrenOf(lease).flatMap((child) => this.familyOf(child))];
   }
 
-  /** Only a forged entry makes one. */
+  /** Whether following the lease's parents never ends. Only a forged ledger entry can cause that. */
   #isInCircle(lease: LeaseEntry): boolean {
     let above = this.parentOf(lease);
     for (let steps = 0; above && steps < this.#byId.size; steps++) above = this.parentOf(above);

@@ -1,18 +1,21 @@
 /** How much memory a request wants on each of its devices. */
 export type Amount =
   | { kind: 'sized'; bytes: number }
-  /** It takes what it finds. `minFreeBytes` is the least that will do; null where the user did not say. */
+  /** The request gave no `vram`. `minFreeBytes` is the least free memory that it accepts, or null for the default. */
   | { kind: 'unsized'; minFreeBytes: number | null };
 
-/** Never changed in place: a reading in hand stays as it was read. */
+/**
+ * An amount with its state. It is never changed in place, so that an earlier reading of the ledger stays as it was
+ * read.
+ */
 export type Reservation = Amount & {
-  /** `allocated`: the job has taken all that it will, so nothing more is held back for it. */
+  /** `allocated` means that the job has taken all the memory that it will, so the rest is available to others. */
   state: 'waiting' | 'granted' | 'allocated';
-  /** Goes up with every change of the amount. */
+  /** Increases whenever the amount changes. */
   revision: number;
 };
 
-/** What is kept from others. */
+/** The bytes that an amount keeps from other requests. */
 export const reservedBytes = (amount: Amount) => (amount.kind === 'sized' ? amount.bytes : (amount.minFreeBytes ?? 0));
 
 export function revised({ state, revision }: Reservation, amount: Amount): Reservation {

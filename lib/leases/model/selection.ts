@@ -13,7 +13,7 @@ const within = (leasable: LeasableDevice[], devices: Device[]) =>
 const cardsAndSlices = (snapshot: Snapshot) =>
   cudaCards(snapshot).flatMap((card) => [card, ...(card.migDevices ?? [])]);
 
-/** The devices that `CUDA_VISIBLE_DEVICES` leaves, in its order. */
+/** The devices that `CUDA_VISIBLE_DEVICES` selects, in the order that it gives. */
 export function visibleDevices(snapshot: Snapshot, warn?: (warning: Warning) => void): LeasableDevice[] {
   const { CUDA_VISIBLE_DEVICES, CUDA_DEVICE_ORDER } = process.env;
   const cards = cudaCards(snapshot);
@@ -29,7 +29,7 @@ export function visibleDevices(snapshot: Snapshot, warn?: (warning: Warning) => 
   return [...new Set(within(leasableDevices(snapshot), devices))];
 }
 
-/** Those of `leasable` that `names` picks by a card's index or by a UUID. A card's name stands for all its slices. */
+/** The devices of `leasable` that `names` selects by card index or UUID. Naming a card selects all its slices. */
 export function namedDevices(snapshot: Snapshot, leasable: LeasableDevice[], names: DeviceName[]): LeasableDevice[] {
   const find = (name: DeviceName) =>
     /^\d+$/.test(String(name))
@@ -39,7 +39,10 @@ export function namedDevices(snapshot: Snapshot, leasable: LeasableDevice[], nam
   return [...new Set(within(leasable, devices))];
 }
 
-/** A pool's devices: those of `names`, or with none all that are visible. `NO_DEVICES` if that leaves nothing. */
+/**
+ * A pool's devices: those that `names` selects, or by default all visible devices. Throws `NO_DEVICES` if there are
+ * none.
+ */
 export function poolDevices(
   snapshot: Snapshot,
   names: DeviceName[] | undefined,
@@ -59,7 +62,7 @@ export function poolDevices(
   return chosen;
 }
 
-/** The error for an empty choice, with what was found and what was asked for. */
+/** The error for a selection that matches no device. It says what the driver shows and what was asked for. */
 export function noDevices(snapshot: Snapshot, asked: Record<string, DeviceName[] | undefined>): VramkitError {
   const describe = (card: Device) => {
     const unusable = card.migEnabled && !card.migDevices.some(({ uuid }) => uuid) ? ', MIG on but no usable slice' : '';

@@ -1,4 +1,5 @@
-// A pool's side of evictions: its waiters put in the ledger whom they ask to leave, and call those holders.
+// The waiting side of an eviction: works out which leases a pool's waiters should ask to give up their memory. The
+// scheduler writes that into the ledger, and wakes those leases' holders.
 import type { Decisions } from '../decide/admission';
 import { askedFirst, nextAsks } from '../decide/eviction';
 import type { HostState } from '../decide/state';
@@ -7,7 +8,7 @@ import type { LeaseEntry, Waiter } from '../model/entries';
 interface AskUpdate {
   /** The waiters whose `asks` have changed. */
   changed: Waiter[];
-  /** All the leases that are being asked. */
+  /** All the leases that these waiters are asking to leave. */
   asked: LeaseEntry[];
 }
 

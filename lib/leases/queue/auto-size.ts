@@ -1,4 +1,5 @@
-// The size of a request that takes it from the job's earlier runs, and follows them while it waits.
+// Chooses a request's size from the job's earlier runs, and updates that size if another run ends while the request
+// waits.
 import { type JobHistory, type JobRecord, type LearntSize, retrySize } from '../../history/index';
 import { attainableBytes } from '../decide/attainable';
 import type { HostState } from '../decide/state';
@@ -8,20 +9,25 @@ import type { PoolSettings } from '../options';
 import { sizeFields } from './claims';
 import type { Resizer } from './pending-request';
 
-/** Why a job has its size. */
+/** The size that was chosen for a job, and why. */
 export interface SizeChoice {
-  /** Null: it runs alone, to be measured. */
+  /**
+   * The size that earlier runs call for. Null if there are none, so that the job runs alone in order to be measured.
+   */
   wanted: LearntSize | null;
-  /** That, or less where the card has no more, or more on a last try. */
+  /** The size to ask for: the wanted size, or less if the card has no more, or more on a last try. */
   vramBytes: number | undefined;
-  /** Set where `vramBytes` is not the wanted size, but all that its card or the lease that it runs under can give. */
+  /** Set if `vramBytes` is not the wanted size, but all that the card or the outer lease can give. */
   allOf?: 'card' | 'parent';
 }
 
 export interface Retry {
-  /** A try of the same job that ran out of its reservation. This one gets more, whatever the request's `vram`. */
+  /**
+   * The previous try of this job, which ran out of its reservation. The new try gets more, whatever the request's
+   * `vram`.
+   */
   earlierTry?: JobRecord;
-  /** No retry will follow this one, so it gets all that a card can give. It counts only with `earlierTry`. */
+  /** No further retry will follow, so this try gets all that a card can give. It is ignored without `earlierTry`. */
   isLastTry?: boolean;
 }
 
@@ -32,7 +38,7 @@ export class AutoSize implements Resizer {
   readonly #isLastTry: boolean;
   readonly #settings: PoolSettings;
 
-  /** With no `history`, only the `earlierTry` counts. */
+  /** Without a `history`, the size is chosen from `earlierTry` alone. */
   constructor(history: JobHistory | undefined, { earlierTry, isLastTry = false }: Retry, settings: PoolSettings) {
     this.#history = history;
     this.#earlierTry = earlierTry;
@@ -62,7 +68,7 @@ export class AutoSize implements Resizer {
 
   /** Cuts the wanted size to what a card can give, or on a last try raises it to that. */
   #fitted(wanted: LearntSize, waiter: Waiter, state: HostState): SizeChoice {
-    // With the wanted size, the request waits for that much or is refused.
+    // This is the fallback. The request then waits for the wanted size, or admission refuses it.
     const asWanted = { wanted, vramBytes: wanted.vramBytes };
     const mostBytes = attainableBytes(wanted.seenBytes, this.#sized(waiter, wanted.vramBytes), state);
     if (mostBytes === null || !this.#isWorthTrying(mostBytes)) return asWanted;
@@ -70,7 +76,7 @@ export class AutoSize implements Resizer {
     return { wanted, vramBytes: mostBytes, allOf: state.nesting.parentOf(waiter) ? 'parent' : 'card' };
   }
 
-  /** Another try is no use with no more than the last one had, or with less than it asked its limit for. */
+  /** A retry is pointless unless it gets more than the previous try had, and at least what that try was refused. */
   #isWorthTrying(vramBytes: number): boolean {
     const earlier = this.#earlierTry;
     return !earlier || (vramBytes > earlier.vramBytes && vramBytes >= (earlier.wantedBytes ?? 0));

@@ -1,4 +1,4 @@
-// From a request to a waiter, and from a waiter to a lease.
+// Builds the ledger's entries: a waiter from a request, a lease from a waiter, and a resized lease from a lease.
 import { userInfo } from 'node:os';
 import { lineage, processTable } from '../../process/index';
 import { printable } from '../../text/printable';
@@ -29,23 +29,23 @@ function userName(): string | null {
   return user;
 }
 
-/** Where a request comes from. */
+/** The fields of a waiter that say who made the request, and in what context. */
 export type Origin = Pick<
   Waiter,
   'poolId' | 'jobId' | 'takenBy' | 'parentId' | 'outerIds' | 'enclosingIds' | 'blockedIds' | 'callerPids' | 'eviction'
 >;
 
-/** The leases that this process runs under. */
+/** The leases that this process runs under, according to its environment. */
 export const inheritedLeases = (): Pick<Waiter, 'parentId' | 'outerIds'> => ({
   parentId: process.env[LEASE_VARIABLE]?.slice(0, 64) || null,
   outerIds: process.env.VRAMKIT_OUTER_LEASES?.match(/\w{1,64}/g)?.slice(0, MOST_NESTED) ?? [],
 });
 
-/** This process, and those that started it. */
+/** The pids of this process and its ancestors. */
 export function callerPids(): number[] {
   try {
     callers ??= [process.pid, ...lineage(process.ppid, processTable()).map(({ pid }) => pid)];
-  } catch {} // out of descriptors: the next request tries again
+  } catch {} // We may be out of file descriptors. The next request tries again.
   return callers ?? [process.pid];
 }
 
@@ -81,7 +81,8 @@ export function newWaiter(
     user: userName(),
     pid,
     pidNamespace,
-    // The spread goes last. Put first, it gives each object a hidden class of its own, and a long queue is read slowly.
+    // Keep the spread last. Put first, it makes V8 give each object its own hidden class, which slows down a long
+    // queue.
     reservation: { state: 'waiting', revision: 0, ...amount },
     workersPerDevice,
     resident: request.resident ?? false,
@@ -127,8 +128,8 @@ export function newLease(waiter: Waiter, granted: LeasableDevice[], state: HostS
 }
 
 /**
- * A lease with another size. One that had no size had the card to itself, and now shares it as a sized one does. Where
- * `askedBytes` is less than `bytes`, the rest is what the guard has added.
+ * A copy of the lease with another size. A lease that had no size had its card to itself, and now shares the card like
+ * any sized lease. If `askedBytes` is less than `bytes`, the difference is what the guard has added.
  */
 export function resizedLease(
   lease: LeaseEntry,
@@ -140,26 +141,29 @@ export function resizedLease(
   return { ...lease, workersPerDevice, reservation, askedBytes: askedBytes < bytes ? askedBytes : null };
 }
 
-/** The lease once the guard has let its job pass its size. The job may keep more than it had at `markAllocated`. */
+/**
+ * A copy of the lease, grown by the guard. It forgets the usage recorded at `markAllocated`, since the job may now keep
+ * more.
+ */
 export function guardedLease(lease: LeaseEntry, bytes: number): LeaseEntry {
   const holdings = lease.holdings.map((holding) => ({ ...holding, markedBytes: null }));
   return resizedLease({ ...lease, holdings }, bytes, lease.workersPerDevice, askedSize(lease));
 }
 
-/** The lease as it is once the request to enlarge it has been granted. */
+/** A copy of the lease as it is once the request to enlarge it has been granted. */
 export function grownLease(
   lease: LeaseEntry | undefined,
   { growth, workersPerDevice }: Waiter,
 ): LeaseEntry | undefined {
   if (!lease || !growth) return undefined;
-  // The guard may have taken the lease past this size while the request waited.
+  // The guard may have grown the lease past the requested size while the request waited.
   const bytes = Math.max(growth.toBytes, lease.askedBytes === null ? 0 : reservedBytes(lease.reservation));
   const grown = resizedLease(lease, bytes, workersPerDevice, growth.toBytes);
-  // It may allocate again, also after `markAllocated`, so all that it has not taken is held back.
+  // The job may now allocate more, so an earlier `markAllocated` no longer applies.
   return { ...grown, reservation: { ...grown.reservation, state: 'granted' } };
 }
 
-/** The request to enlarge `lease`, which was granted to `first`. */
+/** Builds the request to enlarge `lease`. `first` is the request to which the lease was originally granted. */
 export function growthWaiter(
   first: Waiter,
   lease: LeaseEntry,

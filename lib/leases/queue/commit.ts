@@ -7,8 +7,8 @@ import { type LeaseEntry, NOISE_BYTES } from '../model/entries';
 const hasNewFloor = ({ floor, view }: Account) => floor !== view.stored;
 
 /**
- * Stores the floors of these accounts. It stores nothing, and returns false, if a lease was granted during the reading,
- * since that lease's memory would be taken for the floor.
+ * Stores the floor of each account: the memory in use that belongs to no lease and no listed process. If another lease
+ * was granted during the reading, its memory would be mistaken for the floor, so we store nothing and return false.
  */
 export function storeFloors(ledger: Ledger, accounts: Account[], { entries }: HostState): boolean {
   const memoryIds = accounts.map(({ floor }) => floor.memoryId);
@@ -21,14 +21,16 @@ export function storeFloors(ledger: Ledger, accounts: Account[], { entries }: Ho
 }
 
 /**
- * Writes new or larger leases that were decided on `state`, then reads the ledger again. Of two processes that do this at
- * once, at least one sees the other and takes its own back, whoever holds the lock. False if that was us.
+ * Writes new or enlarged leases that were decided on `state`, and then reads the ledger again. If two processes do this
+ * at once, at least one sees the other's lease and withdraws its own, so safety does not depend on the admission lock.
+ * Returns false if we withdrew ours.
  */
 export function commitLeases(ledger: Ledger, leases: LeaseEntry[], state: HostState): boolean {
   const { entries, accounts } = state;
   const memoryIds = [...new Set(leases.flatMap(({ holdings }) => holdings.map(({ memoryId }) => memoryId)))];
   const changed = memoryIds.flatMap((id) => accounts.get(id) ?? []).filter(hasNewFloor);
-  // The floor goes first, or the larger group could be credited with what outsiders have taken since the last one.
+  // Store the floor first. Otherwise memory that other programs have taken since the last floor could be credited to
+  // the new lease, and too little would be kept free for it.
   if (!storeFloors(ledger, changed, state)) return false;
   const onItsFloors = (lease: LeaseEntry): LeaseEntry => ({
     ...lease,
@@ -50,11 +52,15 @@ export function commitLeases(ledger: Ledger, leases: LeaseEntry[], state: HostSt
   return stands;
 }
 
-/** Records what a lease that is marked as allocated has in `state`. Until then, and if this fails, that is all of its size. */
+/**
+ * After `markAllocated`, records the most that the lease can be using in `state`. Until that is recorded, other
+ * processes assume that the lease may be using its whole size.
+ */
 export function commitMark(ledger: Ledger, lease: LeaseEntry, state: HostState): void {
   const accounts = lease.holdings.flatMap(({ memoryId }) => state.accounts.get(memoryId) ?? []);
   if (accounts.some(({ unconfirmedBytes }) => unconfirmedBytes > 0)) return;
-  // The job's memory may be a listed outsider's here. Other namespaces then have to find it in the floor.
+  // We may see the job's memory as that of a process without a lease. Other PID namespaces cannot list that process, so
+  // the stored floor has to include it.
   if (!storeFloors(ledger, accounts.filter(hasNewFloor), state)) return;
   const markedBytes = (memoryId: string) => shareOf(state, lease.id, memoryId)?.mostBytes ?? null;
   ledger.putLease({

@@ -1,6 +1,8 @@
 import { LONGEST_TIMER_MS } from '../../options/duration';
 
-/** A timer that can only be brought forward, and that takes any delay, `Infinity` too. */
+/**
+ * A timer that can be moved earlier but never later. Unlike `setTimeout`, it accepts any delay, including `Infinity`.
+ */
 export class Deadline {
   readonly #onDue: () => void;
   readonly #ref: boolean;

@@ -1,4 +1,5 @@
-// Which `pool.use` calls the running code is within. Their leases cannot end before a request made there is served.
+// Tracks which `pool.use` calls the running code is inside. Those calls' leases cannot end until a request that is made
+// inside them has been granted, so admission must know about them to avoid a deadlock.
 import { AsyncLocalStorage } from 'node:async_hooks';
 
 const storage = new AsyncLocalStorage<string[]>();
@@ -13,7 +14,7 @@ export async function withinLease<T>(id: string, work: () => T | Promise<T>): Pr
     return await storage.run(ids, work);
   } finally {
     open.delete(id);
-    // While it is on, every promise in the process pays a little for it.
+    // While an AsyncLocalStorage is enabled, it slows down every promise in the process a little.
     if (open.size === 0) storage.disable();
   }
 }

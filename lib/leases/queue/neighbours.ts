@@ -1,4 +1,5 @@
-// How pools share the work of watching: the front of the queue looks for all, and calls on the others.
+// Pools share the work of watching for room. Those at the front of the queue poll the driver for everyone, and wake
+// ("call") any pool whose request now fits.
 import type { Decisions } from '../decide/admission';
 import { dueWaiters } from '../decide/forecasts';
 import { NEAR_RANK, type QueuePlace } from '../ledger/ledger';
@@ -6,7 +7,7 @@ import type { Claim } from '../model/entries';
 
 const CALL_AGAIN_MS = 2000;
 
-/** The best place that one of the pool's waiters has, in the line for any one device. */
+/** The best place that any of the pool's waiters has among the waiters for any one device. */
 export function placeOf(poolId: string, waiting: Decisions['waiting']): QueuePlace {
   const lines = new Map<string, QueuePlace>();
   let best: QueuePlace | undefined;
@@ -22,7 +23,10 @@ export function placeOf(poolId: string, waiting: Decisions['waiting']): QueuePla
   return best ?? { rank: 1, behindPoolId: null };
 }
 
-/** Calls the pools of some claims, and those of the same claims again only after a while. */
+/**
+ * Wakes the pools that own some waiters or leases. For the same waiter or lease, it does so at most every
+ * `CALL_AGAIN_MS`.
+ */
 export class Calls {
   readonly #call: (poolId: string) => void;
   #calledAt = new Map<string, number>();
@@ -31,7 +35,7 @@ export class Calls {
     this.#call = call;
   }
 
-  /** `claims` are all that are due now. */
+  /** `claims` must be all the waiters or leases whose pools need to act now. Any others are forgotten. */
   make(claims: Claim[]): void {
     const now = performance.now();
     const lastAt = (id: string) => {
@@ -44,9 +48,10 @@ export class Calls {
   }
 }
 
-/** The other pools' waiters for which a round has found something to do, or whose turn is coming. */
+/** The other pools' waiters that should be woken, because their pools need to act or their turn is near. */
 export function waitersToCall(poolId: string, decisions: Decisions, grantedOurs: boolean): Claim[] {
-  // After a grant another is first, and one further back should begin to listen closely.
+  // A grant moves the queue up. Wake the new first waiter, and a waiter further back that should now start watching for
+  // events.
   const moved = grantedOurs ? [0, NEAR_RANK / 2].flatMap((index) => decisions.waiting[index]?.waiter ?? []) : [];
   return [...dueWaiters(decisions), ...moved].filter((waiter) => waiter.poolId !== poolId);
 }

@@ -8,11 +8,16 @@ import { Deadline } from './deadline';
 
 const NEWS_POLL_MS = 1000;
 
-/** For a request whose size is not settled until it is granted. */
+/** Adjusts the size of a request whose size can change while it waits. */
 export interface Resizer {
-  /** The waiter as it should be: the same object, if nothing has changed. Asked before every grant, with its reading. */
+  /**
+   * Returns the waiter with its current size, or the same object if nothing has changed. It is called in every round.
+   */
   resize(waiter: Waiter, state?: HostState): Waiter;
-  /** Whether it is worth a look out of turn. Asked once a second, so it must be cheap. */
+  /**
+   * Whether the size may have changed, so that an extra round should run. It is called once a second, so it must be
+   * cheap.
+   */
   hasNews(): boolean;
 }
 
@@ -23,12 +28,15 @@ export interface Submission {
   signal?: AbortSignal;
   onWait?: (standing: Standing) => void;
   onFirstWait?(standing: Standing): void;
-  /** Exactly one of these two is called, once. */
+  /** Either `grant` or `refuse` is called, exactly once. */
   grant(lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
   refuse(reason: unknown): void;
 }
 
-/** A card is `drained` only for a request that it would otherwise take. */
+/**
+ * The `code` for `onWait`. The obstacle `drained` is given only to a request that would otherwise fit, so that is
+ * `kept`.
+ */
 function codeFor(reason: Reason, { devices, gpus }: Waiter): Standing['code'] {
   if (reason.code === 'max-workers') return reason.code;
   const kinds = [...reason.obstacles.values()].map(({ kind }) => kind);
@@ -36,9 +44,9 @@ function codeFor(reason: Reason, { devices, gpus }: Waiter): Standing['code'] {
   return kinds.includes('drained') && devices.length - fullCount >= gpus ? 'kept' : 'no-room';
 }
 
-/** A request while it waits: its time-out, its signal and its listener. */
+/** A request while it waits. This class owns its time-out, its abort signal and its `onWait` listener. */
 export class PendingRequest {
-  /** Replaced when its size changes. */
+  /** The request's entry in the ledger. It is replaced whenever the request changes. */
   waiter: Waiter;
   readonly submission: Submission;
   readonly #deadline: Deadline;
@@ -57,7 +65,7 @@ export class PendingRequest {
     this.#newsPoll = resizer && setInterval(() => resizer.hasNews() && on.news(), NEWS_POLL_MS).unref();
   }
 
-  /** Tells the listener its standing, if that has changed. Throws what the listener throws. */
+  /** Calls `onWait` if the request's position or reason has changed. An error that the listener throws is passed on. */
   tell(position: number, reason: Reason, state: HostState): void {
     const { onWait, onFirstWait } = this.submission;
     if (this.#heard && !onWait) return;

@@ -3,17 +3,20 @@ import { Deadline } from './deadline';
 
 const STAGGER_MS = 250;
 const RETURN_POLL_MS = 50;
-/** A holder may free its memory a moment after it releases, and that makes no event. */
+/**
+ * We poll quickly for this long after being woken, because a holder may free its memory just after it releases its
+ * lease, and no event announces that.
+ */
 const AFTER_WAKE_MS = 2000;
 const LONGEST_POLL_MS = 60_000;
 const RETRY_MS = 1000;
 
-/** What a look has found, as far as it bears on when the next is due. */
+/** What a round has found, as far as it affects when the next round should run. */
 export type Outlook = 'steady' | 'memory-returning' | 'asking' | 'failed';
 
-/** Decides when a pool with waiters looks for room next. Looks never overlap. */
+/** Decides when a pool that has waiting requests next looks for room. Two looks never overlap. */
 export class PollTimer {
-  /** As in `QueuePlace`. */
+  /** The pool's best place in the queue, as in `QueuePlace`. */
   rank = 1;
   readonly #look: () => Promise<Outlook>;
   readonly #pollIntervalMs: number;
@@ -28,7 +31,7 @@ export class PollTimer {
     this.#pollIntervalMs = pollIntervalMs;
   }
 
-  /** Looks as soon as the caller's own code has run, or the look in progress has ended. */
+  /** Looks for room as soon as the caller's synchronous code has finished, or after the look that is in progress. */
   now(): void {
     this.#started = true;
     this.#wanted = true;
@@ -38,8 +41,9 @@ export class PollTimer {
   }
 
   /**
-   * Something has changed. The first in the queue looks at once, and calls on whoever it finds room for. The others
-   * follow one by one, in case it could not: a long queue that all looked at once would crowd out the jobs.
+   * Reacts to a change in the ledger. The first pool in the queue looks at once, and wakes any pool whose request now
+   * fits. The other pools look one after another, in case the first could not, because a long queue that all looked at
+   * once would take CPU time from the jobs.
    */
   wake(called: boolean): void {
     this.#wokenAt = performance.now();
@@ -47,7 +51,7 @@ export class PollTimer {
     else this.#next.setWithin(STAGGER_MS * (this.rank - 1));
   }
 
-  /** Nobody waits any more. */
+  /** Stops polling, because the pool has no more waiting requests. */
   stop(): void {
     this.#started = false;
     this.#wanted = false;
@@ -70,9 +74,10 @@ export class PollTimer {
     const pollMs = this.#pollIntervalMs;
     if (outlook === 'failed') return Math.min(pollMs, RETRY_MS);
     const expectsMemory = outlook === 'memory-returning' || performance.now() - this.#wokenAt < AFTER_WAKE_MS;
-    // A holder that does not answer makes no event.
+    // We have asked a lease to leave. If its holder does not answer, no event tells us so, and we have to poll.
     if (outlook === 'asking') return Math.min(pollMs, expectsMemory ? RETURN_POLL_MS : RETRY_MS);
-    // Those behind the front are called on. They poll only in case all those ahead see the host otherwise.
+    // Pools further back are woken by those at the front. They poll slowly, in case those pools see the host
+    // differently.
     if (this.rank > FRONT_RANK) return Math.max(pollMs, Math.min(pollMs * this.rank, LONGEST_POLL_MS));
     return this.rank <= 1 && expectsMemory ? Math.min(pollMs, RETURN_POLL_MS) : pollMs;
   }

@@ -1,4 +1,5 @@
-// One pass of admission: read the ledger, read the driver, decide, and write what was granted to this pool.
+// A round is one pass of admission: read the ledger, read the driver, decide, and write the leases granted to this
+// pool.
 import type { Snapshot } from '../../probe/types';
 import { admit, type Decisions } from '../decide/admission';
 import { confirmedState } from '../decide/confirmation';
@@ -14,17 +15,17 @@ import { commitLeases } from './commit';
 interface Round {
   ledger: Ledger;
   observer: Observer;
-  /** The pool's own, kept from round to round. */
+  /** The room that this pool is keeping for other pools' requests. It lasts from round to round. */
   forecasts: Forecasts;
-  /** A fresh reading. `again` is true for one that is to confirm the last. */
+  /** Reads the driver. `again` is true if the reading is to confirm the previous reading. */
   snapshot(again: boolean): Promise<Snapshot>;
-  /** Whether the request is this pool's, and still waits as it did when it was read. */
+  /** Whether the waiter is this pool's, is still waiting, and has not changed since the ledger was read. */
   isOurs(waiter: Waiter): boolean;
-  /** Without the admission lock a round only looks. */
+  /** False if the pool has not taken the admission lock. The round then decides, but grants nothing. */
   mayGrant: boolean;
-  /** Hears of the reading before anything is granted on it. */
+  /** Is called with the reading before anything is granted on it. */
   onState(state: HostState): void;
-  /** Called in the same tick as the commit, so no request can leave in between. */
+  /** Is called in the same tick in which the lease is written, so the request cannot be cancelled in between. */
   grant(waiter: Waiter, lease: LeaseEntry, devices: LeasableDevice[], state: HostState): void;
 }
 
@@ -32,11 +33,11 @@ export interface Outcome {
   state: HostState;
   decisions: Decisions;
   grantedCount: number;
-  /** There was room for this pool, and it could not take it. */
+  /** A request of this pool fits but was not granted, because the round had no lock or collided with another grant. */
   missed: boolean;
 }
 
-/** Throws, and grants nothing, if the ledger or the driver cannot be read. */
+/** Runs one round. If the ledger or the driver cannot be read, it throws and grants nothing. */
 export async function playRound(round: Round): Promise<Outcome> {
   const { ledger, observer, forecasts, snapshot, isOurs, mayGrant, onState, grant } = round;
   const entries = ledger.read();

@@ -1,4 +1,4 @@
-// A pool's waiting requests, and the loop that plays rounds for them.
+// A pool's waiting requests, and the loop that runs rounds of admission for them.
 import { codeOf, messageOf, type Warning } from '../../errors';
 import type { Snapshot } from '../../probe/types';
 import type { Decisions, Reason } from '../decide/admission';
@@ -17,7 +17,10 @@ import { PendingRequest, type Submission } from './pending-request';
 import { type Outlook, PollTimer } from './poll-timer';
 import { type Outcome, playRound } from './round';
 
-/** A process that frees its memory just after a release is not in its own way. */
+/**
+ * We wait this long before warning that a process blocks its own request, since it may free its memory just after a
+ * release.
+ */
 const OWN_OBSTACLE_MS = 1000;
 
 interface SchedulerSettings extends Host {
@@ -26,7 +29,7 @@ interface SchedulerSettings extends Host {
   pollIntervalMs: number;
   maxWaiting: number | undefined;
   warn(warning: Warning): void;
-  /** Hears of every reading. */
+  /** Is called with every reading of the host. */
   onState(state: HostState): void;
 }
 
@@ -37,9 +40,9 @@ export class Scheduler {
   readonly #holderCalls: Calls;
   readonly #forecasts = new Forecasts();
   readonly #pending = new Map<string, PendingRequest>();
-  /** The ids of the requests that no round has covered yet. */
+  /** The ids of the new requests that no round has decided on yet. */
   readonly #unseen = new Set<string>();
-  /** Those whose size is not settled yet. */
+  /** The requests whose size may still change. */
   readonly #resizable = new Set<PendingRequest>();
   #last: { state: HostState; waiting: Decisions['waiting'] };
   #failure: unknown;
@@ -76,7 +79,7 @@ export class Scheduler {
     this.#put(waiter);
   }
 
-  /** Changes a request that still waits. It keeps its place. */
+  /** Changes a request that is still waiting. The request keeps its time of arrival. */
   revise(id: string, change: (waiter: Waiter) => Waiter): void {
     const request = this.#pending.get(id);
     if (!request) return;
@@ -90,14 +93,14 @@ export class Scheduler {
     this.#settings.ledger.announce();
   }
 
-  /** False if there was none to refuse. */
+  /** Rejects the waiting requests that `isChosen` selects. Returns false if there were none. */
   refuseAll(reason: unknown, isChosen: (waiter: Waiter) => boolean = () => true): boolean {
     const chosen = [...this.#pending.values()].filter(({ waiter }) => isChosen(waiter));
     for (const { waiter } of chosen) this.refuse(waiter.id, reason);
     return chosen.length > 0;
   }
 
-  /** Whether it is this pool's, and still waits as it did when it was read. */
+  /** Whether the waiter is this pool's, is still waiting, and has not changed since the ledger was read. */
   #isOurs(waiter: Waiter): boolean {
     return this.#pending.get(waiter.id)?.waiter === waiter;
   }
@@ -113,7 +116,7 @@ export class Scheduler {
 
   async #look(): Promise<Outlook> {
     const { ledger, observer, probe, warn } = this.#settings;
-    // One who is far back in the queue looks without the lock first, since there is seldom room.
+    // A pool that is far back in the queue first looks without the lock, since there is seldom room for it.
     const mayGrant = this.#unseen.size > 0 || this.#timer.rank <= 1 || this.#expectsRoom;
     const unlock = mayGrant ? await ledger.lock() : undefined;
     const newcomers = [...this.#unseen];
@@ -153,7 +156,10 @@ export class Scheduler {
     return outcome.state.entries.leftovers.some(({ state }) => state === 'returning') ? 'memory-returning' : 'steady';
   }
 
-  /** Whether any request has changed its size. What was decided for it is then void. */
+  /**
+   * Updates the requests whose size can change. Returns true if any did, since the round's decisions are then out of
+   * date.
+   */
   #resize(state: HostState): boolean {
     let resized = false;
     for (const { waiter, submission } of [...this.#resizable]) {
@@ -165,7 +171,10 @@ export class Scheduler {
     return resized;
   }
 
-  /** A reading that fails is tried again for as long as anyone waits. */
+  /**
+   * Handles a round that failed. Requests keep waiting and the round is tried again, unless the ledger is unusable for
+   * good.
+   */
   #fail(error: unknown, newcomers: string[]): void {
     const { ledger, warn } = this.#settings;
     if (isUnwritable(error)) {
@@ -207,7 +216,7 @@ export class Scheduler {
     let lastReason: Reason | undefined;
     waiting.forEach(({ waiter, reason }, index) => {
       const request = this.#pending.get(waiter.id);
-      // One that came during the round may yet be turned away.
+      // Skip a request that arrived during the round, because it may still be rejected without ever waiting.
       if (!request || this.#unseen.has(waiter.id)) return;
       const isNew = reason !== lastReason || waiter.enclosingIds.length > 0;
       lastReason = reason;
@@ -223,7 +232,10 @@ export class Scheduler {
     });
   }
 
-  /** An `onWarning` that throws fails the requests, since nobody else could hear of it. */
+  /**
+   * Runs code that may call `onWarning`. If that throws, there is nowhere to report it, so we fail the waiting
+   * requests.
+   */
   #guarded(act: () => void): void {
     try {
       act();
@@ -232,7 +244,7 @@ export class Scheduler {
     }
   }
 
-  /** Turns away those newcomers that only try once, or that the pool's or the host's queue has no place for. */
+  /** Rejects the new requests that may not wait: those with a time-out of 0, and those for which the queue is full. */
   #rejectOverflow(newcomers: string[], queueLength: number): void {
     const { maxWaiting = Infinity } = this.#settings;
     const ungranted = newcomers.flatMap((id) => (this.#unseen.has(id) && this.#pending.get(id)) || []);
@@ -246,7 +258,7 @@ export class Scheduler {
     }
   }
 
-  /** The requests that have been given a place. A lease that waits to grow is no request. */
+  /** How many requests count towards `maxWaiting`. New requests that no round has seen do not, and nor do resizes. */
   #countWaiting(): number {
     return [...this.#pending].filter(([id, { waiter }]) => !waiter.growth && !this.#unseen.has(id)).length;
   }
@@ -261,12 +273,12 @@ export class Scheduler {
     this.refuse(id, acquireTimeout(request.waiter, { timeoutMs, last, standing, failure: this.#failure }));
   }
 
-  /** False if it no longer waits. */
+  /** Rejects one request. Returns false if the request was no longer waiting. */
   refuse(id: string, reason: unknown): boolean {
     const request = this.#withdraw(id);
     if (!request) return false;
     request.submission.refuse(reason);
-    // Cards may have been kept for it.
+    // Cards may have been drained for this request, so tell the other waiters to look again.
     this.#settings.ledger.announce();
     return true;
   }

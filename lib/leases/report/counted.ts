@@ -3,7 +3,10 @@ import { countPath } from '../ledger/counts';
 import type { LeaseStatus, PoolStatus } from '../types';
 import { usageByCount } from '../usage/by-count';
 
-/** Shows limited jobs' own counts in place of the driver's figures. What is held back for them stays as it is. */
+/**
+ * Replaces the driver's usage figures with the counts of jobs' allocations, where those are better. `heldBackBytes` is
+ * not changed.
+ */
 export function withCounts(status: PoolStatus): PoolStatus {
   const counted = (lease: LeaseStatus): LeaseStatus => {
     const count = readCount(countPath(lease.id, status.simulated));

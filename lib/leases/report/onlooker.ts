@@ -1,4 +1,4 @@
-// For those who look at the host without a pool.
+// Reads the host's status and free room for callers that have no pool, such as `vramkit status`.
 import { emitWarning, type Warning } from '../../errors';
 import { defaultProbe } from '../../probe/index';
 import type { Probe } from '../../probe/types';
@@ -12,7 +12,7 @@ import { type Rooms, roomsIn } from './room';
 import { statusOf } from './status';
 
 interface OnlookerOptions {
-  /** As for a pool, this means this process's leases alone. */
+  /** With a probe, only this process's leases are shown, just as for a pool that is given a probe. */
   probe?: Probe;
   onWarning?: (warning: Warning) => void;
   telemetry?: boolean;
@@ -35,7 +35,7 @@ export async function hostStatus(options: OnlookerOptions = {}): Promise<PoolSta
   return withCounts(statusOf(await look(options)));
 }
 
-/** The room on each device that `CUDA_VISIBLE_DEVICES` leaves. */
+/** The room on each device that `CUDA_VISIBLE_DEVICES` selects. */
 export async function measureRoom(options: OnlookerOptions = {}): Promise<Rooms> {
   const state = await look(options);
   return roomsIn(state, visibleDevices(state.snapshot));

@@ -1,4 +1,4 @@
-// What a request from this process would find on each device.
+// How much memory a request from this process could get on each device.
 import type { Device, Snapshot } from '../../probe/types';
 import { type Availability, availabilityWithin, workerLimit } from '../decide/availability';
 import { takesNoOtherProcess } from '../decide/obstacles';
@@ -13,13 +13,13 @@ export interface Room {
   /** `GPU 0`, or `GPU 0 slice 1`. */
   label: string;
   leases: number;
-  /** Reserved and not allocated yet. */
+  /** What the device's leases have reserved and not allocated yet. */
   heldBackBytes: number;
-  /** What its leases have allocated. */
+  /** What the device's leases have allocated. */
   leasedBytes: number;
-  /** Free, less what is held back and the margin. 0 where the device takes no further job. */
+  /** Free memory, less `heldBackBytes` and the margin. It is 0 if the device accepts no further job. */
   availableBytes: number | null;
-  /** The card's size; under a lease, that lease's. */
+  /** The card's size, or the outer lease's size if this process runs under a lease. */
   totalBytes: number | null;
 }
 

@@ -7,7 +7,7 @@ import { reservedBytes } from '../model/reservation';
 import { dateOf, msSince } from '../model/time';
 import type { PoolStatus } from '../types';
 
-/** The host as users see it. */
+/** Turns the internal state into the result of `pool.status()`. */
 export function statusOf(state: HostState): PoolStatus {
   const { snapshot, entries, devices, nesting, observer } = state;
   const describeClaim = ({ id, jobId, label, user, pid, pidNamespace, reservation, resident, since }: Claim) => ({

@@ -1,8 +1,10 @@
-// The second part of the sum: the floor, and from that what is available. docs/architecture.md gives the rules. Pure.
+// The second part of the sum: it finds the floor, and from that how much memory is available. Pure.
 //
 //     available = capacity − measured leases − listed outsiders − the group − the floor
 //
-// The driver gives what is free, so this is worked out as free memory less what leases have reserved and not taken yet.
+// Outsiders are processes without a lease, the group is the leases whose usage cannot be measured, and the floor is the
+// memory in use that belongs to none of these. docs/architecture.md gives the rules. Since the driver reports free
+// memory, the code computes the same result as free memory less what leases have reserved and not yet allocated.
 import { isFromCounter } from '../../probe/counter-trust';
 import { type Floor, heldSize, type LeaseEntry, type Leftover, mostTakenBy, sum } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
@@ -10,48 +12,62 @@ import { isBackAt, type Release } from '../usage/card-level';
 import { type Bundle, type Measurement, type MemoryView, measure } from './measured';
 
 export interface CardView extends MemoryView {
-  /** The newest in the ledger. Undefined if that is lost, or there has been none. */
+  /** The newest floor in the ledger. Undefined if that floor has been lost, or none has been stored yet. */
   stored: Floor | undefined;
   leftovers: Leftover[];
-  /** The observer's own releases that may have raised the floor. */
+  /** Leases that the reading process itself has released, and whose memory may have been added to the floor. */
   releases: Release[];
-  /** The GPU shares the host's RAM, so anything at all may have grown. */
+  /** The GPU shares the host's RAM, so a rise in its usage may come from any program. */
   unified: boolean;
   settleMs: number;
   now: Moment;
 }
 
-/** A bundle or the group, set against what its leases have reserved. */
+/** The usage of one bundle of leases, or of the group, compared with what those leases have reserved. */
 export interface Tally extends Bundle {
-  /** The part of `usedBytes` that goes to the group's leftovers. */
+  /** The part of `usedBytes` that we attribute to ended leases whose memory the driver is still reclaiming. */
   returningBytes: number;
-  /** The most that its leases can have for which nothing is held back. */
+  /**
+   * The most that can be in use by those of the leases that keep nothing free: marked as allocated, or with no size.
+   */
   markedBytes: number;
-  /** The sizes of its other leases. */
+  /** The total size of the remaining leases. */
   sizeBytes: number;
-  /** Those that are also held back in full from what is free. */
+  /** The leases whose whole size is kept free, because we cannot yet trust that a rise in usage is theirs. */
   settling: LeaseEntry[];
   heldBackBytes: number;
 }
 
 export interface Sum extends Measurement {
-  /** In use, and neither a measured lease's nor a listed outsider's. A torn reading can make it negative. */
+  /**
+   * Memory in use that belongs to no measured lease and no listed outsider. It is negative if a process freed memory
+   * between the driver's two calls.
+   */
   unexplainedBytes: number;
-  /** The floor as the ledger gives it; as the observer expected it; and as the card allows it. */
+  /**
+   * Three values of the floor: as the ledger has it; corrected by what the reading process knows of its own releases;
+   * and finally clamped to what the card's usage allows.
+   */
   lastFloorBytes: number;
   expectedBytes: number;
   floorBytes: number;
-  /** A leftover that is not in the ledger yet. Whoever stores this floor adds it. */
+  /**
+   * A leftover for outsiders that have just exited. It is not in the ledger yet, and whoever stores this floor adds it.
+   */
   departed: Leftover | undefined;
   /** The most that each leftover can still have, by the id of its lease. */
   leftoverBytes: Map<string, number>;
-  /** Each bundle's, and last the group's. */
+  /** One tally for each bundle, and a last tally for the group. */
   tallies: Tally[];
 }
 
 const clamp = (value: number, least: number, most: number) => Math.min(Math.max(value, least), most);
 
-/** In doubt, hold back: memory goes first to leftovers, and to leases for which that frees nothing. */
+/**
+ * Works out how much to keep free for some leases. We cannot tell which of them has the memory in use, so we assume the
+ * worst: it is first attributed to leftovers and to leases that keep nothing free, and only the rest reduces what is
+ * kept free.
+ */
 export function tallyOf(bundle: Bundle, memoryId: string, returningBytes = 0, settling: LeaseEntry[] = []): Tally {
   const { leases, usedBytes, source } = bundle;
   const mostOf = (lease: LeaseEntry) => Math.min(usedBytes, mostTakenBy(lease, memoryId));
@@ -64,9 +80,10 @@ export function tallyOf(bundle: Bundle, memoryId: string, returningBytes = 0, se
 }
 
 /**
- * The ledger stores all that is under no lease, with the outsiders that each PID namespace listed. The reader takes off
- * those that it still lists. The driver unlists a process before its memory is back, so those that have gone become a
- * leftover. On an idle card they may have gone long ago, and they stay in the floor, which is then exact.
+ * Turns the stored figure into this process's floor. The ledger stores all memory that is under no lease, so we
+ * subtract the outsiders that the driver still lists here. The driver stops listing a process before it has reclaimed
+ * the memory, so outsiders that have exited become a leftover. On a card with no leases they may have exited long ago,
+ * so there they stay in the floor, which the card's usage then corrects exactly.
  */
 function storedFloor(
   view: CardView,
@@ -88,14 +105,18 @@ function storedFloor(
   };
 }
 
-/** A holder knows more than the ledger about its own releases: the driver lists what it has kept, or the card is back. */
+/**
+ * The floor that we expect before checking it against the card. Memory that a released lease may have kept is normally
+ * added to the floor. For its own releases, this process may know better: the driver lists what it has kept, or the
+ * card's usage is back where it was before the lease.
+ */
 function expectedFloor(view: CardView, measurement: Measurement, storedBytes: number, kept: Leftover[]): number {
   const { observerBytes, listsOutsiders } = measurement;
   const isListed = Boolean(observerBytes) && listsOutsiders && !view.processes.some(isFromCounter);
   const listedIds = view.releases.flatMap(({ leaseId, wasInProcess }) => (isListed && wasInProcess ? leaseId : []));
   const unlisted = kept.filter(({ leaseId }) => !listedIds.includes(leaseId));
   const putBack = view.releases.flatMap(({ level }) =>
-    // Many small gains, each within the noise, must still add up.
+    // Keep any small rise, or many leases that each left less than `NOISE_BYTES` behind would go unnoticed.
     isBackAt(level, view) ? level.floorBytes + Math.max(0, view.usedBytes - level.usedBytes) : [],
   );
   return Math.min(storedBytes + sum(unlisted, ({ bytes }) => bytes), ...putBack);
@@ -109,14 +130,15 @@ export function computeSum(view: CardView): Sum {
 
   const { bytes: storedBytes, departed } = storedFloor(view, measurement);
   const leftovers = departed ? [...view.leftovers, departed] : view.leftovers;
-  // What a process may have kept is added to the floor once. What is returning stays in the group, and only shrinks.
+  // Memory that a process may have kept is added to the floor, once. Memory that the driver is reclaiming counts with
+  // the group, and its amount can only go down.
   const kept = leftovers.filter(({ state, leaseId }) => state === 'kept' && !stored?.leftoverBytes.has(leaseId));
   const mostLeft = ({ state, leaseId, bytes }: Leftover) =>
     state === 'kept' ? 0 : Math.min(bytes, stored?.leftoverBytes.get(leaseId) ?? bytes);
   const leftBytes = sum(leftovers, mostLeft);
   const groupBytes = leftBytes + sum(group, (lease) => mostTakenBy(lease, memoryId));
 
-  // The floor keeps its last value, unless the card proves that wrong.
+  // The floor keeps its last value, unless the card's usage is too high or too low for that value to be true.
   const expectedBytes = expectedFloor(view, measurement, storedBytes, kept);
   const floorBytes = Math.max(0, clamp(expectedBytes, unexplainedBytes - groupBytes, unexplainedBytes));
   const aboveBytes = Math.max(0, unexplainedBytes - floorBytes);

@@ -1,19 +1,27 @@
-// The third part of the sum: what a card would have once its leases had ended, and so whom a drain would help. This
-// decides only who waits, never who starts, so it may hope that whatever came with the group leaves with it. Pure.
+// The third part of the sum: how much memory a card would have once its leases had ended. That tells whether it is
+// worth draining the card, that is, starting no new jobs there, for a large request. It decides only who waits and
+// never who starts, so it can be optimistic: it assumes that memory which appeared while unmeasured leases ran will go
+// when they end. Pure.
 import { type LeaseEntry, mostTakenBy, NOISE_BYTES, sum } from '../model/entries';
 import type { Share } from '../usage/shares';
 import type { CardView, Sum } from './available';
 
 export interface Outlook {
-  /** What would be in use once every lease but the residents had gone, with all that those have reserved. */
+  /** What would still be in use or reserved once every lease but the resident leases had ended. */
   stayingBytes: number;
-  /** What may be on its way back from jobs that have ended. A floor that is too high can hide some of that from the sum. */
+  /** Memory of ended jobs that the driver may still be reclaiming, including any that was mistaken for the floor. */
   returningBytes: number;
-  /** What was under no lease when the group last had no lease that can end, or less if it has been less since. */
+  /**
+   * The memory under no lease at the last time when the card had no unmeasured lease that can end, or the lowest value
+   * since then.
+   */
   calmBytes: number;
 }
 
-/** What the listed outsiders have that started after a job of the group did, as the process of `run -- docker run` does. */
+/**
+ * The memory of listed outsiders that started after an unmeasured job did. They may really be part of that job, as the
+ * container's process is in `vramkit run -- docker run`.
+ */
 function youngerThan(group: LeaseEntry[], { outsiders }: Sum, { observer }: CardView): number {
   const roots = group.flatMap(
     ({ attached, pidNamespace }) => (pidNamespace === observer.pidNamespace && attached[0]) || [],
@@ -29,7 +37,8 @@ export function outlookOf(card: Sum, shares: Share[], view: CardView): Outlook {
   const endedBytes = sum(returning, ({ bytes }) => bytes);
   const passingBytes = endedBytes + sum(passing, (lease) => mostTakenBy(lease, memoryId));
 
-  // A hope that was wrong costs one drain: the group is then empty, and the floor exact.
+  // If this optimism is wrong, it costs one needless drain. After that no unmeasured lease is left, so the floor is
+  // exact.
   const outsideBytes = card.floorBytes + sum(card.outsiders, ({ usedBytes }) => usedBytes);
   const olderBytes = outsideBytes - youngerThan(passing, card, view);
   const calmBytes = passingBytes > 0 ? Math.min(olderBytes, stored?.calmBytes ?? Infinity) : outsideBytes;

@@ -1,4 +1,5 @@
-// The first part of the sum: which leases are measured, and what they use. The others are the group. Pure.
+// The first part of the sum: which leases' usage can be measured, and what they use. The leases that cannot be measured
+// are called the group, and GPU processes without a lease are called outsiders. Pure.
 import { isFromCounter } from '../../probe/counter-trust';
 import type { ProcessId } from '../../process/index';
 import {
@@ -13,50 +14,62 @@ import {
 import type { Nesting } from '../model/nesting';
 import type { Ancestor, ListedProcess } from '../usage/listed-processes';
 
-/** One memory, as one process sees it in one reading. */
+/** One device's memory, as one process (the `observer`) sees it in one reading. */
 export interface MemoryView {
   memoryId: string;
-  /** The card's total, less the driver's own reserve. */
+  /** All the memory in use on the card, not counting what the driver reserves for itself. */
   usedBytes: number;
   processes: ListedProcess[];
   nesting: Nesting;
   observer: Requester;
 }
 
-/** Leases for which there is one figure, because their memory is in the same processes. Mostly that is one lease. */
+/**
+ * Leases that share a process, so that there is only one usage figure for them all. Most bundles have a single lease.
+ */
 export interface Bundle {
   /** Oldest first. */
   leases: LeaseEntry[];
   usedBytes: number;
-  /** Who says so: the driver here, Windows' counters, the holder in its report, or nobody. */
+  /**
+   * Where `usedBytes` comes from: the driver, Windows' counters, or the holder's report. Null if it is not measured.
+   */
   source: 'driver' | 'counter' | 'report' | null;
 }
 
 export interface Measurement {
   bundles: Bundle[];
-  /** The leases that nothing measures. */
+  /** The leases whose usage cannot be measured. */
   group: LeaseEntry[];
-  /** The listed processes that have memory under no lease, each with that part of its memory. */
+  /** The listed processes that have memory under no lease. `usedBytes` is only that part of a process's memory. */
   outsiders: (ListedProcess & { usedBytes: number })[];
   /** False while an external lease is in the group. Any outsider may then be that lease's, so none counts as listed. */
   listsOutsiders: boolean;
-  /** What the observer's process and its children have outside its jobs. Null if the driver gives no size. */
+  /**
+   * What the observer and its children have, not counting the jobs that it started. Null if the driver gives no size.
+   */
   observerBytes: number | null;
 }
 
-/** Whether the ledger means this process by `pid`. A container's pid is matched only as the kernel translates it. */
+/**
+ * Whether `member` is the process that a ledger entry names. If the entry is from another PID namespace, we compare
+ * with the pid that the kernel says `member` has in that namespace.
+ */
 function isNamed(member: Ancestor, { pid, pidNamespace }: Requester, here: string): boolean {
   const name = pidNamespace === here ? member : member.inner?.pidNamespace === pidNamespace && member.inner;
   return name ? name.pid === pid : false;
 }
 
-/** Whether a process is one of `roots`, which are in our own namespace, or descends from one. */
+/** Whether a listed process is one of `roots` or a descendant. The pids of `roots` must be from our own namespace. */
 export const isUnder = ({ ancestry }: ListedProcess, roots: ProcessId[]) =>
   ancestry.some((member) =>
     roots.some(({ pid, startTicks }) => pid === member.pid && startTicks === member.startTicks),
   );
 
-/** Returns the function that finds a process's leases, by walking up to the nearest process that the ledger names. */
+/**
+ * Returns a function that finds the leases of a GPU process, by walking up its ancestors to the first that a lease
+ * names.
+ */
 function ownersAmong(leases: LeaseEntry[], { nesting, observer }: MemoryView) {
   const here = observer.pidNamespace;
   const inProcess = leases.filter(isInProcess);
@@ -65,7 +78,7 @@ function ownersAmong(leases: LeaseEntry[], { nesting, observer }: MemoryView) {
     attached.map(({ pid, startTicks }) => ({ lease, pid, startTicks, pidNamespace })),
   );
 
-  /** `isOwn`: the walk came by the observer, so the process is the observer's own and no job's. */
+  /** `isOwn` is true if the walk passed through the observer, so the process is the observer's own and not a job's. */
   return ({ ancestry, leaseId }: ListedProcess): { owners: LeaseEntry[]; isOwn: boolean } => {
     const inherited = families.find(({ member }) => member.id === leaseId)?.lease;
     let isOwn = false;
@@ -82,7 +95,10 @@ function ownersAmong(leases: LeaseEntry[], { nesting, observer }: MemoryView) {
   };
 }
 
-/** A holder's report counts while the holder is awake, and the card's total is still what it was then. */
+/**
+ * The usage that holders have reported. A report counts only while its holder is running and the card's total is
+ * unchanged.
+ */
 function reportedBundles(leases: LeaseEntry[], { memoryId, usedBytes }: MemoryView): Bundle[] {
   return leases.flatMap((lease) => {
     const report = holdingOn(lease, memoryId)?.report;
@@ -92,7 +108,7 @@ function reportedBundles(leases: LeaseEntry[], { memoryId, usedBytes }: MemoryVi
   });
 }
 
-/** Measures the leases that live directly within `parent`, or with null the outermost ones. */
+/** Measures the leases nested directly in `parent`, or for null the leases that are not nested. */
 export function measure(parent: LeaseEntry | null, view: MemoryView): Measurement {
   const { memoryId, nesting, observer } = view;
   const leases = nesting.childrenOf(parent).filter((lease) => holdingOn(lease, memoryId));
@@ -101,7 +117,7 @@ export function measure(parent: LeaseEntry | null, view: MemoryView): Measuremen
   const outsiders: Measurement['outsiders'] = [];
   let observerBytes: number | null = 0;
   const bundleOf = new Map<LeaseEntry, Bundle>();
-  /** What each holder had before the first of its leases, and has not been found in its processes yet. */
+  /** What each holder had before its first lease, less the part that we have already attributed to its processes. */
   const earlierBytes = new Map<LeaseEntry, number | null>();
 
   for (const listed of view.processes) {
@@ -115,7 +131,7 @@ export function measure(parent: LeaseEntry | null, view: MemoryView): Measuremen
     if (newest) {
       const holderBytes = isInProcess(newest) ? (holdingOn(newest, memoryId)?.holderBytes ?? null) : 0;
       const leftBytes = earlierBytes.get(newest) ?? holderBytes;
-      // Without a size at the grant, nothing says what the process has added since.
+      // The driver gave no size when the lease was granted, so we cannot tell what the process has added since.
       if (leftBytes === null) continue;
       outsideBytes = Math.min(usedBytes, leftBytes);
       earlierBytes.set(newest, leftBytes - outsideBytes);
@@ -128,7 +144,8 @@ export function measure(parent: LeaseEntry | null, view: MemoryView): Measuremen
       };
       for (const lease of members) bundleOf.set(lease, bundle);
     }
-    // Windows' counters come and go between readers, and a container's process may be in its holder's report.
+    // Two kinds of process stay in the floor and are not outsiders: one whose size is from Windows' counters, which not
+    // every reader can read, and one in a container, whose memory a holder's report may already count.
     const mayBeReported = !newest && hasContainers && listed.ancestry[0]?.inner?.pidNamespace !== observer.pidNamespace;
     if (outsideBytes > 0 && !isFromCounter(listed) && !mayBeReported)
       outsiders.push({ ...listed, usedBytes: outsideBytes });
@@ -144,7 +161,10 @@ export function measure(parent: LeaseEntry | null, view: MemoryView): Measuremen
   return { bundles, group, outsiders: listsOutsiders ? outsiders : [], listsOutsiders, observerBytes };
 }
 
-/** `holderBytes` for a lease that the observer takes now. A process's leases count from the first of them. */
+/**
+ * The `holderBytes` for a lease that the observer takes now. All the leases of one process are measured from what the
+ * process had before the first of them.
+ */
 export function holderBytesUnder(parent: LeaseEntry | null, view: MemoryView): number | null {
   const { observerBytes } = measure(parent, view);
   const isOwn = (lease: LeaseEntry) => isInProcess(lease) && isSameProcess(lease, view.observer);

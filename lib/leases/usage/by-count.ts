@@ -1,20 +1,22 @@
-// A limited job's own count of its memory, set beside what the driver shows. Pure.
+// Combines two figures for a job's usage: the count that the preloaded library keeps of its allocations, and what the
+// driver shows. Pure.
 import type { CardCount, Count } from '../../limit/index';
 import { NOISE_BYTES } from '../model/entries';
 import type { DeviceUsage } from '../types';
 
-/** A device of a lease. `index` is its card's. */
+/** What the driver shows for a lease on one device. `index` is the index of the device's card. */
 interface Shown extends DeviceUsage {
   index: number | undefined;
 }
 
-/** The largest of one of the count's figures on any card. It is 0 if nothing has been counted. */
+/** The largest value of one figure of the count, over all cards. It is 0 if nothing has been counted. */
 export const largestIn = (count: Count | undefined, figure: Exclude<keyof CardCount, 'instance'>): number =>
   Math.max(0, ...(count?.cards ?? []).map((card) => card[figure]));
 
 /**
- * The count knows cards by the kernel driver's numbers, which are mostly NVML's indices, but not always. So where the
- * driver shows the job, the larger count goes with the larger figure.
+ * Finds the count's entry for each device. The count uses the kernel driver's card numbers, which usually equal NVML's
+ * indices, but not always. So where the driver lists the job, we pair them by size: the largest count with the largest
+ * usage.
  */
 function cardsFor(shown: Shown[], { cards }: Count): (CardCount | undefined)[] {
   const byIndex = shown.map(({ index }) => cards.find(({ instance }) => instance === index));
@@ -26,8 +28,8 @@ function cardsFor(shown: Shown[], { cards }: Count): (CardCount | undefined)[] {
 }
 
 /**
- * Whether a figure has memory in it that was never counted. The driver and the count are not read at one instant, so
- * only what lies above the count's peak is certain. Up to the peak, the job is within its limit anyway.
+ * Whether `usedBytes` includes memory that the count missed. The driver and the count are read at different instants,
+ * so we can be sure of that only if `usedBytes` is above the count's peak.
  */
 export function exceedsCount(usedBytes: number | null, count: Count): boolean {
   const mostBytes = Math.max(largestIn(count, 'chargedBytes'), largestIn(count, 'peakChargedBytes'));
@@ -35,8 +37,9 @@ export function exceedsCount(usedBytes: number | null, count: Count): boolean {
 }
 
 /**
- * For each device, the count; but the driver's figure where that is certainly higher, or nothing has been counted. A
- * guarded lease may also cover work in its holder, which is not counted, so there the driver's figure always comes first.
+ * The usage on each device. We use the count, unless the driver's figure is certainly higher or nothing has been
+ * counted. A guarded lease may also cover work in its holder's process, which is not counted, so for such a lease we
+ * prefer the driver's figure.
  */
 export function usageByCount(shown: Shown[], count: Count): DeviceUsage[] {
   const cards = cardsFor(shown, count);

@@ -1,26 +1,30 @@
-// How a holder sees that memory is back though nothing measures it: the card is where it was before. Pure.
+// Where the driver lists no processes, a holder can still tell that its memory has been freed: the card's total usage
+// is back where it was before the lease. This file records that earlier usage, and compares with it. Pure.
 import type { Account } from '../decide/account';
 import type { HostState } from '../decide/state';
 import { holdingOn, type LeaseEntry, NOISE_BYTES } from '../model/entries';
 import type { CardView } from '../sum/available';
 
-/** Where one memory stood just before a lease was granted or enlarged. Only the holder keeps this. */
+/** A card's usage just before a lease was granted or enlarged. The holder keeps this in memory, and never stores it. */
 export interface CardLevel {
   memoryId: string;
   usedBytes: number;
   unexplainedBytes: number;
   floorBytes: number;
   atMs: number;
-  /** How many leases were on the card. Null while memory was returning, which could pass for the holder's. */
+  /**
+   * How many leases were on the card. Null if the driver was reclaiming an ended job's memory at the time, since that
+   * drop could later be mistaken for the holder freeing its own.
+   */
   leaseCount: number | null;
 }
 
-/** A lease that its holder has released, without saying that the memory is freed. */
+/** A lease that its holder released without `freed: true`, so that the process may have kept the memory. */
 export interface Release {
   leaseId: string;
   wasInProcess: boolean;
   bytes: number;
-  /** At its grant. */
+  /** The card's usage just before the lease was granted. */
   level: CardLevel;
 }
 
@@ -33,10 +37,13 @@ function levelOf({ unexplainedBytes, floorBytes, returningBytes, view }: Account
   return { memoryId, usedBytes, unexplainedBytes, floorBytes, atMs: now.clockMs, leaseCount };
 }
 
-/** Where the cards of a lease stood in the reading that it was granted or enlarged on. */
+/** The usage of each of a lease's cards, in the reading on which the lease was granted or enlarged. */
 export const levelsFor = ({ holdings }: LeaseEntry, { accounts }: HostState): CardLevel[] =>
   holdings.flatMap(({ memoryId }) => accounts.get(memoryId) ?? []).map(levelOf);
 
-/** Once a lease of that time has ended, the same total says nothing: its memory may have made way for the holder's. */
+/**
+ * Whether the card's usage is back at an earlier level. If a lease from that time has ended since, an equal total
+ * proves nothing, because the holder may have kept as much as that lease freed.
+ */
 export const isBackAt = ({ usedBytes, atMs, leaseCount }: CardLevel, view: CardView) =>
   Math.abs(view.usedBytes - usedBytes) <= NOISE_BYTES && leasesBefore(atMs, view) === leaseCount;

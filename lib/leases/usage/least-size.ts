@@ -3,21 +3,24 @@ import { type HostState, shareOf } from '../decide/state';
 import type { LeaseEntry } from '../model/entries';
 import { type CardLevel, isBackAt } from './card-level';
 
-/** A size that a lease had, and where its cards stood when it was granted more. Before its grant the size is 0. */
+/** A size that a lease once had, and its cards' usage just before it grew from that size. The first such size is 0. */
 export interface EarlierSize {
   bytes: number;
   levels: CardLevel[];
 }
 
 interface Evidence {
-  /** What the holder says that the job has at most, or what the job's count does. A measurement outranks it. */
+  /**
+   * The most that the job has, according to its holder or to the count of its allocations. A higher measurement wins.
+   */
   saidBytes?: number;
   earlierSizes?: EarlierSize[];
 }
 
 /**
- * The smallest size that covers a lease on all its devices, with what it has lent. An unmeasured lease may have all that
- * lies above the floor, unless its holder says or sees that the memory is back.
+ * The smallest size that covers a lease's usage on each of its devices, plus what its nested leases have reserved. If
+ * the usage cannot be measured, we assume that all the unattributed memory above the floor is this lease's, unless the
+ * holder says that it has freed memory or the card's usage is back at an earlier level.
  */
 export function leastSizeOf({ id, holdings }: LeaseEntry, state: HostState, evidence: Evidence): number {
   const { saidBytes, earlierSizes = [] } = evidence;

@@ -1,22 +1,25 @@
-// What the system can add to the driver's list of processes. The result is plain data.
+// Adds what the operating system knows, such as each process's ancestors, to the driver's list of GPU processes.
 import type { GpuProcess } from '../../probe/types';
 import { isHostNamespace, lineage, type ProcessId, type ProcessTable } from '../../process/index';
 import type { LeaseEntry, Requester } from '../model/entries';
 
-/** Every process of a job inherits its lease's id under this name. */
+/** The environment variable in which every process of a job inherits its lease's id. */
 export const LEASE_VARIABLE = 'VRAMKIT_LEASE';
 
 export interface Ancestor extends ProcessId {
-  /** What it is called in its own PID namespace. Looked up only beside a lease from another. */
+  /** The process's pid in its own PID namespace. It is looked up only if some lease is from another namespace. */
   inner: Requester | null;
 }
 
 export interface ListedProcess extends GpuProcess {
-  /** False where the driver's pid means nothing here, as a host's pid does in a container. */
+  /** False if the pid from the driver names no process here, as when a driver lists the host's pids in a container. */
   visible: boolean;
-  /** Itself, and then its ancestors. */
+  /** The process itself, and then its ancestors, nearest first. */
   ancestry: Ancestor[];
-  /** The lease that its environment names. Looked up only for one that has left every job's tree. */
+  /**
+   * The lease that the process's environment names. It is looked up only if the ancestors do not settle which lease it
+   * has.
+   */
   leaseId: string | null;
 }
 
@@ -38,7 +41,7 @@ export function describeProcesses(
     const isPlaced = leases.length === 0 || (!anyNested && ancestry.some(({ pid }) => rootPids.has(pid)));
     return {
       ...listed,
-      // A process that the driver could name exists, even where /proc hides it.
+      // If the driver found the process's name, the process exists, even where /proc hides it from us.
       visible: ancestry.length > 0 || (listed.name !== null && isHostNamespace(pidNamespace)),
       ancestry,
       leaseId: isPlaced || ancestry.length === 0 ? null : table.variable(listed.pid, LEASE_VARIABLE),

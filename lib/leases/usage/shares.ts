@@ -1,4 +1,5 @@
-// One lease's own figures, from those of its bundle or of the group. They never decide whether a newcomer starts. Pure.
+// Divides the usage of leases that are measured together, or not at all, into a share for each lease. Shares are used
+// for `status`, peaks and resizing. They never decide whether a new request starts. Pure.
 import {
   ceilingOf,
   heldSize,
@@ -13,29 +14,34 @@ import { type Tally, tallyOf } from '../sum/available';
 import { type MemoryView, measure } from '../sum/measured';
 import type { UsageSource } from '../types';
 
-/** One lease's part of one memory. */
+/** One lease's figures on one device's memory. */
 export interface Share {
   lease: LeaseEntry;
   isNested: boolean;
   isMeasured: boolean;
-  /** Whether `usedBytes` has no other lease's memory in it, and so may teach a size. */
+  /** Whether `usedBytes` includes no other lease's memory, so that `vram: 'auto'` may learn from it. */
   isAlone: boolean;
   usedBytes: number;
-  /** How `usedBytes` is known. Null while nothing shows the lease on the card. */
+  /** Where `usedBytes` comes from. Null while there is no sign of the lease's job on the card. */
   source: UsageSource | null;
-  /** The most that it can have. */
+  /** The most memory that the lease can be using. */
   mostBytes: number;
-  /** A shrink stops here. Leases in one process stop at what can be none of the others'. */
+  /**
+   * The lease may not shrink below this. For leases in one process, it is the usage that the others' sizes cannot
+   * cover.
+   */
   leastSizeBytes: number;
-  /** What it has lent to nested leases, and they are not measured to have taken. */
+  /** What its nested leases have reserved and are not measured to have allocated. */
   lentBytes: number;
-  /** Reserved, and not known to be allocated. */
+  /** What the lease has reserved and is not known to have allocated. */
   heldBackBytes: number;
-  /** How much of a larger size the sum has counted already. */
+  /**
+   * If the lease grows, this much of its new size is already counted by the sum, so only the rest has to be available.
+   */
   countedBytes: number;
 }
 
-/** Whole numbers in the proportion of `weights`, which add up to `bytes`. */
+/** Splits `bytes` into whole numbers that are proportional to `weights`, and add up to `bytes`. */
 function split(bytes: number, weights: number[], round: (bytes: number) => number): number[] {
   const all = sum(weights, (weight) => weight);
   let [weightSoFar, bytesSoFar] = [0, 0];
@@ -47,7 +53,7 @@ function split(bytes: number, weights: number[], round: (bytes: number) => numbe
   });
 }
 
-/** The shares of these leases, split by size, and those of all that are nested in them. */
+/** The share of each lease in a tally, split by size, and the shares of all leases nested in them. */
 export function sharesOf(tally: Tally, view: MemoryView, isNested = false): Share[] {
   const { leases, usedBytes, source, returningBytes, markedBytes, sizeBytes, settling, heldBackBytes } = tally;
   const isMeasured = source !== null;
@@ -74,7 +80,8 @@ export function sharesOf(tally: Tally, view: MemoryView, isNested = false): Shar
       Math.max(0, reservedSize(child.lease) - (child.isMeasured ? child.usedBytes : 0)),
     );
     const heldForChildren = isMarked(lease) ? lentBytes : 0;
-    // Given a larger size, the lease is held back for in full, beside this much for the others.
+    // A lease that grows is assumed to have allocated nothing. This is what would then be kept free for the other
+    // leases.
     const heldForOthers = Math.max(
       sizeBytes - size - Math.max(0, livingBytes - markedBytes + mark),
       isSettling.has(lease) ? settlingBytes - size : -Infinity,
@@ -97,7 +104,7 @@ export function sharesOf(tally: Tally, view: MemoryView, isNested = false): Shar
   });
 }
 
-/** Within a lease it is the same again. Those that nothing measures can have all that their parent can. */
+/** The shares of the leases nested in `parent`. An unmeasured nested lease may have as much as its parent may have. */
 function nestedShares(parent: LeaseEntry, mostBytes: number, isParentAlone: boolean, view: MemoryView): Share[] {
   if (view.nesting.childrenOf(parent).length === 0) return [];
   const { bundles, group } = measure(parent, view);

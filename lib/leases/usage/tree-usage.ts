@@ -5,8 +5,8 @@ import { isUnder } from '../sum/measured';
 import { describeProcesses } from './listed-processes';
 
 /**
- * What a process and its descendants have on one device, tied to them as an attached lease's processes are. Null
- * unless the driver gives a size for each of them.
+ * The memory that a process and its descendants have on one device. Null unless the driver gives a size for each of
+ * them.
  */
 export function treeUsage(
   root: ProcessId,
