@@ -55,7 +55,7 @@ export class RunningJob {
     const survivors = await this.command.settleTheRest(this.#mustLeaveNothing());
     if (survivors.length === 0 || !held.entry) return held.release([]);
     this.#finish(held.summary(), survivors);
-    held.goOnFor(survivors);
+    held.keepForSurvivors(survivors);
   }
 
   #mustLeaveNothing(): boolean {

@@ -7,7 +7,7 @@ import {
   checkRequest,
   cudaCards,
   type HeldLease,
-  type Keeping,
+  type KeeperOptions,
   type LeasableDevice,
   LOCK_FD,
   type OpenPool,
@@ -25,7 +25,7 @@ import { warnOfUnreadOutput } from './unread-output';
 import { confineVulkan, usesGgmlVulkan } from './vulkan';
 
 /** What vramkit's own parts may add to a call of `pool.spawn`. */
-export interface SpawnControl extends Omit<EndingRules, 'killSignal'>, Keeping {
+export interface SpawnControl extends Omit<EndingRules, 'killSignal'>, KeeperOptions {
   terms?: Terms;
   retry?: Retry;
   /** Starts the command through `nohup`, so that it ignores SIGHUP. */

@@ -10,7 +10,7 @@ export {
   releaseAfterJob,
   setEvictionStage,
 } from './job/handle';
-export type { Keeping } from './job/job-processes';
+export type { KeeperOptions } from './job/job-processes';
 export type { HeldLease } from './job/lease';
 export { hasGpuOpen } from './job/left-behind';
 export { hostLimitDefault } from './job/limit';
@@ -33,7 +33,7 @@ export {
 } from './options';
 export { AutoSize, type Retry, type SizeChoice } from './queue/auto-size';
 export { Deadline } from './queue/deadline';
-export { hostStatus, measureRoom } from './report/onlooker';
 export type { Room } from './report/room';
+export { hostStatus, measureRoom } from './report/without-pool';
 export type * from './types';
 export { treeUsage } from './usage/tree-usage';

@@ -23,8 +23,8 @@ import { Scheduler } from './queue/scheduler';
 import { withCounts } from './report/counted';
 import { type Rooms, roomsIn } from './report/room';
 import { statusOf } from './report/status';
-import { type Audience, Reporter } from './reporter';
-import { type Ask, checkCombination, takeLease } from './take-lease';
+import { type PoolListeners, Reporter } from './reporter';
+import { checkCombination, type PoolRequest, takeLease } from './take-lease';
 import type { Lease, LeaseRequest, PoolOptions, PoolStatus } from './types';
 
 const DEFAULT_POLL_MS = 1000;
@@ -50,7 +50,7 @@ const poolClosed = () =>
 
 /** The functions that `GpuPool` supplies to a pool. The command line supplies none. */
 interface PoolHooks {
-  emit?: Audience['emit'];
+  emit?: PoolListeners['emit'];
   /** Implements `lease.spawn`. */
   spawnUnder?: LeaseContext['spawnUnder'];
 }
@@ -77,7 +77,7 @@ export class OpenPool {
   readonly #id = newId();
   readonly #leasable: LeasableDevice[];
   readonly #context: LeaseContext;
-  readonly #audience: Audience;
+  readonly #listeners: PoolListeners;
   #closed = false;
   /** `drain` has stopped the pool's programs, so no new program may start. */
   isDrained = false;
@@ -92,7 +92,7 @@ export class OpenPool {
       });
     };
     const warn = eachOnce(onWarning);
-    this.#audience = { emit: hooks.emit ?? (() => {}), onWarning };
+    this.#listeners = { emit: hooks.emit ?? (() => {}), onWarning };
     this.firstSnapshot = firstSnapshot;
     this.settings = settings;
     this.warn = warn;
@@ -220,17 +220,26 @@ export class OpenPool {
     given: LeaseRequest | undefined,
     takenBy: Origin['takenBy'],
     terms: Terms,
-    job?: Pick<Ask, 'wanted' | 'resizer'>,
+    job?: Pick<PoolRequest, 'wanted' | 'resizer'>,
   ): Promise<HeldLease> {
     const request = checkRequest(given, 'request');
     checkCombination(request, takenBy);
-    const reporter = new Reporter(request, this.#audience);
+    const reporter = new Reporter(request, this.#listeners);
     try {
       this.checkOpen();
       request.signal?.throwIfAborted();
       const { wanted = this.devicesNamed(request.devices), resizer } = job ?? {};
-      const ask = { request, poolId: this.#id, takenBy, terms, wanted, resizer, driver: this.firstSnapshot, reporter };
-      return await takeLease(ask, this.#context);
+      const poolRequest = {
+        request,
+        poolId: this.#id,
+        takenBy,
+        terms,
+        wanted,
+        resizer,
+        driver: this.firstSnapshot,
+        reporter,
+      };
+      return await takeLease(poolRequest, this.#context);
     } catch (error) {
       reporter.refused(error);
       throw error;
@@ -239,6 +248,6 @@ export class OpenPool {
 
   /** Emits `refuse` for a request that was rejected before `hold` was called. */
   reportRefusal(request: CheckedRequest, error: unknown): void {
-    new Reporter(request, this.#audience).refused(error);
+    new Reporter(request, this.#listeners).refused(error);
   }
 }

@@ -7,21 +7,21 @@ import type { PoolEvents, ReleaseOutcome } from './events';
 import type { CheckedRequest } from './options';
 import type { Lease, LeaseEnd, Standing } from './types';
 
-export interface Audience {
+export interface PoolListeners {
   emit<Name extends keyof PoolEvents>(name: Name, ...event: PoolEvents[Name]): void;
   onWarning(warning: Warning): void;
 }
 
 export class Reporter {
   readonly #context = new AsyncResource('vramkit.request');
-  readonly #audience: Audience;
+  readonly #listeners: PoolListeners;
   readonly #askedAtMs = performance.now();
   readonly #warned = new Set<string>();
   #about: { label: string | null; vramBytes: number | null };
   #leaseId = '';
 
-  constructor({ label, vram }: CheckedRequest, audience: Audience) {
-    this.#audience = audience;
+  constructor({ label, vram }: CheckedRequest, listeners: PoolListeners) {
+    this.#listeners = listeners;
     this.#about = { label: label ?? null, vramBytes: typeof vram === 'number' ? vram : null };
   }
 
@@ -57,7 +57,7 @@ export class Reporter {
     this.#warned.add(message);
     const { label } = this.#about;
     const name = label ? `"${printable(label)}" (lease ${this.#leaseId})` : `lease ${this.#leaseId}`;
-    this.call(() => this.#audience.onWarning({ code, message: advisesFlags() ? message : `${name}: ${message}` }));
+    this.call(() => this.#listeners.onWarning({ code, message: advisesFlags() ? message : `${name}: ${message}` }));
   };
 
   get #waitedMs(): number {
@@ -68,6 +68,6 @@ export class Reporter {
    * A listener may call back into the pool, so it runs in a microtask, after the pool has finished its current step.
    */
   #emit<Name extends keyof PoolEvents>(name: Name, ...event: PoolEvents[Name]): void {
-    this.call(() => queueMicrotask(() => this.#audience.emit(name, ...event)));
+    this.call(() => queueMicrotask(() => this.#listeners.emit(name, ...event)));
   }
 }

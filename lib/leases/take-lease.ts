@@ -5,7 +5,7 @@ import { numberingNotice, outsiderNotices } from './decide/notices';
 import type { HostState } from './decide/state';
 import { isNamedByIndex } from './job/environment';
 import { HeldLease, type LeaseContext } from './job/lease';
-import { type LimitWish, limitWish } from './job/limit';
+import { chooseLimit, type LimitChoice } from './job/limit';
 import { evictionOf, type Terms } from './job/terms';
 import type { LeasableDevice } from './model/devices';
 import type { CheckedRequest } from './options';
@@ -16,7 +16,7 @@ import type { Reporter } from './reporter';
 import type { Standing } from './types';
 import { levelsFor } from './usage/card-level';
 
-export interface Ask {
+export interface PoolRequest {
   request: CheckedRequest;
   poolId: string;
   takenBy: Origin['takenBy'];
@@ -37,11 +37,11 @@ export function checkCombination({ enforce, vram, key }: CheckedRequest, takenBy
   throw new VramkitError('INVALID_OPTION', message);
 }
 
-export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
-  const { request, poolId, takenBy, terms, wanted, resizer, driver, reporter } = ask;
+export function takeLease(poolRequest: PoolRequest, context: LeaseContext): Promise<HeldLease> {
+  const { request, poolId, takenBy, terms, wanted, resizer, driver, reporter } = poolRequest;
   const { settings, observer, scheduler } = context;
   const { signal, enforce = false, graceMs, timeoutMs = settings.acquireTimeoutMs ?? Infinity } = request;
-  const limit = limitWish(request, driver, wanted, context.warn);
+  const limit = chooseLimit(request, driver, wanted, context.warn);
   const origin = {
     poolId,
     jobId: terms.jobId ?? null,
@@ -89,7 +89,7 @@ export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
         };
         const held = new HeldLease(grant, context);
         try {
-          prepare(held, ask, limit, state, context);
+          prepare(held, poolRequest, limit, state, context);
           reporter.granted(held.lease);
           resolve(held);
         } catch (error) {
@@ -104,12 +104,12 @@ export function takeLease(ask: Ask, context: LeaseContext): Promise<HeldLease> {
 /** Sets up a new lease's eviction and limit before the user gets the lease. Throws if its job could not run safely. */
 function prepare(
   held: HeldLease,
-  ask: Ask,
-  limit: LimitWish | undefined,
+  poolRequest: PoolRequest,
+  limit: LimitChoice | undefined,
   state: HostState,
   context: LeaseContext,
 ): void {
-  const { request, takenBy, terms, reporter } = ask;
+  const { request, takenBy, terms, reporter } = poolRequest;
   const { entry, devices, waiter } = held.grant;
   context.held.add(held);
   const place = { since: waiter.since, serial: waiter.serial };

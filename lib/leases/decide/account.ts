@@ -3,7 +3,7 @@
 import type { DeviceMemory } from '../../probe/types';
 import { type Floor, heldSize, isSameProcess, mostTakenBy, NOISE_BYTES, sum } from '../model/entries';
 import { type CardView, computeSum, type Sum } from '../sum/available';
-import { outlookOf } from '../sum/drained';
+import { afterDrain } from '../sum/drained';
 import { type Share, sharesOf } from '../usage/shares';
 
 const MOST_OUTSIDERS = 256;
@@ -39,7 +39,7 @@ export function computeAccount(memory: DeviceMemory, given: Omit<CardView, 'used
   const view = { ...given, usedBytes: capacityBytes - memory.freeBytes };
   const card = computeSum(view);
   const shares = card.tallies.flatMap((tally) => sharesOf(tally, view));
-  const { stayingBytes, returningBytes, calmBytes } = outlookOf(card, shares, view);
+  const { stayingBytes, returningBytes, calmBytes } = afterDrain(card, shares, view);
   // If the listed processes add up to more than the total, a job freed memory between the driver's two calls. That job
   // may allocate the memory again, so we keep it free.
   const freedMeanwhileBytes = Math.min(

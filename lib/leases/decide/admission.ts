@@ -5,7 +5,7 @@ import { reservedBytes } from '../model/reservation';
 import { type Availability, without } from './availability';
 import { blocksLeases, findDeadlock, leasesBlockedBy } from './deadlock';
 import { planDrain } from './drain';
-import { type EvictionPlan, isBusy, passedOver, planEviction } from './eviction';
+import { type EvictionPlan, isBusy, planEviction, unresponsiveLeases } from './eviction';
 import { leaseGrownBy, requestOf } from './growth';
 import { marginOn } from './margin';
 import { type Obstacle, obstacleAt, type Request } from './obstacles';
@@ -41,8 +41,8 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   const count = ({ poolId }: Claim) => heldByPool.set(poolId, (heldByPool.get(poolId) ?? 0) + 1);
   leases.forEach(count);
   const scopes = new Map<LeaseEntry | null, Scope>();
-  const silent = leases.some(({ eviction }) => eviction) ? passedOver(state) : undefined;
-  const blocked = silent ? leasesBlockedBy(waiters, state) : [];
+  const unresponsive = leases.some(({ eviction }) => eviction) ? unresponsiveLeases(state) : undefined;
+  const blocked = unresponsive ? leasesBlockedBy(waiters, state) : [];
   // Most requests in a long queue are alike, so we reuse the last answer for a size until a grant or drain occurs.
   const answered = new Map<number, { waiter: Waiter; reason: Reason | Refusal }>();
 
@@ -54,7 +54,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
   }
 
   function decide(waiter: Waiter): Reason | Refusal | LeasableDevice[] {
-    const request = requestOf(waiter, state, silent);
+    const request = requestOf(waiter, state, unresponsive);
     const { parent } = request;
     const grown = leaseGrownBy(waiter, state);
     const scope = scopes.get(parent) ?? new Scope(parent, state);
@@ -88,7 +88,7 @@ export function admit(state: HostState, lapsed?: Set<string>): Decisions {
       return scope.take(open, request, grown);
     }
 
-    if (silent || waiter.asks.length > 0) {
+    if (unresponsive || waiter.asks.length > 0) {
       const offers = wanted
         .filter((offer) => !scope.keptFor(offer, waiter))
         .map((offer) => scope.afterEvictions(offer));

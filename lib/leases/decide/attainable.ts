@@ -5,7 +5,7 @@ import { type Claim, sum, type Waiter } from '../model/entries';
 import { revised } from '../model/reservation';
 import { type Availability, type AvailableMemory, availabilityWithin, bytesHeldBy } from './availability';
 import { marginOn } from './margin';
-import { couldGet, type Request, yieldsTo } from './obstacles';
+import { fitsOnceDrained, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
 /**
@@ -45,7 +45,7 @@ export function attainableBytes(seenBytes: number, waiter: Waiter, state: HostSt
 function bytesOnceDrained(memory: AvailableMemory, offer: Availability, { waiter, parent }: Request): number {
   // A card may have free memory and still accept no job, as when a resident lease has the card to itself.
   const smallest = { ...waiter, reservation: revised(waiter.reservation, { kind: 'sized', bytes: 1 }) };
-  if (!couldGet(offer, { waiter: smallest, parent })) return 0;
+  if (!fitsOnceDrained(offer, { waiter: smallest, parent })) return 0;
   // A lease such as a cached model ends only when it is evicted, so it stays if this request's priority is too low for
   // that.
   const isStaying = (holder: Claim) =>

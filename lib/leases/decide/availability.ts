@@ -26,7 +26,7 @@ export interface Availability {
   memory: AvailableMemory | null;
   holders: Claim[];
   /** Set by `without`: we are imagining that some leases have ended, though the driver still lists their processes. */
-  vacated?: true;
+  assumesLeasesEnded?: true;
 }
 
 const reserved = ({ reservation }: Claim) => reservedBytes(reservation);
@@ -120,7 +120,7 @@ export function without(offer: Availability, leaving: Claim[], onlyCertain = fal
   return {
     device: offer.device,
     holders: holders.filter((holder) => !gone.includes(holder)),
-    vacated: true,
+    assumesLeasesEnded: true,
     memory: {
       ...memory,
       availableBytes: Math.max(memory.availableBytes + bytesOf(gone), isEmptied ? drainedBytes : -Infinity),

@@ -4,7 +4,7 @@ import { formatBytes } from '../../text/quantities';
 import { type Claim, type LeaseEntry, NOISE_BYTES, type Waiter } from '../model/entries';
 import { type Availability, availabilityWithin, without } from './availability';
 import { leaseGrownBy, requestOf } from './growth';
-import { couldGet, yieldsTo } from './obstacles';
+import { fitsOnceDrained, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
 const MOST_NAMED = 4;
@@ -50,7 +50,7 @@ export function describeBlockers(waiter: Waiter, state: HostState): string[] {
     (lease) => offers.some(({ holders }) => holders.includes(lease)) && whyItStays(lease, waiter),
   );
   const stuck = staying.length > 0 ? new Set<Claim>(staying) : undefined;
-  const closed = offers.filter((offer) => !couldGet(offer, request, stuck));
+  const closed = offers.filter((offer) => !fitsOnceDrained(offer, request, stuck));
   if (offers.length - closed.length >= waiter.gpus) return [];
 
   const leases = staying.filter((lease) => closed.some(({ holders }) => holders.includes(lease)));

@@ -27,7 +27,7 @@ const atWorst = (state: HostState) =>
 /**
  * For each memory, picks the reading that is less likely to be torn. A torn reading shows too little unlisted memory.
  */
-function sounderOf(earlier: HostState, later: HostState): HostState {
+function moreReliableOf(earlier: HostState, later: HostState): HostState {
   const unlisted = (account: Account) => account.view.usedBytes - listedIn(account);
   return mapAccounts(later, (account, memoryId) => {
     const before = earlier.accounts.get(memoryId);
@@ -49,7 +49,8 @@ export async function confirmedState(
   const grants = isInDoubt(state) && grantsIn(state);
   if (!grants) return state;
   const most = grantsIn(atWorst(state)) === grants ? MOST_READINGS.incidental : MOST_READINGS.decisive;
-  for (let readings = 1; readings < most && isInDoubt(state); readings++) state = sounderOf(state, await read(true));
+  for (let readings = 1; readings < most && isInDoubt(state); readings++)
+    state = moreReliableOf(state, await read(true));
   return state;
 }
 

@@ -3,7 +3,7 @@
 import type { Claim, LeaseEntry, Waiter } from '../model/entries';
 import { availabilityWithin, without } from './availability';
 import { leaseGrownBy, requestOf } from './growth';
-import { couldGet } from './obstacles';
+import { fitsOnceDrained } from './obstacles';
 import type { HostState } from './state';
 
 /** The ids of the leases that cannot end while this request waits. */
@@ -32,7 +32,7 @@ export function findDeadlock(blockers: Waiter[], state: HostState): Deadlock | u
     const gone = [leaseGrownBy(waiter, state) ?? [], leaving].flat();
     const fitting = waiter.devices.filter((id) => {
       const offer = offers.get(id);
-      return offer && couldGet(without(offer, gone), request, new Set(staying));
+      return offer && fitsOnceDrained(without(offer, gone), request, new Set(staying));
     });
     return fitting.length >= waiter.gpus;
   }

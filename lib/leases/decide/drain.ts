@@ -5,7 +5,7 @@ import type { Claim, LeaseEntry, Waiter } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
 import type { Availability } from './availability';
 import { blockedBy } from './deadlock';
-import { couldGet, type Request } from './obstacles';
+import { fitsOnceDrained, type Request } from './obstacles';
 import type { HostState } from './state';
 
 /**
@@ -13,7 +13,7 @@ import type { HostState } from './state';
  * its second request has waited this long, by how the first lease was taken. The wait is long for `pool.use`, because a
  * request from inside that call would have been recognised directly.
  */
-const PATIENCE_MS = { acquire: 2000, use: 30_000, spawn: Infinity };
+const ASSUME_DEPENDENT_AFTER_MS = { acquire: 2000, use: 30_000, spawn: Infinity };
 
 export interface Drain {
   /** The devices that later requests may not use. */
@@ -33,7 +33,7 @@ function dependsOn(lease: LeaseEntry, waiter: Waiter, drainMs: number, now: Mome
   if (lease.pidNamespace !== waiter.pidNamespace) return false;
   // The request is from the lease's own job, but is not nested because the job lost its environment, as under sudo.
   if (lease.attached.some(({ pid }) => waiter.callerPids.includes(pid))) return true;
-  return waiter.callerPids.includes(lease.pid) && waitedMs >= PATIENCE_MS[lease.takenBy];
+  return waiter.callerPids.includes(lease.pid) && waitedMs >= ASSUME_DEPENDENT_AFTER_MS[lease.takenBy];
 }
 
 /**
@@ -52,7 +52,7 @@ export function planDrain(
   if (waiter.backfillMs > 0 && drainMs < 0) return undefined;
   const elsewhere = state.devices.every(({ device }) => device.memory) ? unseen : 0;
   const isEnough = (devices: Availability[]) => devices.length + elsewhere >= waiter.gpus;
-  const devices = wanted.filter((device) => couldGet(device, request));
+  const devices = wanted.filter((device) => fitsOnceDrained(device, request));
   if (!isEnough(devices)) return undefined;
 
   let awaited: Set<Waiter> | undefined;
@@ -67,7 +67,7 @@ export function planDrain(
       ),
     }));
     const stuck = new Set<Claim>(dependencies.flatMap(({ lease, waiters }) => (waiters.length > 0 ? lease : [])));
-    const endsAnyway = isEnough(devices.filter((device) => couldGet(device, request, stuck)));
+    const endsAnyway = isEnough(devices.filter((device) => fitsOnceDrained(device, request, stuck)));
     return new Set(endsAnyway ? [] : dependencies.flatMap(({ waiters }) => waiters));
   }
   return {

@@ -3,7 +3,7 @@ import { type Ask, type Claim, type LeaseEntry, sum, type Waiter } from '../mode
 import { type Moment, msSince } from '../model/time';
 import { type Availability, without } from './availability';
 import { blockedBy } from './deadlock';
-import { keepsTheCard, obstacleAt, type Request, yieldsTo } from './obstacles';
+import { keepsExclusiveCard, obstacleAt, type Request, yieldsTo } from './obstacles';
 import type { HostState } from './state';
 
 /** How long an idle lease has to give up its memory, before another lease is asked instead. */
@@ -13,7 +13,7 @@ const UNLOAD_MS = 60_000;
 /** How long a busy lease has to finish the work that it has begun. */
 const FINISH_MS = 300_000;
 /** How long a lease that did not answer is not asked again. */
-const PASS_OVER_MS = 60_000;
+const ASK_AGAIN_AFTER_MS = 60_000;
 /** A holder may free its memory just after it releases its lease, so we wait this long before we evict another. */
 const FREEING_MS = 1000;
 
@@ -27,7 +27,10 @@ const isPreempted = ({ eviction }: Claim) => eviction?.when === 'outranked';
 const isLeaving = ({ eviction }: Claim) => eviction?.stage === 'leaving';
 /** Whether a lease has work to finish before it can leave. */
 export const isBusy = (lease: LeaseEntry) => !isPreempted(lease) && !isLeaving(lease) && lease.idleSince === null;
-/** A holder that is suspended, blocked or gone is not asked. It may well be blocked by its own unloading, though. */
+/**
+ * We do not ask a holder that is suspended, blocked or gone. A holder that is already unloading still counts, because
+ * the unloading itself may be what blocks its event loop.
+ */
 const cannotAnswer = (lease: LeaseEntry) => lease.holder !== 'awake' && !isLeaving(lease);
 
 function isOverdue({ since }: Ask, lease: LeaseEntry, now: Moment): boolean {
@@ -38,13 +41,13 @@ function isOverdue({ since }: Ask, lease: LeaseEntry, now: Moment): boolean {
 }
 
 /** The leases that have not answered some waiter, or whose holders cannot answer now. */
-export function passedOver({ entries, now }: HostState): Set<string> {
+export function unresponsiveLeases({ entries, now }: HostState): Set<string> {
   const asks = entries.waiters.flatMap((waiter) => waiter.asks);
-  const silent = entries.leases.filter(
+  const unresponsive = entries.leases.filter(
     (lease) =>
       cannotAnswer(lease) || asks.some((ask) => ask.leaseId === lease.id && (ask.closed || isOverdue(ask, lease, now))),
   );
-  return new Set(silent.map(({ id }) => id));
+  return new Set(unresponsive.map(({ id }) => id));
 }
 
 /**
@@ -88,8 +91,9 @@ function victimsOn(offer: Availability, request: Request, candidates: LeaseEntry
 }
 
 /**
- * `offers` are as they will be once the leases asked for earlier waiters have gone.
- * `blocked` leases wait for memory themselves, and are asked last. Undefined unless evictions make the request fit.
+ * Chooses the devices and the leases to evict for a request, or returns undefined if no eviction makes it fit. `offers`
+ * must already allow for the evictions of earlier requests. `blocked` leases are waiting for memory themselves, and
+ * are asked last.
  */
 export function planEviction(
   request: Request,
@@ -109,7 +113,7 @@ export function planEviction(
   const choices = offers.flatMap((offer) => {
     const candidates = offer.holders
       .filter(isLease)
-      .filter((lease) => canBeAsked(lease) && !keepsTheCard(lease, offer, waiter))
+      .filter((lease) => canBeAsked(lease) && !keepsExclusiveCard(lease, offer, waiter))
       .sort((a, b) => byCost(cost(a), cost(b)));
     const victims = victimsOn(afterReturns(offer, waiter, state), request, candidates);
     return victims ? { offer, victims } : [];
@@ -134,7 +138,7 @@ export function nextAsks({ asks }: Waiter, victims: LeaseEntry[], { entries, now
     // A lease that has ended may still be freeing its memory, so its entry stays for `FREEING_MS`.
     if (!lease && !ask.closed) return [{ ...ask, since: now, closed: true }];
     if (!lease) return msSince(ask.since, now) < FREEING_MS ? [ask] : [];
-    if (ask.closed) return msSince(ask.since, now) < PASS_OVER_MS ? [ask] : [];
+    if (ask.closed) return msSince(ask.since, now) < ASK_AGAIN_AFTER_MS ? [ask] : [];
     if (cannotAnswer(lease)) return [];
     if (isOverdue(ask, lease, now)) return [{ ...ask, since: now, closed: true }];
     return asked.includes(lease) ? [ask] : [];

@@ -7,9 +7,9 @@ import type { HostState } from './state';
 export const leaseGrownBy = ({ growth }: Waiter, { entries }: HostState): LeaseEntry | undefined =>
   growth ? entries.leases.find(({ id }) => id === growth.leaseId) : undefined;
 
-export function requestOf(waiter: Waiter, state: HostState, silent?: Set<string>): Request {
+export function requestOf(waiter: Waiter, state: HostState, unresponsive?: Set<string>): Request {
   const parent = state.nesting.parentOf(waiter);
-  if (!waiter.growth) return { waiter, parent, silent };
+  if (!waiter.growth) return { waiter, parent, unresponsive };
   const reservation = revised(waiter.reservation, { kind: 'sized', bytes: waiter.growth.toBytes });
-  return { waiter: { ...waiter, reservation }, parent, silent };
+  return { waiter: { ...waiter, reservation }, parent, unresponsive };
 }

@@ -24,7 +24,7 @@ export interface Shortage {
   marginBytes: number;
 }
 
-export type Ruling = { shortages: Shortage[] } & (
+export type GuardDecision = { shortages: Shortage[] } & (
   | { answer: 'refused' }
   /** The job may have the memory, once the lease has been made at least `leaseBytes` large. */
   | { answer: Exclude<Answer, 'refused'>; leaseBytes: number }
@@ -63,7 +63,7 @@ function roomFor({ wantedBytes, pendingBytes }: Question, lease: LeaseEntry, mem
 }
 
 /** Decides on one allocation. A lease has the same size on all its devices, so each of them must have room. */
-export function ruleOn(question: Question, job: GuardedJob, state: HostState): Ruling {
+export function decideAllocation(question: Question, job: GuardedJob, state: HostState): GuardDecision {
   const { lease } = job;
   const listed = listedBytes(lease, state);
   // The driver may list memory that the count missed, so use the larger figure.

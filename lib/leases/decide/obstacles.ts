@@ -40,7 +40,7 @@ export interface Request {
   waiter: Waiter;
   parent: LeaseEntry | null;
   /** The ids of the leases that were asked to give up their memory, and did not. */
-  silent?: Set<string>;
+  unresponsive?: Set<string>;
 }
 
 /**
@@ -86,13 +86,13 @@ function isOccupied({ device }: LeasableDevice, { account }: AvailableMemory, wa
 
 /** Whether the card is in Exclusive_Process mode, and a process other than the requester has it. */
 export function takesNoOtherProcess(
-  { device, memory, holders, vacated }: Availability,
+  { device, memory, holders, assumesLeasesEnded }: Availability,
   asker: Asker,
   parent: LeaseEntry | null,
 ): boolean {
   if (!memory || !takesOneProcess(device)) return false;
   if (holders.length > 0) return holders.some((holder) => areTwoProcesses(holder, asker));
-  return !parent && !vacated && isOccupied(device, memory, asker);
+  return !parent && !assumesLeasesEnded && isOccupied(device, memory, asker);
 }
 
 export function obstacleAt(offer: Availability, request: Request): Obstacle | null {
@@ -121,12 +121,15 @@ export function obstacleAt(offer: Availability, request: Request): Obstacle | nu
  * Whether evicting this lease would still leave an Exclusive_Process card taken. A process that unloads a model keeps
  * its CUDA context.
  */
-export const keepsTheCard = (holder: Claim | LeaseEntry, { device }: Availability, asker: Asker) =>
+export const keepsExclusiveCard = (holder: Claim | LeaseEntry, { device }: Availability, asker: Asker) =>
   takesOneProcess(device) && 'attached' in holder && isInProcess(holder) && areTwoProcesses(holder, asker);
 
 /** Whether a lease would give up its memory if this waiter asked, either now or once the lease is idle. */
-export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: Omit<Request, 'parent'>): boolean {
-  if (!eviction || silent?.has(id)) return false;
+export function yieldsTo(
+  { eviction, priority, id }: Claim,
+  { waiter, unresponsive }: Omit<Request, 'parent'>,
+): boolean {
+  if (!eviction || unresponsive?.has(id)) return false;
   if (eviction.stage) return true;
   return eviction.when === 'outranked' ? waiter.priority > priority : waiter.priority >= priority;
 }
@@ -135,20 +138,22 @@ export function yieldsTo({ eviction, priority, id }: Claim, { waiter, silent }: 
  * Whether the device could take the request once its leases had ended, apart from those that never end and those in
  * `staying`.
  */
-export function couldGet(offer: Availability, request: Request, staying?: Set<Claim>): boolean {
+export function fitsOnceDrained(offer: Availability, request: Request, staying?: Set<Claim>): boolean {
   const { waiter } = request;
   // A resident lease never ends by itself, and nor does a lease such as a cached model, which waits to be evicted.
   const neverEnds = (holder: Claim) => holder.resident || (holder.eviction?.when ?? 'outranked') !== 'outranked';
   const stays = (holder: Claim) =>
-    staying?.has(holder) || (neverEnds(holder) && (!yieldsTo(holder, request) || keepsTheCard(holder, offer, waiter)));
+    staying?.has(holder) ||
+    (neverEnds(holder) && (!yieldsTo(holder, request) || keepsExclusiveCard(holder, offer, waiter)));
   const leavingResidents = offer.holders.filter((holder) => holder.resident && !stays(holder));
-  const { device, memory, holders, vacated } = without(offer, leavingResidents);
+  const { device, memory, holders, assumesLeasesEnded } = without(offer, leavingResidents);
   if (!memory || outOfService(device)) return false;
 
   const left = holders.filter(stays);
   if (left.some(isOtherVersion) || left.length >= workerLimit([...left, waiter])) return false;
   if (takesOneProcess(device)) {
-    const isTaken = !vacated && holders.length + memory.returningBytes === 0 && isOccupied(device, memory, waiter);
+    const isTaken =
+      !assumesLeasesEnded && holders.length + memory.returningBytes === 0 && isOccupied(device, memory, waiter);
     if (isTaken || left.some((holder) => areTwoProcesses(holder, waiter))) return false;
   }
   const isReturning = memory.account.view.leftovers.some(({ state }) => state === 'returning');

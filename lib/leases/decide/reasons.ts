@@ -7,11 +7,11 @@ import { reservedBytes } from '../model/reservation';
 import type { Reason } from './admission';
 import { availabilityWithin } from './availability';
 import { describeBlockers, who } from './blockers';
-import { couldGet, type Obstacle } from './obstacles';
+import { fitsOnceDrained, type Obstacle } from './obstacles';
 import type { HostState } from './state';
 
 /** Says what a request asks for, such as `8 GiB on each of 2 GPUs`. The margin is not included. */
-export function wish({ reservation, gpus, growth }: Waiter): string {
+export function describeWanted({ reservation, gpus, growth }: Waiter): string {
   if (growth) return `a new size of ${formatBytes(growth.toBytes)}`;
   const bytes = reservedBytes(reservation);
   if (bytes === 0) return gpus === 1 ? 'a GPU' : `${gpus} GPUs`;
@@ -76,7 +76,7 @@ export function describeReason(waiter: Waiter, reason: Reason, state: HostState,
   const blockers = reason.victims ? '' : describeBlockers(waiter, state).join('; ');
   const inTheWay = blockers && `. In its way: ${blockers}`;
   const within = parent ? ` within the lease of ${who(parent, state)}` : '';
-  return `needs ${wish(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || inTheWay + unsizedHint(waiter, obstacles)}${hint}`;
+  return `needs ${describeWanted(waiter)}${within}: ${states.join('; ') || 'none of its devices is listed'}${asked || inTheWay + unsizedHint(waiter, obstacles)}${hint}`;
 }
 
 /**
@@ -112,16 +112,18 @@ export function describeOwnObstacle(waiter: Waiter, reason: Reason, state: HostS
     waiter.devices.includes(device.id),
   );
   const isEnough = (fitting: unknown[]) => fitting.length >= waiter.gpus;
-  if (isEnough(offers.filter((offer) => couldGet(offer, request, new Set(enclosing))))) return null;
-  if (isEnough(offers.filter((offer) => couldGet(offer, request)))) return WITHIN_USE;
+  if (isEnough(offers.filter((offer) => fitsOnceDrained(offer, request, new Set(enclosing))))) return null;
+  if (isEnough(offers.filter((offer) => fitsOnceDrained(offer, request)))) return WITHIN_USE;
 
   for (const { memory } of reason.parent ? [] : offers) {
     if (!memory) continue;
     memory.drainedBytes += memory.account.ownCacheBytes;
     memory.availableBytes += memory.account.ownCacheBytes;
   }
-  const cacheBytes = offers.flatMap((offer) => (couldGet(offer, request) && offer.memory?.account.ownCacheBytes) || []);
-  if (cacheBytes.length === 0 || !isEnough(offers.filter((offer) => couldGet(offer, request)))) return null;
+  const cacheBytes = offers.flatMap(
+    (offer) => (fitsOnceDrained(offer, request) && offer.memory?.account.ownCacheBytes) || [],
+  );
+  if (cacheBytes.length === 0 || !isEnough(offers.filter((offer) => fitsOnceDrained(offer, request)))) return null;
   return (
     `It would fit but for ${formatBytes(Math.max(...cacheBytes))} that this process keeps there outside any lease, as a ` +
     'caching allocator does. Free that memory, or hold one resident lease for as long as it is kept'

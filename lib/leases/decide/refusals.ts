@@ -8,7 +8,7 @@ import { reservedBytes } from '../model/reservation';
 import { msSince } from '../model/time';
 import type { Reason, Refusal } from './admission';
 import { describeBlockers, who } from './blockers';
-import { describeReason, wantedBy, wish } from './reasons';
+import { describeReason, describeWanted, wantedBy } from './reasons';
 import type { HostState } from './state';
 
 const MOST_HOLDERS_NAMED = 8;
@@ -54,7 +54,7 @@ export function refusalError(waiter: Waiter, refusal: Refusal, state: HostState)
   const rivals = refusal.rivals.map((rival) => who(rival, state)).join(', ');
   if (!waiter.growth) return nestedDeadlock(waiter, rivals, state);
   const message =
-    `waiting for ${wish(waiter)} would never end: that needs memory of ${rivals}, which waits to grow into this ` +
+    `waiting for ${describeWanted(waiter)} would never end: that needs memory of ${rivals}, which waits to grow into this ` +
     "lease's. The lease is as it was. Shrink or release it, and ask again.";
   return new VramkitError('RESIZE_DEADLOCK', joined([message, ...deviceLines(waiter, state, true)]));
 }
@@ -62,7 +62,7 @@ export function refusalError(waiter: Waiter, refusal: Refusal, state: HostState)
 function nestedDeadlock(waiter: Waiter, rivals: string, state: HostState): VramkitError {
   const [need, remedy] =
     waiter.reservation.kind === 'sized'
-      ? [wish(waiter), 'Call the models one after the other']
+      ? [describeWanted(waiter), 'Call the models one after the other']
       : ['a card to itself while its size is unknown', 'Call it once by itself first, or give its vram as a size'];
   const message =
     `"${waiter.label}" was called from within another model's call, and would wait for ever. It needs ${need}, and ` +
@@ -87,7 +87,10 @@ function neverFits(waiter: Waiter, reason: Extract<Refusal, { code: 'never-fits'
   const remedy = parent ? 'Ask for less, or enlarge the outer lease.' : 'Ask for less.';
   return new VramkitError(
     'NEVER_FITS',
-    joined([`${wish(waiter)}${margin} can never be granted: ${why}. ${remedy}`, ...deviceLines(waiter, state, false)]),
+    joined([
+      `${describeWanted(waiter)}${margin} can never be granted: ${why}. ${remedy}`,
+      ...deviceLines(waiter, state, false),
+    ]),
   );
 }
 
@@ -103,7 +106,7 @@ export function acquireTimeout(waiter: Waiter, { timeoutMs, last, standing, fail
   const isBlocked = standing && !('victims' in standing.reason) && describeBlockers(waiter, last).length > 0;
   const remedy = isBlocked ? 'End what is in its way' : 'Wait longer';
   const lines = [
-    `${timeoutMs === 0 ? 'no room now' : `timed out after ${formatDuration(timeoutMs)} waiting`} for ${wish(waiter)}. ${remedy}, or ask for less.`,
+    `${timeoutMs === 0 ? 'no room now' : `timed out after ${formatDuration(timeoutMs)} waiting`} for ${describeWanted(waiter)}. ${remedy}, or ask for less.`,
     standing
       ? `It was number ${standing.position} in the queue, and ${describeReason(waiter, standing.reason, last, timeoutMs === 0)}.`
       : 'No reading of the GPUs came in that time. The one before showed:',

@@ -5,7 +5,7 @@ import { askerOf } from '../decide/eviction';
 import type { Ledger } from '../ledger/ledger';
 import type { Waiter } from '../model/entries';
 
-interface Answers {
+interface EvictionCallbacks {
   /** Is called once for each demand to leave, when the lease is idle or is a preemptible job. */
   onEvict(): unknown;
   /** Is called repeatedly while the lease is asked to leave but is still busy. */
@@ -16,14 +16,14 @@ interface Answers {
 /** Listens for demands that a pool's evictable leases leave, and calls their callbacks. */
 export class Evictions {
   readonly #ledger: Ledger;
-  readonly #leases = new Map<string, Answers & { answered?: string; isWanted?: boolean }>();
+  readonly #leases = new Map<string, EvictionCallbacks & { answered?: string; isWanted?: boolean }>();
   #stopListening: (() => void) | undefined;
 
   constructor(ledger: Ledger) {
     this.#ledger = ledger;
   }
 
-  add(leaseId: string, answers: Answers): void {
+  add(leaseId: string, answers: EvictionCallbacks): void {
     this.#leases.set(leaseId, { ...answers });
     this.#stopListening ??= this.#ledger.listenAsHolder(() => this.#answer());
   }
@@ -69,7 +69,7 @@ export class Evictions {
     }
   }
 
-  async #call(answer: (() => unknown) | undefined, warn: Answers['warn']): Promise<void> {
+  async #call(answer: (() => unknown) | undefined, warn: EvictionCallbacks['warn']): Promise<void> {
     try {
       await answer?.();
     } catch (error) {

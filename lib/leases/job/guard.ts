@@ -11,7 +11,7 @@ import {
   readCount,
 } from '../../limit/index';
 import { confirmedState } from '../decide/confirmation';
-import { type GuardedJob, type Ruling, ruleOn } from '../decide/guard';
+import { decideAllocation, type GuardDecision, type GuardedJob } from '../decide/guard';
 import { describeRefusal, describeShortage } from '../decide/guard-reasons';
 import type { HostState } from '../decide/state';
 import { hostState } from '../host-state';
@@ -98,16 +98,16 @@ export class Guard {
     void held.follow(); // Sampling shrinks the lease again once the job has freed the memory.
     const parentRefused = (await this.#askParent(question)) === 'refused';
     for (;;) {
-      const { ruling, job, state } = await this.#rule(question, parentRefused);
-      if (ruling.answer === 'refused') {
-        const [shortage] = ruling.shortages;
+      const { decision, job, state } = await this.#decide(question, parentRefused);
+      if (decision.answer === 'refused') {
+        const [shortage] = decision.shortages;
         this.#shortage = shortage ? describeShortage(shortage, job.lease, state) : '';
         return 'refused';
       }
       // Growing fails if another lease was granted at the same moment. The next reading will show that lease.
-      if (!this.#growTo(ruling.leaseBytes, state)) continue;
+      if (!this.#growTo(decision.leaseBytes, state)) continue;
       this.allow(reservedSize(held.entryTo(ACTION)));
-      return ruling.answer;
+      return decision.answer;
     }
   }
 
@@ -120,21 +120,21 @@ export class Guard {
     if (entry.parentId === null) return undefined;
     // Decide as if the outer guard had refused, so that the result lists every shortage even if this is the only nested
     // lease.
-    const { ruling, job, state } = await this.#rule(question, true);
+    const { decision, job, state } = await this.#decide(question, true);
     const parent = state.nesting.parentOf(job.lease);
     const guard = parent && readCount(countPath(parent.id, driver.simulated))?.guard;
-    if (!guard || ruling.shortages.length === 0) return undefined;
-    const wantedBytes = reservedSize(parent) + Math.max(...ruling.shortages.map(({ missingBytes }) => missingBytes));
+    if (!guard || decision.shortages.length === 0) return undefined;
+    const wantedBytes = reservedSize(parent) + Math.max(...decision.shortages.map(({ missingBytes }) => missingBytes));
     return askHolder(guard.holder, { wantedBytes, pendingBytes: question.pendingBytes });
   }
 
   /**
    * Decides on an allocation. As for any grant, the driver is read again if the answer depends on a doubtful reading.
    */
-  async #rule(
+  async #decide(
     question: Question,
     parentRefused: boolean,
-  ): Promise<{ ruling: Ruling; job: GuardedJob; state: HostState }> {
+  ): Promise<{ decision: GuardDecision; job: GuardedJob; state: HostState }> {
     const { ledger, observer, probe, warn } = this.#context;
     const { grant } = this.#held;
     const entries = ledger.read({ waiters: false });
@@ -143,9 +143,9 @@ export class Guard {
     const snapshot = freshReadings(probe, warn, new AbortController().signal);
     const state = await confirmedState(
       async (again) => hostState(entries, await snapshot(again), observer),
-      (each) => (ruleOn(question, job, each).answer === 'refused' ? '' : 'the memory'),
+      (each) => (decideAllocation(question, job, each).answer === 'refused' ? '' : 'the memory'),
     );
-    return { ruling: ruleOn(question, job, state), job, state };
+    return { decision: decideAllocation(question, job, state), job, state };
   }
 
   #growTo(bytes: number, state: HostState): boolean {

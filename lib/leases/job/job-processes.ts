@@ -8,7 +8,7 @@ import { Keeper, type KeeperTask } from './keeper';
 import { awaitJobEnd } from './left-behind';
 import { marksOf } from './marks';
 
-export interface Keeping {
+export interface KeeperOptions {
   adopted?: FamilyMarks['adopted'];
   /**
    * If this is set and the holder dies, the keeper stops the job with this grace, instead of waiting for the job to
@@ -37,7 +37,7 @@ export class JobProcesses {
   #ended: Promise<unknown> | undefined;
   #keepAlive: NodeJS.Timeout | undefined;
 
-  constructor(leaseId: string, lockFd: number | undefined, context: Context, keeping: Keeping = {}) {
+  constructor(leaseId: string, lockFd: number | undefined, context: Context, keeping: KeeperOptions = {}) {
     const { adopted, stopGraceMs, keeperDelayMs } = keeping;
     this.#task = { leaseId, stopGraceMs: stopGraceMs === undefined ? null : Math.min(stopGraceMs, Number.MAX_VALUE) };
     this.#lockFd = lockFd;

@@ -20,8 +20,8 @@ import { endLease } from './end-lease';
 import { environment } from './environment';
 import type { Evictions } from './evictions';
 import { handleFor } from './handle';
-import { JobProcesses, type Keeping } from './job-processes';
-import { JobLimit, type LimitWish } from './limit';
+import { JobProcesses, type KeeperOptions } from './job-processes';
+import { JobLimit, type LimitChoice } from './limit';
 import { UsageMonitor } from './monitor';
 import { type ResizeOptions, Resizes } from './resize';
 import type { Sampler } from './sampler';
@@ -119,10 +119,10 @@ export class HeldLease {
     return { ...own, ...frameworkEnvironment(askedSize(current), totals, { ...inherited, ...own }, isAuto) };
   }
 
-  startLimit(wish: LimitWish): void {
-    this.#awaitsGuard = wish.kind === 'guard';
+  startLimit(choice: LimitChoice): void {
+    this.#awaitsGuard = choice.kind === 'guard';
     if (this.#awaitsGuard) return;
-    this.limit = JobLimit.start(wish, this, this.#context);
+    this.limit = JobLimit.start(choice, this, this.#context);
     this.#updateEnv();
     // Sample the driver too, because only the driver shows memory that the limit's count misses.
     if (this.limit) void this.follow();
@@ -138,7 +138,7 @@ export class HeldLease {
   }
 
   /** Starts tracking the job's processes, unless that has begun already. So only the first call's argument counts. */
-  keepProcesses(keeping?: Keeping): JobProcesses {
+  keepProcesses(keeping?: KeeperOptions): JobProcesses {
     this.processes ??= new JobProcesses(this.grant.entry.id, this.lockFd, this.#context, keeping);
     return this.processes;
   }
@@ -173,7 +173,7 @@ export class HeldLease {
   }
 
   /** Keeps the lease for the processes that its command left running when it exited. */
-  goOnFor(survivors: ProcessId[]): void {
+  keepForSurvivors(survivors: ProcessId[]): void {
     // Preemption restarts a command, and this command has exited, so the remaining processes must not be preempted.
     const eviction = this.entry?.eviction?.when === 'outranked' ? null : this.entry?.eviction;
     this.amend({ attached: survivors.slice(-MOST_ATTACHED), leftBehind: true, eviction });

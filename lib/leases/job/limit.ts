@@ -9,7 +9,7 @@ import type { LeaseEnd } from '../types';
 import { Guard } from './guard';
 import type { HeldLease, LeaseContext } from './lease';
 
-export interface LimitWish {
+export interface LimitChoice {
   /**
    * `limit` refuses all memory past the size, `guard` refuses only other leases' memory, and `count` refuses nothing.
    */
@@ -38,7 +38,7 @@ export function hostLimitDefault(): boolean | undefined {
  * Handles a limit or guard that cannot work here. It throws if the request required a limit, and warns if
  * `VRAMKIT_LIMIT` asked for it. A missing guard is not reported here: `vramkit doctor` says why jobs are unguarded.
  */
-function goWithout({ kind, required }: LimitWish, why: string, warn: Warn): undefined {
+function reportUnavailable({ kind, required }: LimitChoice, why: string, warn: Warn): undefined {
   if (required) throw new VramkitError('LIMIT_UNAVAILABLE', `the job cannot be limited: ${why}`);
   if (kind === 'limit')
     warn({ code: 'LIMIT_UNAVAILABLE', message: `VRAMKIT_LIMIT is set, but the job runs with no limit: ${why}` });
@@ -49,21 +49,21 @@ function goWithout({ kind, required }: LimitWish, why: string, warn: Warn): unde
  * Works out whether a request wants a limit, the guard, a count or nothing. If a limit cannot work on any of the
  * request's devices, this says so now, and not after an hour in the queue.
  */
-export function limitWish(
+export function chooseLimit(
   { limit, vram }: CheckedRequest,
   driver: Driver,
   wanted: LeasableDevice[],
   warn: Warn,
-): LimitWish | undefined {
+): LimitChoice | undefined {
   if (limit === true && !vram)
     throw new VramkitError('INVALID_OPTION', 'request.limit needs a size to hold the job to. Add vram.');
-  const choice = limit ?? hostLimitDefault();
-  if (choice === false) return undefined;
+  const setting = limit ?? hostLimitDefault();
+  if (setting === false) return undefined;
   // The guard is the default. If the lease has no size, the guard begins once a resize has given it one.
-  if (choice === undefined || (choice === true && !vram)) return { kind: 'guard', required: false };
-  const wish: LimitWish = { kind: choice === 'count' ? 'count' : 'limit', required: limit === true };
+  if (setting === undefined || (setting === true && !vram)) return { kind: 'guard', required: false };
+  const choice: LimitChoice = { kind: setting === 'count' ? 'count' : 'limit', required: limit === true };
   const obstacles = wanted.map(({ device }) => limitObstacle(driver, [device]));
-  return obstacles[0] && !obstacles.includes(null) ? goWithout(wish, obstacles[0], warn) : wish;
+  return obstacles[0] && !obstacles.includes(null) ? reportUnavailable(choice, obstacles[0], warn) : choice;
 }
 
 export class JobLimit {
@@ -80,26 +80,26 @@ export class JobLimit {
   }
 
   /** Sets up the count for a lease. While the lease has no size, allocations are only counted, and none is refused. */
-  static start(wish: LimitWish, held: HeldLease, context: LeaseContext): JobLimit | undefined {
+  static start(choice: LimitChoice, held: HeldLease, context: LeaseContext): JobLimit | undefined {
     const { id, reservation } = held.entryTo('limit its job');
     const { driver } = held.grant;
     const devices = held.grant.devices.map(({ device }) => device);
-    const obstacle = wish.kind === 'guard' ? guardObstacle(driver, devices) : limitObstacle(driver, devices);
-    if (obstacle) return goWithout(wish, obstacle, context.warn);
+    const obstacle = choice.kind === 'guard' ? guardObstacle(driver, devices) : limitObstacle(driver, devices);
+    if (obstacle) return reportUnavailable(choice, obstacle, context.warn);
     const bytes = reservation.kind === 'sized' ? reservation.bytes : null;
     let count: JobCount | undefined;
     try {
       const path = newCountPath(id, driver.simulated, held.lockFd !== undefined);
-      const made = new JobCount(path, wish.kind === 'limit' ? bytes : null);
+      const made = new JobCount(path, choice.kind === 'limit' ? bytes : null);
       count = made;
       limitEnvironment(count, driver.simulated, process.env); // This can throw, so try it now.
-      const newGuard = wish.kind === 'count' ? undefined : () => new Guard(held, made, context);
+      const newGuard = choice.kind === 'count' ? undefined : () => new Guard(held, made, context);
       const limit = new JobLimit(count, driver.simulated, newGuard);
       if (bytes !== null) limit.setBytes(bytes);
       return limit;
     } catch (error) {
       count?.remove();
-      return goWithout(wish, messageOf(error), context.warn);
+      return reportUnavailable(choice, messageOf(error), context.warn);
     }
   }
 

@@ -68,7 +68,7 @@ export class UsageMonitor implements SampleListener {
     const members = new Set(processes?.supervisor.follow().map(({ pid }) => pid));
     const isOurs = ({ pid, leaseId, ancestry }: ListedProcess) =>
       ancestry.length > 0 && (members.has(pid) || leaseId === entry.id);
-    if (processes) this.#attachStrays(entry, state, isOurs);
+    if (processes) this.#attachEscaped(entry, state, isOurs);
     const warnings = this.#record.note(state, entry, isOurs, limit?.read());
     limit?.guard?.onState(state, entry);
     warnings.push(...(limit?.guard?.warnings() ?? []).filter(({ code }) => this.#record.isFirst(code)));
@@ -87,16 +87,16 @@ export class UsageMonitor implements SampleListener {
    * Attaches the job's GPU processes that no longer descend from an attached process, such as daemons. Only the holder
    * knows that they are the job's, so it records them in the ledger for other processes.
    */
-  #attachStrays(
+  #attachEscaped(
     { holdings, attached }: LeaseEntry,
     state: HostState,
     isOurs: (listed: ListedProcess) => boolean,
   ): void {
-    const strays = holdings
+    const escaped = holdings
       .flatMap(({ memoryId }) => state.accounts.get(memoryId)?.view.processes ?? [])
       .filter((listed) => isOurs(listed) && !isUnder(listed, attached))
       .map(({ pid, ancestry }) => ({ pid, startTicks: ancestry[0]?.startTicks ?? null }));
-    if (strays.length > 0) this.#held.amend({ attached: [...attached, ...strays].slice(-MOST_ATTACHED) });
+    if (escaped.length > 0) this.#held.amend({ attached: [...attached, ...escaped].slice(-MOST_ATTACHED) });
   }
 
   /**

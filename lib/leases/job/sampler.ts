@@ -1,6 +1,6 @@
 import type { HostState } from '../decide/state';
 import { type Host, readHost } from '../host-state';
-import { Findings } from './findings';
+import { Publisher } from './publisher';
 
 const FIRST_PAUSE_MS = { release: 5, job: 50 };
 /**
@@ -13,7 +13,7 @@ const AFTER_RELEASE_MS = 1500;
 /**
  * The largest fraction of the time that readings may take, since nvidia-smi is slow. We still read at least every 2 s.
  */
-const DUTY = 0.1;
+const MOST_TIME_SHARE = 0.1;
 const SLOWEST_PAUSE_MS = 2000;
 
 export interface SampleListener {
@@ -24,7 +24,7 @@ export interface SampleListener {
 /** Reads the host periodically for all of a pool's leases at once. Its timer does not keep the process alive. */
 export class Sampler {
   readonly #host: Host;
-  readonly #findings: Findings;
+  readonly #publisher: Publisher;
   readonly #reporting = new Set<SampleListener>();
   readonly #following = new Set<SampleListener>();
   #run: { stop: AbortController; release(): void; timer?: NodeJS.Timeout; dueAt: number } | undefined;
@@ -33,7 +33,7 @@ export class Sampler {
 
   constructor(host: Host) {
     this.#host = host;
-    this.#findings = new Findings(host);
+    this.#publisher = new Publisher(host);
   }
 
   /**
@@ -53,13 +53,13 @@ export class Sampler {
   }
 
   /**
-   * Stops sampling for a lease. With `looksBack`, readings go on for a moment, to see whether the lease's memory is
+   * Stops sampling for a lease. With `watchesForFree`, readings go on for a moment, to see whether the lease's memory is
    * freed.
    */
-  delete(listener: SampleListener, looksBack: boolean): void {
+  delete(listener: SampleListener, watchesForFree: boolean): void {
     this.#reporting.delete(listener);
     this.#following.delete(listener);
-    if (looksBack) {
+    if (watchesForFree) {
       this.#releasedAt = performance.now();
       this.#pauseMs = FIRST_PAUSE_MS.release;
       this.#sampleWithin(this.#pauseMs);
@@ -69,7 +69,7 @@ export class Sampler {
   /** Publishes the results of a reading to the ledger. The pool calls this for its other readings too. */
   note(state: HostState): void {
     try {
-      this.#findings.note(state);
+      this.#publisher.note(state);
     } catch {} // Other processes only keep too much memory free, and the next reading tries again.
   }
 
@@ -108,7 +108,9 @@ export class Sampler {
     if (longestMs === undefined) this.#stop();
     else {
       this.#pauseMs = Math.min(2 * this.#pauseMs, longestMs);
-      this.#sampleWithin(Math.max(this.#pauseMs, Math.min((performance.now() - startedAt) / DUTY, SLOWEST_PAUSE_MS)));
+      this.#sampleWithin(
+        Math.max(this.#pauseMs, Math.min((performance.now() - startedAt) / MOST_TIME_SHARE, SLOWEST_PAUSE_MS)),
+      );
     }
     if ('state' in result) this.note(result.state);
     for (const listener of [...this.#following]) {

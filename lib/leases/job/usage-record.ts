@@ -72,7 +72,7 @@ export class UsageRecord {
     const warnings = [
       count && this.#checkCount(lease, count, state),
       this.#checkSize(usage, lease, count, state),
-      strayWarning(state, lease, isOurs),
+      offCardWarning(state, lease, isOurs),
     ];
     return warnings.flatMap((warning) => (warning && this.isFirst(warning.code) ? warning : []));
   }
@@ -145,21 +145,21 @@ export class UsageRecord {
   }
 }
 
-function strayWarning(
+function offCardWarning(
   state: HostState,
   { holdings }: LeaseEntry,
   isOurs: (listed: ListedProcess) => boolean,
 ): Warning | undefined {
-  const stray = state.devices.find(
+  const unleased = state.devices.find(
     ({ memoryId }) =>
       !holdings.some((holding) => holding.memoryId === memoryId) &&
       state.accounts
         .get(memoryId)
         ?.view.processes.some((listed) => (listed.usedBytes ?? 0) > NOISE_BYTES && isOurs(listed)),
   );
-  if (!stray) return undefined;
+  if (!unleased) return undefined;
   const message =
-    `the job has memory on ${stray.label}, which it has not leased, so jobs there may run out. It ignores or replaces ` +
+    `the job has memory on ${unleased.label}, which it has not leased, so jobs there may run out. It ignores or replaces ` +
     'CUDA_VISIBLE_DEVICES, as Vulkan programs do. Point it at its card in its own way, or lease all the cards that it uses.';
   return { code: 'JOB_OFF_ITS_CARD', message };
 }

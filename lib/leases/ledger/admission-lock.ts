@@ -2,7 +2,7 @@ import { closeSync } from 'node:fs';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { createReadable, type Locks, openToRead } from './files';
 
-const PATIENCE_MS = 2000;
+const LOCK_TIMEOUT_MS = 2000;
 
 /**
  * The lock that lets processes grant leases one at a time. It only avoids collisions: what makes a grant safe is
@@ -23,7 +23,7 @@ export class AdmissionLock {
   async take(): Promise<() => void> {
     const fd = this.#open();
     if (fd === undefined) return () => {};
-    const deadline = performance.now() + (this.#holderIsStuck ? 0 : PATIENCE_MS);
+    const deadline = performance.now() + (this.#holderIsStuck ? 0 : LOCK_TIMEOUT_MS);
     try {
       let locked = this.#locks.tryLock(fd, true);
       for (let pauseMs = 1; !locked && performance.now() < deadline; pauseMs = Math.min(pauseMs + 1, 20)) {

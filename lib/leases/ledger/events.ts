@@ -31,7 +31,7 @@ export function leaveCall(folder: string, to: string): void {
 }
 
 /** Whether an event file is no longer needed, and can be deleted. */
-export function isSpentEvent(name: string, clockMs: number): boolean {
+export function isExpiredEvent(name: string, clockMs: number): boolean {
   return name.endsWith('.wake') || Math.abs(clockMs - Number(CALL.exec(name)?.[2])) > CALL_LIFE_MS;
 }
 

@@ -6,14 +6,14 @@ const remedy = () =>
   `Set VRAMKIT_STATE_DIR to a folder that all jobs can write to, or use ${setting('--scope process', "scope: 'process'")}, which only waits for free memory.`;
 
 /** File locks do not work in the ledger's folder, so we cannot tell which leases are alive. */
-export class UnsoundLocks extends Error {
+export class UnreliableLocks extends Error {
   constructor(cause: string) {
     super(`${cause}. The folder must be on a local file system, not on NFS or in a virtual machine's shared folder`);
   }
 }
 
 /** Whether an error is temporary, such as a lack of descriptors or a busy file, and not a fault of the ledger. */
-export const isPassing = (cause: unknown) =>
+export const isTemporary = (cause: unknown) =>
   ['EMFILE', 'ENFILE', 'ENOMEM', 'EINTR', 'EBUSY'].includes(codeOf(cause) ?? '');
 
 const describe = (path: string, cause: unknown, verb: string) =>
@@ -25,7 +25,7 @@ const unwritable = new WeakSet<object>();
 export const isUnwritable = (error: unknown) => unwritable.has(error as object);
 
 export function ledgerUnavailable(path: string, cause: unknown, verb: 'used' | 'read'): VramkitError {
-  const isLasting = cause instanceof UnsoundLocks || (verb !== 'read' && !isPassing(cause));
+  const isLasting = cause instanceof UnreliableLocks || (verb !== 'read' && !isTemporary(cause));
   const error = new VramkitError(
     'LEDGER_UNAVAILABLE',
     `${describe(path, cause, verb)}.${isLasting ? ` ${remedy()}` : ''}`,

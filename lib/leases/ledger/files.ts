@@ -40,7 +40,7 @@ const BUSY_PAUSES_MS = [1, 10, 40, 150, 300];
  * Renames a file, and retries while it is busy. `to` must not exist, because Windows cannot replace a file that is
  * open.
  */
-export function renamePatiently(from: string, to: string): void {
+export function renameWithRetries(from: string, to: string): void {
   for (const pauseMs of BUSY_PAUSES_MS) {
     try {
       return void renameSync(from, to);

@@ -12,17 +12,17 @@ import {
   reservedSize,
   type Waiter,
 } from '../model/entries';
-import { isTakenIn } from '../model/leftovers';
+import { isIncludedIn } from '../model/leftovers';
 import { AdmissionLock } from './admission-lock';
 import { leaveCall, pollEvents, wake, watchEvents } from './events';
-import { isPassing, ledgerUnavailable, unwritableWarning } from './failures';
+import { isTemporary, ledgerUnavailable, unwritableWarning } from './failures';
 import { tryRemove } from './files';
+import { writeFloor, writeLeftover } from './floors-and-leftovers';
 import type { Folder } from './folder';
 import { leaveLine, waiterLine } from './format';
 import { Journal } from './journal';
 import { LeaseFile } from './lease-file';
 import { FRONT_RANK, type Ledger, type Listener, NEAR_RANK, type QueuePlace } from './ledger';
-import { writeFloor, writeLeftover } from './notes';
 import { Reader } from './reader';
 
 const UPKEEP_MS = 200;
@@ -77,7 +77,7 @@ export class FolderLedger implements Ledger {
     const release = this.retain();
     try {
       const own = () => ({ has, leases, waiters: this.#queue.entries.values() });
-      return this.#folder.remaking(() => this.#reader.read(own(), waiters));
+      return this.#folder.recreatingIfDeleted(() => this.#reader.read(own(), waiters));
     } catch (cause) {
       throw ledgerUnavailable(this.#folder.path, cause, 'read');
     } finally {
@@ -93,14 +93,14 @@ export class FolderLedger implements Ledger {
     try {
       this.#queue.put(waiter.id, waiter);
     } catch (cause) {
-      if (!isPassing(cause)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
+      if (!isTemporary(cause)) throw ledgerUnavailable(this.#folder.path, cause, 'used');
       this.#warnOf(cause);
     }
-    this.#keepUp();
+    this.#scheduleUpkeep();
   }
 
   removeWaiter(id: string): void {
-    this.#tolerating(() => this.#queue.delete(id, leaveLine(id)));
+    this.#warnOnError(() => this.#queue.delete(id, leaveLine(id)));
   }
 
   lease(id: string): LeaseEntry | undefined {
@@ -119,11 +119,11 @@ export class FolderLedger implements Ledger {
       file.putLater(lease);
       this.#warnOf(cause);
     }
-    this.#keepUp();
+    this.#scheduleUpkeep();
   }
 
   removeLease(id: string): void {
-    this.#tolerating(() => this.#leases.get(id)?.remove());
+    this.#warnOnError(() => this.#leases.get(id)?.remove());
     this.#leases.delete(id);
   }
 
@@ -138,9 +138,9 @@ export class FolderLedger implements Ledger {
   putFloor(floor: Floor): void {
     if (!writeFloor(this.#folder.events, floor)) return;
     for (const [path, leftover] of this.#leftovers) {
-      if (isTakenIn(leftover, floor)) tryRemove(path);
+      if (isIncludedIn(leftover, floor)) tryRemove(path);
       // Stop tracking old leftovers too. Any process that reads the ledger deletes them once they have expired.
-      if (isTakenIn(leftover, floor) || floor.atMs - leftover.endedAtMs > RETURN_MS) this.#leftovers.delete(path);
+      if (isIncludedIn(leftover, floor) || floor.atMs - leftover.endedAtMs > RETURN_MS) this.#leftovers.delete(path);
     }
   }
 
@@ -189,7 +189,7 @@ export class FolderLedger implements Ledger {
     const listening = this.#listening;
     if (!listening) return false;
     listening.place = place;
-    this.#keepUp();
+    this.#scheduleUpkeep();
     if (listening.watcher || place.rank > NEAR_RANK) return false;
     listening.watcher = watchEvents(this.#folder.events, this.#settings.poolId, listening.listener);
     return listening.watcher !== undefined;
@@ -198,29 +198,30 @@ export class FolderLedger implements Ledger {
   retain(): () => void {
     this.#retained++;
     return () => {
-      if (--this.#retained === 0) this.#reader.rest();
+      if (--this.#retained === 0) this.#reader.closeFiles();
     };
   }
 
   /** Starts or stops the timer that repairs and touches our files, or changes its interval. */
-  #keepUp(): void {
+  #scheduleUpkeep(): void {
     const isFarBack = this.#leases.size === 0 && (this.#listening?.place.rank ?? 1) > FRONT_RANK;
     const everyMs = this.#leases.size + this.#queue.entries.size === 0 ? 0 : isFarBack ? HEARTBEAT_MS : UPKEEP_MS;
     if (everyMs === (this.#upkeep?.everyMs ?? 0)) return;
     clearInterval(this.#upkeep?.timer);
-    this.#upkeep = everyMs === 0 ? undefined : { everyMs, timer: setInterval(() => this.#tend(), everyMs).unref() };
+    this.#upkeep =
+      everyMs === 0 ? undefined : { everyMs, timer: setInterval(() => this.#runUpkeep(), everyMs).unref() };
   }
 
-  #tend(): void {
+  #runUpkeep(): void {
     const leases = [...this.#leases.values()];
-    for (const file of [...leases, this.#queue]) this.#tolerating(() => file.repair());
+    for (const file of [...leases, this.#queue]) this.#warnOnError(() => file.repair());
     if (performance.now() - this.#touchedAt > HEARTBEAT_MS - UPKEEP_MS) {
       this.#touchedAt = performance.now();
-      for (const file of this.awake ? [...leases, this.#queue] : leases) this.#tolerating(() => file.touch());
+      for (const file of this.awake ? [...leases, this.#queue] : leases) this.#warnOnError(() => file.touch());
     }
-    this.#tolerating(() => this.#pollAsHolder?.());
+    this.#warnOnError(() => this.#pollAsHolder?.());
     this.#checkOthers();
-    this.#keepUp();
+    this.#scheduleUpkeep();
   }
 
   /**
@@ -239,7 +240,7 @@ export class FolderLedger implements Ledger {
     }
   }
 
-  #tolerating(act: () => void): void {
+  #warnOnError(act: () => void): void {
     try {
       act();
     } catch (cause) {

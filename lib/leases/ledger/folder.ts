@@ -5,7 +5,7 @@ import { codeOf } from '../../errors';
 import { ADDON_REMEDY, native } from '../../native';
 import { ensureSharedFolder, stateFolder } from '../../state-folder';
 import { newId } from '../model/id';
-import { UnsoundLocks } from './failures';
+import { UnreliableLocks } from './failures';
 import { type Locks, openToRead } from './files';
 import { journalHeader } from './framing';
 import { HeldFile } from './held-file';
@@ -34,12 +34,12 @@ export class Folder {
   tryWriting(): void {
     // Other processes ignore a `.draft` file, and delete it only if we are killed and leave it behind.
     const path = join(this.path, `${newId()}.draft`);
-    this.remaking(() => {
+    this.recreatingIfDeleted(() => {
       const file = new HeldFile(path, this.locks, journalHeader(0));
       let rival: number | undefined;
       try {
         rival = openToRead(path);
-        if (this.locks.tryLock(rival, false)) throw new UnsoundLocks('its locks do not keep others out');
+        if (this.locks.tryLock(rival, false)) throw new UnreliableLocks('its locks do not keep others out');
       } finally {
         if (rival !== undefined) closeSync(rival);
         file.remove();
@@ -51,7 +51,7 @@ export class Folder {
    * Runs `act`, and creates the folders again if a clean-up job has deleted them. That job may still be running, so we
    * retry.
    */
-  remaking<T>(act: () => T): T {
+  recreatingIfDeleted<T>(act: () => T): T {
     for (let tries = 0; ; tries++) {
       try {
         if (tries > 0) this.#makeFolders();

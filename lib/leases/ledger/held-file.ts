@@ -1,8 +1,8 @@
 import { closeSync, fstatSync, futimesSync, lstatSync, writeSync } from 'node:fs';
 import { messageOf } from '../../errors';
 import { newId } from '../model/id';
-import { UnsoundLocks } from './failures';
-import { createReadable, discard, type Locks, openToRead, renamePatiently, tryRemove } from './files';
+import { UnreliableLocks } from './failures';
+import { createReadable, discard, type Locks, openToRead, renameWithRetries, tryRemove } from './files';
 
 /** One of our own files in the ledger. It counts for as long as it is locked, and the kernel unlocks it when we die. */
 export class HeldFile {
@@ -30,7 +30,7 @@ export class HeldFile {
       if (!this.#lock(lockFd)) throw new Error(`someone else has locked ${draft}`);
       this.#inode = fstatSync(lockFd).ino;
       this.write(text, 0);
-      renamePatiently(draft, path);
+      renameWithRetries(draft, path);
     } catch (error) {
       if (lockFd !== undefined) closeSync(lockFd);
       closeSync(this.#writer);
@@ -84,7 +84,7 @@ export class HeldFile {
       return this.#locks.tryLock(fd, true);
     } catch (cause) {
       // NFS fails with "Bad file descriptor", since it can lock only files that are open for writing.
-      throw new UnsoundLocks(`its files cannot be locked (${messageOf(cause)})`);
+      throw new UnreliableLocks(`its files cannot be locked (${messageOf(cause)})`);
     }
   }
 }

@@ -73,7 +73,9 @@ export class Journal<T> {
     const lines = [...this.entries.values()].map((entry) => asText(this.#lineOf(entry)));
     const text = journalHeader(readClock().clockMs) + lines.join('');
     this.#isBehind = true;
-    const file = this.#folder.remaking(() => new HeldFile(this.#pathOf(this.#serial++), this.#folder.locks, text));
+    const file = this.#folder.recreatingIfDeleted(
+      () => new HeldFile(this.#pathOf(this.#serial++), this.#folder.locks, text),
+    );
     this.#file?.remove();
     this.#file = file;
     this.#size = Buffer.byteLength(text);

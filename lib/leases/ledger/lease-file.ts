@@ -86,7 +86,9 @@ export class LeaseFile {
 
   #create(text: string): void {
     const { path, locks } = this.#folder;
-    const file = this.#folder.remaking(() => new HeldFile(join(path, `${this.#granted.id}.lease`), locks, text));
+    const file = this.#folder.recreatingIfDeleted(
+      () => new HeldFile(join(path, `${this.#granted.id}.lease`), locks, text),
+    );
     if (this.#deleted) this.#file?.close();
     else this.#deleted = this.#file;
     this.#file = file;

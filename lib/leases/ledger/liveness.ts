@@ -4,16 +4,16 @@ import { existsSync, readFileSync } from 'node:fs';
 import { hostname } from 'node:os';
 import { isRunning, pidNamespace } from '../../process/index';
 import type { Moment } from '../model/time';
-import { UnsoundLocks } from './failures';
+import { UnreliableLocks } from './failures';
 import type { FollowedFile } from './followed-file';
 import { digestOf } from './framing';
 
 /** A holder or keeper touches its lease's file every second, so a file that is untouched for this long has neither. */
-const SILENT_MS = 3000;
+const UNTOUCHED_MS = 3000;
 /**
  * A holder's last touch may land just after we find its file unlocked. A touch this much later shows that it is alive.
  */
-const CROSSING_MS = 500;
+const LAST_TOUCH_MS = 500;
 const BOOT_ID = '/proc/sys/kernel/random/boot_id';
 
 let system: string | undefined;
@@ -45,15 +45,17 @@ export class UnlockedLeases {
 
   /**
    * Whether the lease in an unlocked file may still be alive. It has ended if we have seen the file locked before, if
-   * its processes are gone, or if nobody has touched the file for `SILENT_MS`. Throws if the file is touched while it
+   * its processes are gone, or if nobody has touched the file for `UNTOUCHED_MS`. Throws if the file is touched while it
    * looks unlocked, which proves that its writer's lock is not visible to us.
    */
   mayLive(path: string, file: FollowedFile, now: Moment): boolean {
-    if (file.heldAt > -Infinity || !file.wasTouchedWithin(SILENT_MS, now) || hasNoProcesses(file)) return false;
+    if (file.heldAt > -Infinity || !file.wasTouchedWithin(UNTOUCHED_MS, now) || hasNoProcesses(file)) return false;
     const sinceMs = this.#sinceMs.get(path) ?? Math.max(Date.now(), file.stats.mtimeMs);
     this.#sinceMs.set(path, sinceMs);
-    if (file.stats.mtimeMs < sinceMs + CROSSING_MS) return true;
-    throw new UnsoundLocks(`its locks do not reach between those who share it: ${path} is in use, yet looks unlocked`);
+    if (file.stats.mtimeMs < sinceMs + LAST_TOUCH_MS) return true;
+    throw new UnreliableLocks(
+      `its locks do not reach between those who share it: ${path} is in use, yet looks unlocked`,
+    );
   }
 
   /** Forgets the files that are no longer there. */

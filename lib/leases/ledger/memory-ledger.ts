@@ -1,5 +1,5 @@
 import type { Entries, Floor, LeaseEntry, Leftover, Waiter } from '../model/entries';
-import { isSpent, isTakenIn } from '../model/leftovers';
+import { isExpired, isIncludedIn } from '../model/leftovers';
 import { type Moment, readClock } from '../model/time';
 import type { Ledger, Listener } from './ledger';
 
@@ -20,7 +20,7 @@ export class MemoryLedger implements Ledger {
 
   read(): Entries {
     const readAtMs = this.#clock().clockMs;
-    this.#leftovers = this.#leftovers.filter((each) => !isSpent(each, this.#floors.get(each.memoryId), readAtMs));
+    this.#leftovers = this.#leftovers.filter((each) => !isExpired(each, this.#floors.get(each.memoryId), readAtMs));
     return {
       leases: [...this.#leases.values()],
       waiters: [...this.#waiters.values()],
@@ -63,7 +63,7 @@ export class MemoryLedger implements Ledger {
   putFloor(floor: Floor): void {
     if (floor.atMs < (this.#floors.get(floor.memoryId)?.atMs ?? 0)) return;
     this.#floors.set(floor.memoryId, floor);
-    this.#leftovers = this.#leftovers.filter((leftover) => !isTakenIn(leftover, floor));
+    this.#leftovers = this.#leftovers.filter((leftover) => !isIncludedIn(leftover, floor));
   }
 
   announce(): void {

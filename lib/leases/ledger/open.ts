@@ -1,6 +1,6 @@
 import type { Warning } from '../../errors';
 import type { Probe } from '../../probe/types';
-import { isPassing, ledgerUnavailable, unreadableWarning } from './failures';
+import { isTemporary, ledgerUnavailable, unreadableWarning } from './failures';
 import { Folder, ledgerPath } from './folder';
 import { FolderLedger, type FolderSettings } from './folder-ledger';
 import type { Ledger } from './ledger';
@@ -33,9 +33,9 @@ export function hostLedger(simulated: boolean, settings: FolderSettings): Ledger
  */
 export function ledgerToRead(simulated: boolean, warn: (warning: Warning) => void): Ledger {
   try {
-    return new FolderLedger(new Folder(simulated), { poolId: 'onlooker', warn });
+    return new FolderLedger(new Folder(simulated), { poolId: 'reader', warn });
   } catch (cause) {
-    if (isPassing(cause)) throw ledgerUnavailable(ledgerPath(simulated), cause, 'used');
+    if (isTemporary(cause)) throw ledgerUnavailable(ledgerPath(simulated), cause, 'used');
     warn(unreadableWarning(ledgerPath(simulated), cause));
     return new MemoryLedger();
   }

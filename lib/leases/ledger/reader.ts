@@ -4,16 +4,16 @@ import { basename, extname, join } from 'node:path';
 import { codeOf, type Warning } from '../../errors';
 import { printable } from '../../text/printable';
 import { type Entries, type LeaseEntry, type Leftover, RETURN_MS, type Waiter } from '../model/entries';
-import { isSpent, leftoversOf } from '../model/leftovers';
+import { isExpired, leftoversOf } from '../model/leftovers';
 import { type Moment, readClock } from '../model/time';
-import { isSpentEvent } from './events';
+import { isExpiredEvent } from './events';
 import { discard, type Locks, tryRemove } from './files';
+import { FloorAndLeftoverReader, writeLeftover } from './floors-and-leftovers';
 import { FollowedFile } from './followed-file';
 import { UnlockedLeases } from './liveness';
-import { NoteReader, writeLeftover } from './notes';
 
 /** A process that has not touched its file for this long counts as suspended, and others may pass its waiters. */
-const ASLEEP_MS = 4000;
+const SUSPENDED_AFTER_MS = 4000;
 const DRAFT_LIFE_MS = 60_000;
 const MOST_LISTINGS = 10;
 
@@ -22,7 +22,7 @@ const idOf = (path: string) => basename(path).split('.')[0] as string;
 const serialOf = (path: string) => Number(basename(path).split('.')[1]);
 
 /** Marks a lease whose holder has stopped writing to its file: the holder is gone if a keeper still touches the file. */
-const unattended = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
+const withAbsentHolder = (lease: LeaseEntry, isKept: boolean): LeaseEntry => ({
   ...lease,
   holder: isKept ? 'gone' : 'suspended',
 });
@@ -36,7 +36,7 @@ interface OwnEntries {
 }
 
 /** Deletes a temporary file that was left by a process that was killed while it created or removed a file. */
-function clearRemnant(path: string, { wallMs }: Moment): void {
+function removeStaleTemporaryFile(path: string, { wallMs }: Moment): void {
   try {
     if (path.endsWith('.gone') || wallMs - lstatSync(path).mtimeMs > DRAFT_LIFE_MS) tryRemove(path);
   } catch {} // Its writer has renamed or deleted it in the meantime.
@@ -44,7 +44,7 @@ function clearRemnant(path: string, { wallMs }: Moment): void {
 
 function listing(folder: string, now: Moment): string[] {
   const names = readdirSync(folder);
-  for (const name of names) if (/\.(draft|gone)$/.test(name)) clearRemnant(join(folder, name), now);
+  for (const name of names) if (/\.(draft|gone)$/.test(name)) removeStaleTemporaryFile(join(folder, name), now);
   return names;
 }
 
@@ -56,7 +56,7 @@ export class Reader {
   /** The other processes' files that we have open, by path. */
   readonly #followed = new Map<string, FollowedFile>();
   readonly #unlocked = new UnlockedLeases();
-  readonly #notes: NoteReader;
+  readonly #floorsAndLeftovers: FloorAndLeftoverReader;
   /**
    * By path: files of dead processes that only their own user can delete, with the leftovers that we worked out for
    * them.
@@ -66,7 +66,7 @@ export class Reader {
   constructor(folder: string, locks: Locks, warn: (warning: Warning) => void) {
     this.#folder = folder;
     this.#events = join(folder, 'events');
-    this.#notes = new NoteReader(this.#events);
+    this.#floorsAndLeftovers = new FloorAndLeftoverReader(this.#events);
     this.#locks = locks;
     this.#warn = warn;
   }
@@ -80,19 +80,19 @@ export class Reader {
       // A keeper updates the file's time but not its header, which tells a dead holder from a suspended holder.
       if (lease)
         entries.leases.push(
-          lease.isOtherVersion || file.wasWrittenWithin(ASLEEP_MS, now)
+          lease.isOtherVersion || file.wasWrittenWithin(SUSPENDED_AFTER_MS, now)
             ? lease
-            : unattended(lease, file.wasTouchedWithin(ASLEEP_MS, now)),
+            : withAbsentHolder(lease, file.wasTouchedWithin(SUSPENDED_AFTER_MS, now)),
         );
-      if (waiters.size === 0 || !file.wasTouchedWithin(ASLEEP_MS, now)) continue;
+      if (waiters.size === 0 || !file.wasTouchedWithin(SUSPENDED_AFTER_MS, now)) continue;
       for (const waiter of waiters.values()) entries.waiters.push(waiter);
     }
 
     // Read the leftovers last. A lease's leftover is written before the lease is removed, so in this order we cannot
     // miss both.
-    const { leftovers, floors } = this.#readNotes(now);
-    const unnoted = [...this.#unremovable.values()].flat().filter((each) => !isSpent(each, undefined, now.clockMs));
-    return { ...entries, leftovers: [...leftovers, ...unnoted], floors, readAtMs: now.clockMs };
+    const { leftovers, floors } = this.#readFloorsAndLeftovers(now);
+    const unwritten = [...this.#unremovable.values()].flat().filter((each) => !isExpired(each, undefined, now.clockMs));
+    return { ...entries, leftovers: [...leftovers, ...unwritten], floors, readAtMs: now.clockMs };
   }
 
   /** Whether any lease from the last reading has ended. Waiters poll this, because a killed holder sends no event. */
@@ -104,11 +104,11 @@ export class Reader {
   hasStoppedWaiting(poolId: string): boolean {
     const [, file] = [...this.#followed].findLast(([path]) => path.endsWith('.queue') && idOf(path) === poolId) ?? [];
     file?.catchUp();
-    return file !== undefined && !(file.isHeld() && file.wasTouchedWithin(ASLEEP_MS, readClock()));
+    return file !== undefined && !(file.isHeld() && file.wasTouchedWithin(SUSPENDED_AFTER_MS, readClock()));
   }
 
   /** Closes every file. The next reading opens them again. */
-  rest(): void {
+  closeFiles(): void {
     for (const file of this.#followed.values()) file.close();
     this.#followed.clear();
   }
@@ -190,11 +190,11 @@ export class Reader {
     }
   }
 
-  #readNotes(now: Moment): Pick<Entries, 'leftovers' | 'floors'> {
+  #readFloorsAndLeftovers(now: Moment): Pick<Entries, 'leftovers' | 'floors'> {
     for (let listings = 1; ; listings++) {
       const names = listing(this.#events, now);
-      for (const name of names) if (isSpentEvent(name, now.clockMs)) tryRemove(join(this.#events, name));
-      const notes = this.#notes.read(names);
+      for (const name of names) if (isExpiredEvent(name, now.clockMs)) tryRemove(join(this.#events, name));
+      const notes = this.#floorsAndLeftovers.read(names);
       if (notes.isWhole || listings === MOST_LISTINGS) return notes;
     }
   }

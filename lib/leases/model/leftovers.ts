@@ -17,7 +17,7 @@ export function leftoversOf(lease: LeaseEntry, state: Leftover['state'], endedAt
  * may have kept counts until the floor includes it, and then for `RETURN_MS` from the lease's end, because a process
  * that read the ledger just before the lease ended may still store a newer floor without that memory.
  */
-export function isSpent({ state, leaseId, endedAtMs }: Leftover, floor: Floor | undefined, nowMs: number): boolean {
+export function isExpired({ state, leaseId, endedAtMs }: Leftover, floor: Floor | undefined, nowMs: number): boolean {
   if (state === 'returning') return Math.abs(nowMs - endedAtMs) >= RETURN_MS;
   if (!floor?.leftoverBytes.has(leaseId)) return false;
   return Math.abs(floor.atMs - endedAtMs) >= RETURN_MS;
@@ -27,5 +27,5 @@ export function isSpent({ state, leaseId, endedAtMs }: Leftover, floor: Floor | 
  * Whether this floor includes the leftover's kept memory. Whoever stores the floor may then delete the leftover at
  * once.
  */
-export const isTakenIn = ({ state, leaseId, memoryId }: Leftover, floor: Floor) =>
+export const isIncludedIn = ({ state, leaseId, memoryId }: Leftover, floor: Floor) =>
   state === 'kept' && memoryId === floor.memoryId && floor.leftoverBytes.has(leaseId);

@@ -12,13 +12,13 @@ const LONGEST_POLL_MS = 60_000;
 const RETRY_MS = 1000;
 
 /** What a round has found, as far as it affects when the next round should run. */
-export type Outlook = 'steady' | 'memory-returning' | 'asking' | 'failed';
+export type LookResult = 'steady' | 'memory-returning' | 'asking' | 'failed';
 
 /** Decides when a pool that has waiting requests next looks for room. Two looks never overlap. */
 export class PollTimer {
   /** The pool's best place in the queue, as in `QueuePlace`. */
   rank = 1;
-  readonly #look: () => Promise<Outlook>;
+  readonly #look: () => Promise<LookResult>;
   readonly #pollIntervalMs: number;
   readonly #next = new Deadline(() => this.now());
   #started = false;
@@ -26,7 +26,7 @@ export class PollTimer {
   #wanted = false;
   #wokenAt = -Infinity;
 
-  constructor(look: () => Promise<Outlook>, pollIntervalMs: number) {
+  constructor(look: () => Promise<LookResult>, pollIntervalMs: number) {
     this.#look = look;
     this.#pollIntervalMs = pollIntervalMs;
   }
@@ -60,22 +60,22 @@ export class PollTimer {
   }
 
   async #lookWhileWanted(): Promise<void> {
-    let outlook: Outlook = 'steady';
+    let result: LookResult = 'steady';
     while (this.#wanted) {
       this.#wanted = false;
       this.#next.cancel();
-      outlook = await this.#look();
+      result = await this.#look();
     }
     this.#looking = false;
-    if (this.#started) this.#next.setWithin(this.#pauseMs(outlook));
+    if (this.#started) this.#next.setWithin(this.#pauseMs(result));
   }
 
-  #pauseMs(outlook: Outlook): number {
+  #pauseMs(result: LookResult): number {
     const pollMs = this.#pollIntervalMs;
-    if (outlook === 'failed') return Math.min(pollMs, RETRY_MS);
-    const expectsMemory = outlook === 'memory-returning' || performance.now() - this.#wokenAt < AFTER_WAKE_MS;
+    if (result === 'failed') return Math.min(pollMs, RETRY_MS);
+    const expectsMemory = result === 'memory-returning' || performance.now() - this.#wokenAt < AFTER_WAKE_MS;
     // We have asked a lease to leave. If its holder does not answer, no event tells us so, and we have to poll.
-    if (outlook === 'asking') return Math.min(pollMs, expectsMemory ? RETURN_POLL_MS : RETRY_MS);
+    if (result === 'asking') return Math.min(pollMs, expectsMemory ? RETURN_POLL_MS : RETRY_MS);
     // Pools further back are woken by those at the front. They poll slowly, in case those pools see the host
     // differently.
     if (this.rank > FRONT_RANK) return Math.max(pollMs, Math.min(pollMs * this.rank, LONGEST_POLL_MS));

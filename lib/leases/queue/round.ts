@@ -38,7 +38,7 @@ export interface Outcome {
 }
 
 /** Runs one round. If the ledger or the driver cannot be read, it throws and grants nothing. */
-export async function playRound(round: Round): Promise<Outcome> {
+export async function runRound(round: Round): Promise<Outcome> {
   const { ledger, observer, forecasts, snapshot, isOurs, mayGrant, onState, grant } = round;
   const entries = ledger.read();
   const measure = async (again: boolean) => hostState(entries, await snapshot(again), observer);

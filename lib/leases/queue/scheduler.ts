@@ -3,7 +3,7 @@ import { codeOf, messageOf, type Warning } from '../../errors';
 import type { Snapshot } from '../../probe/types';
 import type { Decisions, Reason } from '../decide/admission';
 import { Forecasts } from '../decide/forecasts';
-import { describeOwnObstacle, wish } from '../decide/reasons';
+import { describeOwnObstacle, describeWanted } from '../decide/reasons';
 import { acquireTimeout, poolQueueFull, queueFull, refusalError } from '../decide/refusals';
 import type { HostState } from '../decide/state';
 import { type Host, hostState } from '../host-state';
@@ -14,8 +14,8 @@ import { updateAsks } from './asks';
 import { freshReadings } from './fresh-reading';
 import { Calls, placeOf, waitersToCall } from './neighbours';
 import { PendingRequest, type Submission } from './pending-request';
-import { type Outlook, PollTimer } from './poll-timer';
-import { type Outcome, playRound } from './round';
+import { type LookResult, PollTimer } from './poll-timer';
+import { type Outcome, runRound } from './round';
 
 /**
  * We wait this long before warning that a process blocks its own request, since it may free its memory just after a
@@ -114,7 +114,7 @@ export class Scheduler {
     }
   }
 
-  async #look(): Promise<Outlook> {
+  async #look(): Promise<LookResult> {
     const { ledger, observer, probe, warn } = this.#settings;
     // A pool that is far back in the queue first looks without the lock, since there is seldom room for it.
     const mayGrant = this.#unseen.size > 0 || this.#timer.rank <= 1 || this.#expectsRoom;
@@ -126,7 +126,7 @@ export class Scheduler {
     let resized = false;
     try {
       if (this.#pending.size === 0) return 'steady';
-      outcome = await playRound({
+      outcome = await runRound({
         ledger,
         observer,
         mayGrant,
@@ -134,7 +134,7 @@ export class Scheduler {
         snapshot: freshReadings(probe, warn, abandon.signal),
         isOurs: (waiter) => this.#isOurs(waiter),
         onState: (state) => {
-          this.#guarded(() => this.#settings.onState(state));
+          this.#failRequestsOnError(() => this.#settings.onState(state));
           resized = this.#resize(state);
         },
         grant: ({ id }, lease, devices, state) => this.#withdraw(id)?.submission.grant(lease, devices, state),
@@ -186,7 +186,7 @@ export class Scheduler {
     const code = codeOf(error) ?? 'PROBE_FAILED';
     const cause =
       code === 'LEDGER_UNAVAILABLE' ? 'requests wait, because' : 'the GPUs cannot be read, so requests wait:';
-    this.#guarded(() => warn({ code, message: `${cause} ${messageOf(error)}` }));
+    this.#failRequestsOnError(() => warn({ code, message: `${cause} ${messageOf(error)}` }));
     this.#rejectOverflow(newcomers, 0);
   }
 
@@ -198,7 +198,7 @@ export class Scheduler {
       if (this.#isOurs(waiter)) this.refuse(waiter.id, refusalError(waiter, reason, state));
     }
     this.#rejectOverflow(newcomers, state.entries.waiters.length);
-    this.#guarded(() => this.#tellStandings(waiting, state));
+    this.#failRequestsOnError(() => this.#tellStandings(waiting, state));
     const { changed, asked } = updateAsks(
       waiting,
       (waiter) => this.#isOurs(waiter) && !this.#unseen.has(waiter.id),
@@ -223,7 +223,10 @@ export class Scheduler {
       const own =
         isNew && msSince(waiter.since, state.now) >= OWN_OBSTACLE_MS && describeOwnObstacle(waiter, reason, state);
       if (own)
-        this.#settings.warn({ code: 'WAITS_FOR_ITSELF', message: `a request for ${wish(waiter)} waits. ${own}.` });
+        this.#settings.warn({
+          code: 'WAITS_FOR_ITSELF',
+          message: `a request for ${describeWanted(waiter)} waits. ${own}.`,
+        });
       try {
         request.tell(index + 1, reason, state);
       } catch (error) {
@@ -236,7 +239,7 @@ export class Scheduler {
    * Runs code that may call `onWarning`. If that throws, there is nowhere to report it, so we fail the waiting
    * requests.
    */
-  #guarded(act: () => void): void {
+  #failRequestsOnError(act: () => void): void {
     try {
       act();
     } catch (error) {

@@ -6,7 +6,7 @@ import { type LeaseEntry, mostTakenBy, NOISE_BYTES, sum } from '../model/entries
 import type { Share } from '../usage/shares';
 import type { CardView, Sum } from './available';
 
-export interface Outlook {
+export interface AfterDrain {
   /** What would still be in use or reserved once every lease but the resident leases had ended. */
   stayingBytes: number;
   /** Memory of ended jobs that the driver may still be reclaiming, including any that was mistaken for the floor. */
@@ -30,19 +30,19 @@ function youngerThan(group: LeaseEntry[], { outsiders }: Sum, { observer }: Card
   return sum(outsiders, ({ ancestry, usedBytes }) => ((ancestry[0]?.startTicks ?? 0) < firstTicks ? 0 : usedBytes));
 }
 
-export function outlookOf(card: Sum, shares: Share[], view: CardView): Outlook {
+export function afterDrain(card: Sum, shares: Share[], view: CardView): AfterDrain {
   const { memoryId, leftovers, stored } = view;
-  const passing = card.group.filter(({ resident, eviction }) => !resident || eviction);
+  const nonResident = card.group.filter(({ resident, eviction }) => !resident || eviction);
   const returning = [...leftovers, card.departed ?? []].flat().filter(({ state }) => state === 'returning');
   const endedBytes = sum(returning, ({ bytes }) => bytes);
-  const passingBytes = endedBytes + sum(passing, (lease) => mostTakenBy(lease, memoryId));
+  const nonResidentBytes = endedBytes + sum(nonResident, (lease) => mostTakenBy(lease, memoryId));
 
   // If this optimism is wrong, it costs one needless drain. After that no unmeasured lease is left, so the floor is
   // exact.
   const outsideBytes = card.floorBytes + sum(card.outsiders, ({ usedBytes }) => usedBytes);
-  const olderBytes = outsideBytes - youngerThan(passing, card, view);
-  const calmBytes = passingBytes > 0 ? Math.min(olderBytes, stored?.calmBytes ?? Infinity) : outsideBytes;
-  const hopedBytes = Math.min(passingBytes, outsideBytes - calmBytes);
+  const olderBytes = outsideBytes - youngerThan(nonResident, card, view);
+  const calmBytes = nonResidentBytes > 0 ? Math.min(olderBytes, stored?.calmBytes ?? Infinity) : outsideBytes;
+  const expectedToLeaveBytes = Math.min(nonResidentBytes, outsideBytes - calmBytes);
 
   const residents = shares.filter(({ lease, isNested }) => lease.resident && !isNested);
   const residentBytes = sum(residents, ({ usedBytes, heldBackBytes }) => usedBytes + heldBackBytes);
@@ -51,7 +51,7 @@ export function outlookOf(card: Sum, shares: Share[], view: CardView): Outlook {
     sum(card.tallies, (tally) => tally.returningBytes) + Math.min(card.floorBytes, outsideBytes - calmBytes),
   );
   return {
-    stayingBytes: outsideBytes - hopedBytes + residentBytes,
+    stayingBytes: outsideBytes - expectedToLeaveBytes + residentBytes,
     returningBytes: returningBytes > NOISE_BYTES ? returningBytes : 0,
     calmBytes,
   };

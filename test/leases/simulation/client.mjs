@@ -19,7 +19,7 @@ export class Client {
   requests = new Map();
   /** The requests whose leases it holds. */
   held = [];
-  #findings;
+  #publisher;
 
   constructor(world, process) {
     const { machine, ledger, without } = world;
@@ -47,7 +47,7 @@ export class Client {
         announce() {},
       },
     };
-    this.#findings = new core.Findings(this.host);
+    this.#publisher = new core.Publisher(this.host);
     world.clients.add(this);
   }
 
@@ -115,7 +115,7 @@ export class Client {
       return first;
     };
     try {
-      const { decisions, state, missed } = await core.playRound({
+      const { decisions, state, missed } = await core.runRound({
         ...this.host,
         mayGrant: true,
         snapshot,
@@ -216,7 +216,7 @@ export class Client {
       state,
       [...this.host.observer.releases].map(({ level }) => level),
     );
-    tolerating(() => this.#findings.note(state));
+    tolerating(() => this.#publisher.note(state));
   }
 
   /** Notes where a card's total is as it was only because one process has freed just what another has taken. */

@@ -5,9 +5,9 @@ import { join } from 'node:path';
 import { codeOf } from '../../errors';
 import type { Entries, Floor, Leftover } from '../model/entries';
 import { newId } from '../model/id';
-import { isSpent } from '../model/leftovers';
+import { isExpired } from '../model/leftovers';
 import { readClock } from '../model/time';
-import { createReadable, discard, openToRead, renamePatiently, tryRemove } from './files';
+import { createReadable, discard, openToRead, renameWithRetries, tryRemove } from './files';
 import { floorRecord, readFloor } from './format';
 
 const LEFTOVER = /^(returning|kept)_(\d+)_(\d+(?:\.\d+)?)_(\d+(?:\.\d+)?)_([^_]+)_(.+)\.leftover$/;
@@ -44,7 +44,7 @@ export function writeFloor(folder: string, floor: Floor): boolean {
     } finally {
       closeSync(fd);
     }
-    renamePatiently(draft, path);
+    renameWithRetries(draft, path);
     return true;
   } catch {
     tryRemove(draft);
@@ -81,7 +81,7 @@ function floorIn(path: string, memoryId: string, atMs: number): Floor | null | u
   }
 }
 
-export class NoteReader {
+export class FloorAndLeftoverReader {
   readonly #folder: string;
   /** The newest floor that we have seen for each `memoryId`. We never go back to an older floor. */
   readonly #newest = new Map<string, { name: string; atMs: number; floor: Floor | null }>();
@@ -109,7 +109,7 @@ export class NoteReader {
 
     const leftovers = names.flatMap((name) => {
       const leftover = leftoverNamed(name);
-      if (!leftover || !isSpent(leftover, floors.get(leftover.memoryId), clockMs)) return leftover ?? [];
+      if (!leftover || !isExpired(leftover, floors.get(leftover.memoryId), clockMs)) return leftover ?? [];
       // We cannot delete another user's file. Keep returning such a leftover, so that later floors remember that they
       // include it and do not add its memory again.
       return tryRemove(join(this.#folder, name)) || leftover.state === 'returning' ? [] : leftover;

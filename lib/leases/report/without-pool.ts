@@ -11,7 +11,7 @@ import { withCounts } from './counted';
 import { type Rooms, roomsIn } from './room';
 import { statusOf } from './status';
 
-interface OnlookerOptions {
+interface ReadOptions {
   /** With a probe, only this process's leases are shown, just as for a pool that is given a probe. */
   probe?: Probe;
   onWarning?: (warning: Warning) => void;
@@ -19,24 +19,24 @@ interface OnlookerOptions {
   waitForCounters?: boolean;
 }
 
-async function look({
+async function readWithoutPool({
   probe: given,
   onWarning: warn = emitWarning,
   telemetry = false,
   waitForCounters,
-}: OnlookerOptions): Promise<HostState> {
+}: ReadOptions): Promise<HostState> {
   const probe = given ?? defaultProbe();
   const simulated = Boolean(process.env.VRAMKIT_SIMULATE);
   const ledger = given ? processLedger(given) : ledgerToRead(simulated, warn);
   return readHost({ ledger, probe, observer: thisProcess() }, { telemetry, waitForCounters });
 }
 
-export async function hostStatus(options: OnlookerOptions = {}): Promise<PoolStatus> {
-  return withCounts(statusOf(await look(options)));
+export async function hostStatus(options: ReadOptions = {}): Promise<PoolStatus> {
+  return withCounts(statusOf(await readWithoutPool(options)));
 }
 
 /** The room on each device that `CUDA_VISIBLE_DEVICES` selects. */
-export async function measureRoom(options: OnlookerOptions = {}): Promise<Rooms> {
-  const state = await look(options);
+export async function measureRoom(options: ReadOptions = {}): Promise<Rooms> {
+  const state = await readWithoutPool(options);
   return roomsIn(state, visibleDevices(state.snapshot));
 }

@@ -16,7 +16,7 @@ const isSameReport = (a: Report, b: Report | null | undefined) =>
   Math.abs(a.cardUsedBytes - b.cardUsedBytes) <= NOISE_BYTES &&
   a.leaseIds.join() === b.leaseIds.join();
 
-export class Findings {
+export class Publisher {
   readonly #host: Host;
   /** By memory id: the latest reading, and how many readings in a row have agreed with it. */
   readonly #latest = new Map<string, { account: Account; readings: number }>();
