@@ -33,6 +33,7 @@ export const SLOW = [
   'test/limit/{crowd,soak}.test.mjs',
   'test/release/mixed-versions.test.mjs',
   'test/models/chaos.test.mjs',
+  'test/serve/{real-*,soak}.test.mjs',
 ];
 
 export default defineConfig({ test: { ...COMMON, include: ['test/**/*.test.mjs'], exclude: [...SLOW, CHAOS] } });

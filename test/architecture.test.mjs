@@ -7,7 +7,7 @@ import { ROOT } from './support/children.mjs';
 /** Top first. A part may import itself and any part in a lower row. */
 const LAYERS = [
   ['cli', 'lazy-index'],
-  ['index'],
+  ['index', 'serve'],
   ['bullmq', 'models', 'metrics'],
   ['match', 'builds', 'leak', 'pool', 'testing'],
   ['jobs'],

@@ -11,6 +11,7 @@ import { remark, setWriteFailureStatus, writeErr, writeOut } from './terminal';
 const SUBCOMMANDS = new Map<string, () => Promise<Subcommand>>([
   ['status', () => import('./commands/status')],
   ['run', () => import('./commands/run')],
+  ['serve', () => import('./commands/serve')],
   ['jobs', () => import('./commands/jobs')],
   ['logs', () => import('./commands/logs')],
   ['wait', () => import('./commands/wait')],
@@ -34,6 +35,7 @@ Examples:
   vramkit                                   cards, leases and the queue
   vramkit run --vram 8G -- python train.py  wait for 8 GiB, then run there
   vramkit run --detach -- python train.py   queue it, and print its id
+  vramkit serve a.gguf b.gguf               serve models behind OpenAI's API
   vramkit demo                              see why, with no GPU
   vramkit help run                          one command's flags`;
 

@@ -1,3 +1,6 @@
+import { once } from 'node:events';
+import type { Server } from 'node:net';
+import { codeOf, VramkitError } from '../errors';
 import { type Check, invalid } from '../options/check';
 
 export interface Address {
@@ -15,3 +18,19 @@ export const parseAddress: Check<Address> = (value, field) => {
 };
 
 export const formatAddress = ({ host, port }: Address) => `${host.includes(':') ? `[${host}]` : host}:${port}`;
+
+const REMEDIES: Record<string, string> = {
+  EADDRINUSE: 'Another program has that port: choose another.',
+  EACCES: 'Choose a port above 1023.',
+};
+
+/** Resolves once the server listens, and otherwise rejects with the cause and its remedy. */
+export async function listenOn(server: Server, address: Address): Promise<void> {
+  try {
+    await once(server.listen(address), 'listening');
+  } catch (cause) {
+    const remedy = REMEDIES[codeOf(cause) ?? ''] ?? 'Give an address of this machine.';
+    const message = `cannot listen on ${formatAddress(address)} (${codeOf(cause)}). ${remedy}`;
+    throw new VramkitError('INVALID_OPTION', message, { cause });
+  }
+}

@@ -1,7 +1,6 @@
-import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
-import { codeOf, messageOf, VramkitError } from '../errors';
-import { type Address, formatAddress } from './address';
+import { messageOf } from '../errors';
+import { type Address, listenOn } from './address';
 import { CONTENT_TYPE } from './page';
 
 type Read = (timeoutMs?: number) => Promise<string>;
@@ -9,11 +8,6 @@ type Read = (timeoutMs?: number) => Promise<string>;
 // A stuck driver must show as `probe_up 0`, so the answer has to leave before the scraper gives up.
 const SHARE_OF_SCRAPE_TIMEOUT = 0.8;
 const LONGEST_SCRAPE_S = 3600;
-
-const REMEDIES: Record<string, string> = {
-  EADDRINUSE: 'Another program has that port: choose another.',
-  EACCES: 'Choose a port above 1023.',
-};
 
 function patienceMs({ headers }: IncomingMessage): number | undefined {
   const seconds = Number(headers['x-prometheus-scrape-timeout-seconds']);
@@ -37,12 +31,6 @@ async function answer(request: IncomingMessage, response: ServerResponse, read: 
 /** Serves `/metrics`, from a new reading each time. */
 export async function serveMetrics(address: Address, read: Read): Promise<Server> {
   const server = createServer((request, response) => void answer(request, response, read));
-  try {
-    await once(server.listen(address), 'listening');
-  } catch (cause) {
-    const remedy = REMEDIES[codeOf(cause) ?? ''] ?? 'Give an address of this machine.';
-    const message = `cannot listen on ${formatAddress(address)} (${codeOf(cause)}). ${remedy}`;
-    throw new VramkitError('INVALID_OPTION', message, { cause });
-  }
+  await listenOn(server, address);
   return server;
 }
