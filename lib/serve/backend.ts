@@ -57,7 +57,7 @@ export class Backend {
   /** Passes a request on once the model has its lease, and keeps the model in use until the answer has ended. */
   async serve(exchange: Exchange, body: Buffer): Promise<void> {
     try {
-      // A server that has just died refuses the connection, and so has seen nothing of the request.
+      // A server that has just died refuses the connection. The cache then starts another, which gets one try.
       await this.#use(exchange, body).catch((error) => {
         if (isDown(error) && !this.adapter) return this.#use(exchange, body);
         throw error;

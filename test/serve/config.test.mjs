@@ -50,6 +50,7 @@ servers:
 
 test.for([
   ['UTF-16', Buffer.from(`\ufeff${CHAT}`, 'utf16le')],
+  ['CR alone', CHAT.replaceAll('\n', '\r')],
   ['a byte-order mark and CRLF', `\ufeff${CHAT.replaceAll('\n', '\r\n')}`],
 ])('a file saved with %s is read the same', async ([, bytes]) => {
   const file = configFile(CHAT);
@@ -81,6 +82,8 @@ test.for([
   [`${CHAT}apiKeys: [""]`, 'line 5: apiKeys[0]: expected a key'],
   [`${CHAT}apiKeys: ["\${NOT_SET_ANYWHERE}"]`, 'line 5: apiKeys[0]: its environment variable is not set'],
   [`${CHAT}allowedOrigins: ["*"]`, 'allowedOrigins[0]: expected an origin'],
+  [CHAT.replace('vram: ', 'vram:\u00a0'), 'line 4: this line has a no-break space'],
+  [`\`\`\`yaml\n${CHAT}\`\`\``, 'line 1: this line is a Markdown fence'],
   ['', 'there is nothing to serve'],
 ])('a fault is named with its line: %#', async ([text, expected]) => {
   expect(await faultIn(text)).toContain(expected);

@@ -1,6 +1,9 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { once } from 'node:events';
+import { existsSync } from 'node:fs';
 import { request } from 'node:http';
+import { connect } from 'node:net';
+import { dirname, join } from 'node:path';
 import { expect, test } from 'vitest';
 import WebSocket from 'ws';
 import { host } from '../leases/support/host.mjs';
@@ -132,6 +135,33 @@ test('a client that goes cancels its request, running or waiting', async () => {
   await leave(() => counts().toMatchObject({ held: 1 }));
   await counts().toMatchObject({ cancelled: 1 });
   await status().toMatchObject({ inUse: 0, waiting: 0, loads: 1 });
+});
+
+test('a client that sends several requests at once is answered in order, and leaves nothing behind if it goes', async () => {
+  const { front, counts, status } = await chat();
+  const socket = connect(new URL(front.url).port, '127.0.0.1');
+  let answers = '';
+  socket.on('data', (chunk) => {
+    answers += chunk;
+  });
+  for (const fields of [{ status: 201 }, { status: 202 }, { act: 'silence' }, { act: 'flood' }]) {
+    const body = JSON.stringify({ model: 'chat', ...fields });
+    socket.write(`POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: ${body.length}\r\n\r\n${body}`);
+  }
+  await counts().toMatchObject({ held: 1 });
+  await expect.poll(() => answers).toMatch(/201 Created.*202 Accepted/s);
+  socket.destroy();
+  await status().toMatchObject({ inUse: 0 });
+  front.kill('SIGTERM');
+  expect(await front.ended).toMatchObject({ status: 0 });
+});
+
+test('an idle model is unloaded by its stop command, which gets the port and the folder of the config', async () => {
+  const stop = [process.execPath, '-e', 'fs.writeFileSync(process.argv[1], "")', `stopped-${PORT}`];
+  const { front } = await chat({ idleTtlMs: '50ms' }, { stop });
+  const { args } = await json(front.post({ model: 'chat' }));
+  await front.says('unloaded chat (idle)');
+  expect(existsSync(join(dirname(front.spawnargs.at(-1)), `stopped-${args[0]}`))).toBe(true);
 });
 
 test('a load that outlasts the wait goes on, and a client that tries again is served', async () => {

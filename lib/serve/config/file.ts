@@ -21,6 +21,12 @@ const SYNTAX_FAULTS: Record<string, string> = {
 };
 const ANY_SYNTAX_FAULT = `this is not valid YAML. Check the indents, quotes, brackets and the space after each colon, and put "${PORT}" in quotes`;
 
+/** What comes along when text is copied from a page. On a line that is at fault, it is the likely cause. */
+const PASTED: [RegExp, string][] = [
+  [/\u00a0/, 'this line has a no-break space, which YAML does not take for a space'],
+  [/^```/, 'this line is a Markdown fence: remove it, and the one at the end'],
+];
+
 /** Where the file has the value at `path`, or else the nearest value that holds it. */
 function offsetOf(document: Document, path: Path): number {
   let node: unknown = document.contents;
@@ -44,11 +50,15 @@ export async function readConfig(file: string): Promise<Config> {
     throw refuse(`cannot read ${file}: ${codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error)}`);
   });
   const lineCounter = new LineCounter();
-  const refuseAt = (offset: number, problem: string) =>
-    refuse(`${file}, line ${lineCounter.linePos(offset).line}: ${problem}`);
+  const source = decodeText(bytes).replace(/\r\n?/g, '\n');
+  const refuseAt = (offset: number, problem: string) => {
+    const { line } = lineCounter.linePos(offset);
+    const pasted = PASTED.find(([pattern]) => pattern.test(source.split('\n')[line - 1] ?? ''))?.[1];
+    return refuse(`${file}, line ${line}: ${pasted ?? problem}`);
+  };
 
   const options = { schema: 'failsafe', merge: true, lineCounter, prettyErrors: false };
-  const document = parseDocument(decodeText(bytes), options);
+  const document = parseDocument(source, options);
   const [fault] = [...document.errors, ...document.warnings];
   if (fault) throw refuseAt(fault.pos[0], SYNTAX_FAULTS[fault.code] ?? ANY_SYNTAX_FAULT);
   visit(document, {

@@ -35,7 +35,7 @@ export class Listener {
     this.#routes = routes;
     this.#log = log;
     this.#server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: REQUEST_MS })
-      .on('request', (request, response) => void this.#serve(request, response))
+      .on('request', (request, response) => this.#serveInTurn(request, response))
       .on('upgrade', (request, socket, head) => this.#upgrade(request, socket as Socket, head));
   }
 
@@ -61,6 +61,12 @@ export class Listener {
   cut(): void {
     this.#server.closeAllConnections();
     for (const { webSocket } of this.#open) webSocket?.destroy();
+  }
+
+  /** A pipelined request waits for those before it. Until then its response would not tell us if the client went. */
+  #serveInTurn(request: IncomingMessage, response: ServerResponse): void {
+    if (response.socket) void this.#serve(request, response);
+    else response.once('socket', () => queueMicrotask(() => this.#serve(request, response)));
   }
 
   async #serve(request: IncomingMessage, response: ServerResponse, webSocket?: Socket): Promise<void> {

@@ -51,6 +51,7 @@ export function sendRefusal({ request, response }: Exchange, refusal: Refusal, i
     if (status === 429 || status === 503) response.setHeader('retry-after', RETRY_AFTER_S);
     // The rest of a body is read and dropped: a client that is still sending would miss an answer that came with a reset.
     request.resume();
+    response.removeHeader('content-encoding');
     sendJson(response, status, body);
     return;
   }
