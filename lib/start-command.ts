@@ -15,8 +15,8 @@ function explain(cause: unknown, command: string, options: SpawnOptions): string
   if (!existsSync(folder)) return `its working folder "${printable(folder)}" was not found`;
   if (findCommand(command, options))
     return 'its interpreter was not found. Check its #! line, which a Windows line ending also spoils';
-  const noShell =
-    '. No shell reads it, so give each argument by itself, and set variables with `env NAME=value program`';
+  const variables = WINDOWS ? 'before you start it' : 'with `env NAME=value program`';
+  const noShell = `. No shell reads it, so give each argument by itself, and set variables ${variables}`;
   return `it was not found. Check its name and PATH${AFTER_FIRST_WORD.test(command) ? noShell : ''}`;
 }
 

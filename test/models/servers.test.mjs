@@ -88,10 +88,12 @@ test('a server that ignores SIGTERM is killed after graceMs', async () => {
 test.for([
   ['SIGKILL', 'host'],
   ['SIGTERM', 'host'],
+  ['SIGINT', 'host'],
   ['SIGKILL', 'process'],
 ])('no child outlives a service that gets %s, with %s scope', async ([signal, scope]) => {
   const { leases } = await cacheOn('24G');
-  const service = node(`
+  const service = node(
+    `
     require('vramkit').GpuPool.create({ scope: '${scope}' }).then((pool) =>
       new (require('vramkit/models').ModelCache)({ pool })
         .define('a', {
@@ -99,11 +101,13 @@ test.for([
           command: process.execPath,
           args: ({ port }) => ['test/models/support/server.cjs', port, '{"worker": true}'],
         })
-        .use('a', async ({ url }) => console.log(await (await fetch(url)).text())));`);
+        .use('a', async ({ url }) => console.log(await (await fetch(url)).text())));`,
+    { detached: true },
+  );
   await service.says(/}\n/);
   const pids = Object.values(JSON.parse(service.output.stdout));
   expect(pids.filter(isRunning)).toHaveLength(2);
-  service.kill(signal);
+  process.kill(signal === 'SIGINT' ? -service.pid : service.pid, signal); // a terminal signals the whole group
   await expect.poll(() => pids.filter(isRunning)).toEqual([]);
   await leases().toEqual([]);
 });

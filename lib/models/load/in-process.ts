@@ -1,6 +1,6 @@
 // A model that the user's own function loads.
-import { once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
+import { abortable } from '../../abortable';
 import { markExternal } from '../../leases/index';
 import type { InProcessSettings } from '../options';
 import type { Ask, Starting } from './instance';
@@ -36,8 +36,7 @@ export async function startInProcess(settings: InProcessSettings, { pool, reques
       return settings.load(lease, signal);
     })();
     try {
-      const model = await Promise.race([loading, once(timedOut, 'abort')]);
-      timedOut.throwIfAborted();
+      const model = await abortable(loading, timedOut);
       return { model, lease, unload: () => unload(model) };
     } catch (error) {
       const undone = loading.then(unload).catch(() => {});

@@ -29,7 +29,13 @@ export async function startServer(settings: ServerSettings, ask: Ask, key: strin
         request: { ...ask.request, key, graceMs },
         command,
         args: checkArgs(settings.args({ port }), 'args()'),
-        options: { cwd, env: { ...process.env, ...env }, stdio: ['ignore', 'pipe', 'pipe'] },
+        // In a session of its own, a server does not get the terminal's Ctrl-C, so its running calls can still end.
+        options: {
+          cwd,
+          env: { ...process.env, ...env },
+          stdio: ['ignore', 'pipe', 'pipe'],
+          detached: process.platform !== 'win32',
+        },
       },
       {
         terms: ask.terms,
@@ -55,6 +61,7 @@ class Server implements Starting {
   readonly #outputEnded: Promise<unknown>;
   readonly #gone = new AbortController();
   #output = '';
+  #confirming: Promise<void> | undefined;
   #healthFailure: string | null = null;
 
   constructor(job: RunningJob, port: number, settings: ServerSettings, stopCommand?: [string, ...string[]]) {
@@ -108,12 +115,16 @@ class Server implements Starting {
       unload: () => this.#stop(),
       poolClosed: this.#job.poolClosed,
       onExit: (listener) => this.#child.once('exit', () => listener(howEnded(this.#child), this.#lastOutput())),
-      confirmAlive: async () => {
-        if (await this.#checkHealth(REPORT_MS, this.#gone.signal)) await within(REPORT_MS, this.#exited);
-      },
+      // Calls that fail together share one check.
+      confirmAlive: () => (this.#confirming ??= this.#confirmAlive()),
       checkHealth: () => this.#checkHealth(HEALTH_TIMEOUT_MS, this.#gone.signal),
       output: () => this.#output,
     };
+  }
+
+  async #confirmAlive(): Promise<void> {
+    if (await this.#checkHealth(REPORT_MS, this.#gone.signal)) await within(REPORT_MS, this.#exited);
+    this.#confirming = undefined;
   }
 
   async #lastOutput(): Promise<string> {
