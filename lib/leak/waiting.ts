@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { abortable } from '../abortable';
 
 /** Waits until `performance.now()` reaches `dueMs`, or `signal` aborts. Timers and I/O get a turn even if it is past. */
 export async function pauseUntil(dueMs: number, signal: AbortSignal): Promise<void> {
@@ -19,10 +20,7 @@ export async function withDeadline<T>(
   const timer = globalThis.setTimeout(() => deadline.abort(new DOMException('timed out', 'TimeoutError')), timeoutMs);
   signal.addEventListener('abort', stop);
   try {
-    return await new Promise<T>((resolve, reject) => {
-      deadline.signal.addEventListener('abort', () => reject(deadline.signal.reason));
-      Promise.resolve(work(deadline.signal)).then(resolve, reject);
-    });
+    return await abortable(work(deadline.signal), deadline.signal);
   } finally {
     clearTimeout(timer);
     signal.removeEventListener('abort', stop);

@@ -3,7 +3,7 @@ import { paceAround, type Trace } from '../../leak/trace';
 import type { CardReport, LeakReport } from '../../leak/types';
 import { MiB } from '../../text/quantities';
 
-export interface Phase {
+interface Phase {
   name: 'warm-up' | 'load' | 'cool-down';
   fromMs: number;
   toMs: number;
@@ -12,7 +12,7 @@ export interface Phase {
 /** A time without readings is a gap when it is this many times the usual one. */
 const GAP = 5;
 
-export interface Mark {
+interface Mark {
   atMs: number;
   usedBytes: number;
   /** Which of the chart's equal stretches of time it lies in. */

@@ -9,7 +9,7 @@ import { Tally } from './tally';
 /** How long after the end of the load a request that is late may still leave. */
 const OVERRUN_MS = 2000;
 
-export interface Pace {
+interface Pace {
   durationMs: number;
   rpm: number;
   maxInFlight: number;

@@ -1,11 +1,11 @@
 import { type Point, pointAt, type Readings } from './line';
 
-/** A trace is thinned to about this many points, which bounds the quadratic steps. */
+/** A trace is reduced to about this many points, because the time that later stages take grows with their square. */
 const MOST_POINTS = 160;
 
 /**
- * The lowest reading, which is the nearest to the floor, of each equal stretch of time. By time and not by count, so
- * that a moment which was read often weighs no more than one which was not.
+ * Cuts the trace into equal stretches of time, and keeps the lowest reading of each, which is the nearest to the floor.
+ * We cut by time and not by count, so that a minute with many readings weighs no more than a minute with few.
  */
 export function thin(readings: Readings, wanted = MOST_POINTS, stretches = wanted): Point[] {
   const { atMs, usedBytes } = readings;
@@ -20,7 +20,7 @@ export function thin(readings: Readings, wanted = MOST_POINTS, stretches = wante
       lowest[lowest.length - 1] = index;
     current = stretch;
   }
-  // Long gaps leave most stretches empty.
+  // If the trace has long gaps, most stretches are empty and too few points remain. We then try shorter stretches.
   const tooFew = lowest.length < Math.min(wanted / 4, atMs.length / 2) && widthMs > 1;
   return tooFew ? thin(readings, wanted, 4 * stretches) : lowest.map((index) => pointAt(readings, index));
 }
