@@ -34,6 +34,15 @@ describe.each([
   });
 });
 
+test.each([
+  ['whose last header has gained a column', 'hwinfo.csv', (text) => text.replace(/\nDate,.*,/, '$&"Fan [RPM]",')],
+  ['with its times in scientific notation', 'quoted-newline.csv', (text) => text.replace(/^7,/m, '7E+00,')],
+  ['in lower case', 'wandb-two-cards.csv', (text) => text.toLowerCase()],
+])('a log %s is read', async (_, name, change) => {
+  const { cards } = await judge(change(readFileSync(kept(name), 'utf8')));
+  expect(cards.at(-1)).toMatchObject({ sampleCount: 100, slopeMiBPerMin: expect.closeTo(180) });
+});
+
 describe('a quoted cell', () => {
   const noted = (note) => log('time,mem_used,note', ({ n, iso, used }) => `${iso},${used},${note(n)}`);
 
@@ -88,7 +97,10 @@ describe('columns by name', () => {
 });
 
 describe('a pattern', () => {
-  const lines = log('started', ({ iso, used }) => [`at ${iso}`, `#0 1.5/24 GB #1 \x1b[33m${used / 1024}\x1b[0m/24 GB`]);
+  const lines = log('started', ({ iso, used }) => [
+    `at ${iso}`,
+    `#0\u00a01.5/24 GB #1 \x1b[33m${used / 1024}\x1b[0m/24 GB`,
+  ]);
   const READING = String.raw`#(?<gpu>\d) (?<used>[\d.]+)/(?<total>\d+ GB)`;
 
   test.each([
@@ -175,6 +187,14 @@ describe('a refusal offers what reads', () => {
     expect(JSON.parse(stdout).cards).toMatchObject([
       { label: 'GPU 0', sampleCount: 100, totalBytes: 24_576 * MiB, slopeMiBPerMin: expect.closeTo(180) },
     ]);
+  });
+
+  test.each([
+    ['memory.total [MiB]', '24576 MiB'],
+    ['pid', '4242'],
+  ])('nothing for a table whose only figure is %s', async (name, cell) => {
+    const { message } = await judge(log(`timestamp,${name}`, ({ iso }) => `${iso},${cell}`)).catch((error) => error);
+    expect(message).toContain('A log needs the time and the memory used');
   });
 
   test('nothing for a log without times, but how to make one', async () => {

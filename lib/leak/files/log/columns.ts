@@ -53,9 +53,9 @@ export function bytesIn(unit: string): number | undefined {
 
 /** The unit that a column's name gives, in lower case. Empty when it gives none. */
 export function unitOf(text: string): string {
-  // These two are from Weights & Biases.
+  // Weights & Biases writes `Relative Time (Process)` and `memoryAllocatedBytes`.
   if (/^relative time \((process|wall)\)$/i.test(text)) return 's';
-  if (/[a-z]Bytes$/.test(text)) return 'bytes';
+  if (/(allocated|used|total|free)bytes$/i.test(text)) return 'bytes';
   return UNIT.exec(text)?.slice(1).join('').replace(/\s/g, '').toLowerCase() ?? '';
 }
 
@@ -84,3 +84,7 @@ export function columnsOf(cells: readonly string[]): Columns {
   const columns: Columns = Object.fromEntries(entries);
   return columns.time.length > 0 ? columns : { ...columns, time: columns.date, date: [] };
 }
+
+const plain = (name: string) => name.trim().replace(/\s+/g, ' ').toLowerCase();
+
+export const isSameName = (one = '', other = '') => plain(one) === plain(other);

@@ -1,7 +1,7 @@
 // The option `columns`, by which users say what the columns of their table hold.
 import { VramkitError } from '../../../errors';
 import { quoted, UnknownLayout } from '../bad-line';
-import { type Columns, columnsOf, type Heading, type Role, unitOf } from './columns';
+import { type Columns, columnsOf, type Heading, isSameName, type Role, unitOf } from './columns';
 
 /** `memory.used[GiB]=held` has the role `used`, the unit `gib` and the name `held`. */
 export interface NamedColumn {
@@ -38,12 +38,10 @@ export function parseColumns(given: string | readonly string[], field: string): 
   throw invalid('only a meaning of memory may be given twice. Join a date and a time as timestamp=Date+Time');
 }
 
-const plain = (name: string) => name.trim().replace(/\s+/g, ' ').toLowerCase();
-
 /** The columns that an entry names. Empty if the header lacks one of them. */
 export function headingsNamed(cells: readonly string[], { role, unit, name }: NamedColumn): Heading[] {
   const called = (wanted: string) =>
-    cells.flatMap((text, at) => (plain(text) === plain(wanted) ? { text, at, unit: unit || unitOf(text) } : []));
+    cells.flatMap((text, at) => (isSameName(text, wanted) ? { text, at, unit: unit || unitOf(text) } : []));
   const whole = called(name);
   if (role !== 'time') return whole;
   const parts = whole.length > 0 ? [whole] : name.split('+').map(called);

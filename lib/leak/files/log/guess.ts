@@ -1,10 +1,10 @@
 // Guesses at the `columns` or the `pattern` that a refused log needs. A guess is only ever shown to the user, and never
 // decides how a log is read.
-import { stripVTControlCharacters } from 'node:util';
 import { highest } from '../../slope/line';
 import { DELIMITERS, SPACES, splits } from './cells';
 import { bytesIn, columnsOf, unitOf } from './columns';
 import { mayNumberCards } from './header';
+import { asShown } from './matching';
 import { Clock } from './timestamps';
 
 /** How many of a file's first lines are looked at, and how much of each. */
@@ -12,7 +12,8 @@ const [MOST_LINES, LONGEST_LINE] = [400, 20_000];
 
 /** Above 0 for a name that suggests GPU memory in use, and below 0 for one that names something else. */
 function likeness(name: string): number {
-  const other = /total|free|avail|limit|clock|%|percent|temp|power|util|__M(IN|AX)$|physical|virtual|cpu|rss|\bram/i;
+  const other =
+    /total|free|avail|limit|clock|%|percent|temp|power|util|__M(IN|AX)$|physical|virtual|cpu|rss|\bram|pid$|step|epoch/i;
   if (other.test(name)) return -1;
   const signs = [/mem|vram/i, /gpu|vram|cuda|video|dedicated/i, /use|usage|alloc/i];
   return signs.filter((sign) => sign.test(name)).length + (bytesIn(unitOf(name)) ? 2 : 0);
@@ -141,7 +142,10 @@ const UNIT = ' ?[KMG]i?B';
 
 /** The likeliest first. Each has an alternative for the time, one for the card and one for the figures. */
 export function guessPatterns(head: readonly string[]): string[] {
-  const lines = sample(head).map((text) => stripVTControlCharacters(text.slice(0, 1000)));
+  // A pattern ignores a table's header, so it could take a column such as memory.total for the memory in use.
+  const tables = DELIMITERS[0]?.map((delimiter) => findTable(sample(head), delimiter)) ?? [];
+  if (tables.some((table) => findTimes(table)?.time.name)) return [];
+  const lines = sample(head).map((text) => asShown(text.slice(0, 1000)));
   // What is found only once or twice is more likely a title than a reading.
   const recurs = (source: string) => lines.filter((text) => new RegExp(source).test(text)).length >= 3;
   const labels = new Set(lines.flatMap((text) => text.match(/[a-z][a-z_. ]{0,40}[:=" ]{1,4}(?=\d)/gi) ?? []));

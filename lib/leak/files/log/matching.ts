@@ -1,4 +1,5 @@
 // The option `pattern`: checks the user's regular expression, and runs it on lines within a time limit.
+import { stripVTControlCharacters } from 'node:util';
 import { createContext, Script } from 'node:vm';
 import { codeOf, messageOf, VramkitError } from '../../../errors';
 import { formatDuration } from '../../../text/quantities';
@@ -11,10 +12,15 @@ const BATCH_TIMEOUT_MS = 2000;
 /** What one match found, or what the matches of a line say about one reading. */
 export type Found = Partial<Record<(typeof GROUPS)[number], string>>;
 
+/** A line as its reader sees it: without colour codes, and with plain spaces in place of no-break ones. */
+export const asShown = (text: string) =>
+  (text.includes('\x1b') ? stripVTControlCharacters(text) : text).replace(/[\u00a0\u202f]/g, ' ');
+
 export function parsePattern(given: string | RegExp, field: string): RegExp {
   const invalid = (problem: string) => new VramkitError('INVALID_OPTION', `${field}: ${problem}`);
   // Python spells a named group as (?P<name>…).
-  const { source, flags } = typeof given === 'string' ? { source: given.replaceAll('(?P<', '(?<'), flags: '' } : given;
+  const { source, flags } =
+    typeof given === 'string' ? { source: asShown(given).replaceAll('(?P<', '(?<'), flags: '' } : given;
   let pattern: RegExp;
   try {
     pattern = new RegExp(source, `${flags.replace(/[gy]/g, '')}g`);

@@ -1,10 +1,9 @@
 // Lines of any shape, read by the named groups of the user's regular expression.
-import { stripVTControlCharacters } from 'node:util';
 import { plural } from '../../../text/quantities';
 import { badLine, quoted, UnknownLayout } from '../bad-line';
 import { Figures, isCutShort } from './figures';
 import { cardNamed, type Layout, type LogOptions, type Row } from './layout';
-import { type Found, type Line, timedMatcher } from './matching';
+import { asShown, type Found, type Line, timedMatcher } from './matching';
 import type { Clock } from './timestamps';
 
 /** Lines are matched in batches of about this many characters, because setting a time limit costs more than a match. */
@@ -83,8 +82,7 @@ export function patternLayout(pattern: RegExp, clock: Clock, options: LogOptions
 
   return {
     read(text, line, unfinished) {
-      // Programs such as gpustat colour their output.
-      batch.push({ text: text.includes('\x1b') ? stripVTControlCharacters(text) : text, line, unfinished });
+      batch.push({ text: asShown(text), line, unfinished });
       batchLength += text.length + 1;
       if (batchLength >= BATCH_LENGTH) flush();
     },

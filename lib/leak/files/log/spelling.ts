@@ -30,19 +30,22 @@ export function spelt(offer: Offer, spell: Spell): string {
  * For a table that has other lines among its rows, offers the pattern that matches the rows alone. Empty where a pattern
  * would read the rows differently: it knows nothing of quotes, processes or hosts, and has one group for each meaning.
  */
-export function skippingOthers({ cells, columns, delimiter, text }: Header, { unit, spell }: LogOptions): string {
+export function skippingOthers(header: Header, { unit, spell }: LogOptions, badLine: string, goodRow?: string): string {
+  const { cells, columns, delimiter, text } = header;
   const { time, used, total, card, uuid, date, pid, host } = columns;
   const [gpu] = [card, uuid, columns.bus, columns.serial].flat();
   const hasMore = used.length > 1 || [date, pid, host].some(({ length }) => length > 0);
   const hasTimeUnit = !/^(s|sec.*|)$/.test(time[0]?.unit ?? '');
   const hasTwoUnits = total.some((heading) => heading.unit !== used[0]?.unit);
-  if (hasMore || hasTimeUnit || hasTwoUnits || delimiter === SPACES || text.includes('"')) return '';
+  if (hasMore || hasTimeUnit || hasTwoUnits || delimiter === SPACES || `${text}${goodRow}`.includes('"')) return '';
   const cell = `[^${delimiter === '\t' ? '\\t' : delimiter}]*`;
   const parts = cells.map(() => cell);
   for (const [name, heading] of Object.entries({ time: time[0], used: used[0], total: total[0], gpu })) {
     if (heading) parts[heading.at] = ` *(?<${name}>${name === 'time' ? '\\d' : ''}${cell})`;
   }
   const pattern = `^${parts.join({ '\t': '\\t', '|': '\\|' }[delimiter] ?? delimiter)}$`;
+  const matches = (line: string) => new RegExp(pattern).test(line);
+  if (matches(badLine) || (goodRow !== undefined && !matches(goodRow))) return '';
   const named = used[0]?.unit ?? '';
   return `, or skip every line that is no row with:\n  ${spelt({ pattern, unit: bytesIn(named) ? named : unit }, spell)}`;
 }

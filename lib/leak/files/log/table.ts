@@ -2,7 +2,7 @@
 // own scripts, and what a spreadsheet makes of them.
 import { badLine, quoted, UnknownLayout } from '../bad-line';
 import { cellsOf, MOST_LINES_IN_ROW } from './cells';
-import { areOfDifferentCards, cardNumberOf, type Heading } from './columns';
+import { areOfDifferentCards, cardNumberOf, type Heading, isSameName } from './columns';
 import { Figures, isCutShort } from './figures';
 import type { Header } from './header';
 import { cardNamed, type Layout, type LogOptions, type Row } from './layout';
@@ -20,7 +20,9 @@ export function tableLayout(header: Header, clock: Clock, options: LogOptions, a
   const [time, date] = [columns.time[0] as Heading, columns.date[0]];
   const width = names.findLastIndex((name) => name !== '') + 1;
   const repeated = header.text.trim();
+  const headings = Object.values(columns).flat();
   let cells: string[] = [];
+  let lastRow: string | undefined;
   let followsHeader = false;
   /** The lines so far of a row that has a line break inside a quoted cell. */
   let open: { text: string; line: number } | null = null;
@@ -40,13 +42,13 @@ export function tableLayout(header: Header, clock: Clock, options: LogOptions, a
     return TIME_OF_DAY.test(stamp) ? `${day} ${stamp}` : TIME_OF_DAY.test(day) ? `${stamp} ${day}` : stamp;
   }
 
-  function addRow(line: number): void {
+  function addRow(text: string, line: number): void {
     const stamp = stampOf();
     const atMs = clock.read(stamp, time.unit);
     if (Number.isNaN(atMs)) {
       const problem = `the timestamp ${quoted(stamp)} is not a time such as 2026/06/24 10:26:34.977`;
       if (!/^[\d.,]+$/.test(stamp))
-        throw badLine(line, `${problem}. Mend or remove it`, skippingOthers(header, options));
+        throw badLine(line, `${problem}. Mend or remove it`, skippingOthers(header, options, text, lastRow));
       throw new UnknownLayout(line, `${problem}. If it counts seconds, name it time[s]`);
     }
     const { index, uuid, name } = cardNamed(known(columns.card[0]));
@@ -72,7 +74,7 @@ export function tableLayout(header: Header, clock: Clock, options: LogOptions, a
     if (next.every((cell) => cell === '')) return;
     // HWiNFO ends its log with the header again, and then a row that has no time and names the sensors.
     const isFooter = followsHeader && next[time.at] === '';
-    followsHeader = text.trim() === repeated;
+    followsHeader = text.trim() === repeated || headings.every((one) => isSameName(next[one.at], one.text));
     if (followsHeader || isFooter) return;
     const above = cells;
     cells = next;
@@ -80,9 +82,14 @@ export function tableLayout(header: Header, clock: Clock, options: LogOptions, a
     if (unfinished && (!complete || isCutShort(cells.at(-1), above.at(-1)))) return;
     if (!complete || cells.findLastIndex((cell) => cell !== '') >= names.length) {
       const count = `${cells.length} of the header's ${names.length} cells`;
-      throw badLine(line, `${count} in ${quoted(text)}. Mend or remove it`, skippingOthers(header, options));
+      throw badLine(
+        line,
+        `${count} in ${quoted(text)}. Mend or remove it`,
+        skippingOthers(header, options, text, lastRow),
+      );
     }
-    addRow(line);
+    addRow(text, line);
+    lastRow = text;
   }
 
   return {

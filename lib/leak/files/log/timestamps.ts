@@ -13,7 +13,7 @@ const WEEKDAY = /^(mon|tue|wed|thu|fri|sat|sun)[a-z]*,? +/i;
 /** Excel's own choice for a time with milliseconds: `26:35.0`. */
 const MINUTES_AND_SECONDS = /^(\d\d?):(\d\d[.,]\d+)$/;
 
-const COUNT = /^(\d+(?:[.,]\d+)?) ?(ms|s|sec|min)?$/;
+const COUNT = /^(\d+(?:[.,]\d+)?(?:[eE][+-]?\d\d?)?) ?(ms|s|sec|min)?$/;
 /** A spreadsheet's count of days moves on by less than this, about two hours, from its first time to its second. */
 const LONGEST_STEP_DAYS = 0.09;
 
