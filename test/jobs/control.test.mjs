@@ -208,6 +208,13 @@ describe('stored jobs', () => {
     expect((await cli('logs', '7hq2m4zd')).stdout).toBe('loss is NaN\n');
   });
 
+  test('a record that was saved again with Windows line ends is still a job', async () => {
+    const { folder, jobs } = await withStored();
+    const path = join(folder, 'active/k3v9x2ab.jsonl');
+    writeFileSync(path, readFileSync(path, 'utf8').replaceAll('\n', '\r\n'));
+    expect(await jobs()).toMatchObject([{ id: 'k3v9x2ab', command: ['python', 'train.py'] }]);
+  });
+
   test('a damaged one, or one of a later version, is named and left alone, also by --clean', async () => {
     const { folder } = await withStored();
     writeFileSync(join(folder, 'ended/aaaaaaaa.1.detached.jsonl'), '{"version":2}\n');

@@ -115,7 +115,7 @@ export class JobReader {
     const read = () => parseJob(decodeText(readFileSync(path)));
     return this.#reading(path, () => {
       // Its runner takes the lock before it writes the first line.
-      if (!readFileSync(path).includes('}\n')) return undefined;
+      if (!/}[\r\n]/.test(decodeText(readFileSync(path)))) return undefined;
       const hasRunner = isLocked(path);
       const job = read();
       if (hasRunner) return { ...job, hasRunner };
