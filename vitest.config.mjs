@@ -17,23 +17,42 @@ export const COMMON = {
 
 export const CHAOS = 'test/leases/chaos.test.mjs';
 
-/** Left to `npm run test:slow`: other platforms and versions, the packed package, and what runs at length. */
+/** Left to `npm run test:slow`: other platforms, the packed package, real servers, and files that take long. */
 export const SLOW = [
-  'test/leases/simulation/undone.test.mjs',
   'test/{platforms,package}/**/*.test.mjs',
   'test/**/sanitizers.test.mjs',
-  'test/leases/long-queue.test.mjs',
-  'test/native/{memory,threads}.test.mjs',
+  'test/leases/{containers,evidence,ledger-windows,long-queue,progress,races,simulation}.test.mjs',
+  'test/native/threads.test.mjs',
   'test/gpu/rehearsal.test.mjs',
-  'test/bullmq/{load,recovery}.test.mjs',
+  'test/bullmq/recovery.test.mjs',
   'test/builds/**/real-*.test.mjs',
   'test/leak/live/{services,server,process}.test.mjs',
   'test/examples/pm2.test.mjs',
-  'test/jobs/{minute,night,soak}.test.mjs',
-  'test/limit/{crowd,soak}.test.mjs',
+  'test/jobs/{control,minute,night,whole-job}.test.mjs',
+  'test/limit/{crowd,doctor,ordinary-programs}.test.mjs',
   'test/release/mixed-versions.test.mjs',
   'test/models/chaos.test.mjs',
   'test/serve/{real-*,soak}.test.mjs',
+  'test/cli/run-sizes.test.mjs',
+  'test/history/limit.test.mjs',
+  'test/leak/slope-gate.test.mjs',
 ];
 
-export default defineConfig({ test: { ...COMMON, include: ['test/**/*.test.mjs'], exclude: [...SLOW, CHAOS] } });
+/** Left to `npm run test:nightly`: the long soaks. test/nightly.config.mjs adds the older versions of BullMQ. */
+export const NIGHTLY = [
+  'test/{jobs,limit}/soak.test.mjs',
+  'test/bullmq/load.test.mjs',
+  'test/leases/simulation/undone.test.mjs',
+  'test/native/memory.test.mjs',
+];
+
+/** Slow files that `test:nightly` runs again, for longer or on other versions. It does the same with CHAOS. */
+export const FULLER_AT_NIGHT = [
+  'test/models/chaos.test.mjs',
+  'test/platforms/node-versions.test.mjs',
+  'test/release/mixed-versions.test.mjs',
+];
+
+export default defineConfig({
+  test: { ...COMMON, include: ['test/**/*.test.mjs'], exclude: [...SLOW, ...NIGHTLY, CHAOS] },
+});

@@ -11,6 +11,8 @@ permissions:
 jobs:
   build-and-test:
     uses: ./.github/workflows/test.yml
+    with:
+      nightly: true
 
   pack:
     needs: build-and-test

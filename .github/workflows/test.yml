@@ -6,6 +6,10 @@ on:
   pull_request:
   merge_group:
   workflow_call:
+    inputs:
+      nightly:
+        description: Also run the long soaks and the older versions.
+        type: boolean
 
 permissions:
   contents: read
@@ -13,7 +17,7 @@ permissions:
 jobs:
   linux:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: ${{ inputs.nightly && 120 || 60 }}
     container:
       image: node:20-bookworm
       # The ledger's tests make namespaces and mounts of their own.
@@ -29,7 +33,7 @@ jobs:
           micromamba-binary-path: /usr/local/bin/micromamba
           init-shell: none
       - run: git config --global --add safe.directory "$GITHUB_WORKSPACE"
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ inputs.nightly && 'test:nightly' || '' }}
       - uses: actions/upload-artifact@v7
         with:
           name: prebuilds

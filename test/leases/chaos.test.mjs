@@ -1,4 +1,4 @@
-// 32 client processes take 1,000 leases for jobs that allocate slowly, while wrappers, jobs and waiters are killed.
+// 32 client processes take leases for jobs that allocate slowly, while wrappers, jobs and waiters are killed.
 import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
@@ -8,14 +8,15 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ROOT, start } from '../support/children.mjs';
+import { IS_NIGHTLY } from '../support/nightly.mjs';
 import { host } from './support/host.mjs';
 import { asUser, inPidNamespace, publicCopy } from './support/strangers.mjs';
 
 const CLIENTS = 32;
 /** These start a `vramkit run` for each job. The others are services with a pool. */
 const SHELL_CLIENTS = 2;
-/** A thousand take minutes on a small machine, so outside CI there are fewer. */
-const LEASES = process.env.CI ? 1000 : 150;
+/** A thousand take minutes on a small machine, so only `test:nightly` takes that many. */
+const LEASES = IS_NIGHTLY ? 1000 : 150;
 const LEASES_PER_KILL = 15;
 
 const SERVICE = `

@@ -6,10 +6,11 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { host } from '../leases/support/host.mjs';
 import { start, vramkit } from '../support/children.mjs';
+import { IS_NIGHTLY } from '../support/nightly.mjs';
 import { scratch } from '../support/scratch.mjs';
 import { isRunning } from './support/cache.mjs';
 
-const JOBS = process.env.CI ? 120 : 24;
+const JOBS = IS_NIGHTLY ? 120 : 24;
 const JOBS_PER_SERVICE_KILL = 4;
 
 const jobSource = ({ sizeGiB, dies }) => `setTimeout(() => {

@@ -1,11 +1,13 @@
 // Each project has its own node_modules, so two versions often share a host. They must never overbook a card.
 import { describe, expect, test } from 'vitest';
 import { CLI, node, ROOT, start } from '../support/children.mjs';
+import { IS_NIGHTLY } from '../support/nightly.mjs';
 import { cards } from './support/cards.mjs';
 import { RELEASES, release } from './support/release.mjs';
 
 const GiB = 1024 ** 3;
-const VERSIONS = Object.keys(RELEASES);
+/** The latest release, or under `test:nightly` all the earlier ones. */
+const VERSIONS = IS_NIGHTLY ? Object.keys(RELEASES).slice(0, -1) : Object.keys(RELEASES).slice(-1);
 
 /** Says `started`, takes its memory at the first line of input, and ends when the input does. */
 const job = (size) => `
