@@ -10,7 +10,9 @@ import { GiB, limitedJob, MiB } from './support/job.mjs';
 import { overKernelDriver } from './support/programs.mjs';
 
 const LIMIT = 2 * GiB;
-const SECONDS = '3';
+const NEARLY_FULL = LIMIT * 0.75;
+/** The crowd runs for 3 seconds, and then until it has nearly filled the limit. */
+const UNTIL_FULL = ['3', String(NEARLY_FULL)];
 
 /** A job that has no limit, and whose holder is the function `answer`. That can call `allow` to resize the lease. */
 function guardedJob(answer) {
@@ -39,7 +41,7 @@ async function expectHeld(job, { ended }) {
   expect({ status, stderr }).toEqual({ status: 0, stderr: '' });
   const { mostLostBytes, ...events } = JSON.parse(stdout);
   expect(mostLostBytes).toBeLessThanOrEqual(LIMIT);
-  expect(mostLostBytes).toBeGreaterThan(LIMIT * 0.75);
+  expect(mostLostBytes).toBeGreaterThan(NEARLY_FULL);
   for (const [event, times] of Object.entries(events)) expect(times, event).toBeGreaterThan(0);
   const [card] = job.count.read().cards;
   expect(card).toMatchObject({ usedBytes: 0, chargedBytes: 0 });
@@ -49,13 +51,12 @@ async function expectHeld(job, { ended }) {
 describe.runIf(process.platform === 'linux')('a crowd', () => {
   test('never passes the limit together, and its count returns to 0', async () => {
     const job = limitedJob(LIMIT);
-    await expectHeld(job, start(overKernelDriver('crowd.c'), [SECONDS], { env: job.env }));
+    await expectHeld(job, start(overKernelDriver('crowd.c'), UNTIL_FULL, { env: job.env }));
   });
 
   test('never passes what its holder allows together under the guard', async () => {
     const job = growingJob();
-    // On a busy machine it takes many answers before the lease is full, and anyone is refused.
-    await expectHeld(job, start(overKernelDriver('crowd.c'), [String(4 * SECONDS)], { env: job.env }));
+    await expectHeld(job, start(overKernelDriver('crowd.c'), UNTIL_FULL, { env: job.env }));
   });
 
   // Where the lease has grown and the process still has no room, another process of the crowd has taken it.
@@ -99,7 +100,7 @@ describe.runIf(process.platform === 'linux')('a crowd', () => {
     const preload = `LD_PRELOAD=${library}:${join(build, 'vramkit_limit.so')}`;
     const crowd = overKernelDriver('crowd.c', [`-fsanitize=${sanitizer}`]);
     // GCC's runtimes cannot start under the wider address randomization of recent kernels.
-    const args = ['-R', 'env', preload, crowd, SECONDS];
+    const args = ['-R', 'env', preload, crowd, ...UNTIL_FULL];
     for (const job of [limitedJob(LIMIT), growingJob()])
       await expectHeld(job, start(setarch, args, { env: { ...job.env, LD_PRELOAD: '' } }));
   });

@@ -1,5 +1,6 @@
-// crowd SECONDS: keeps 32 processes allocating, freeing, forking and being killed, over kernel-driver.c. It keeps books
-// of its own on the driver's side, and prints the most that the card ever lost, and how much went on.
+// crowd SECONDS [BYTES]: keeps 32 processes allocating, freeing, forking and being killed, over kernel-driver.c. It keeps
+// books of its own on the driver's side, and prints the most that the card ever lost, and how much went on.
+// With BYTES, it goes on past SECONDS until it has held more than that and has been refused. A busy machine needs longer.
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <signal.h>
@@ -16,6 +17,7 @@
 
 enum { WORKERS = 32, THREADS = 2, ACCOUNTS = 512, HANDLES = 16, KEPT = 3, FIRST_HANDLE = 100, CLIENT = 1, CARD = 2 };
 #define OVERHEAD (8 << 20)
+#define MOST_EXTRA_SECONDS 90
 
 extern void (*driver_on_take)(uint32_t*, uint64_t);
 extern void (*driver_on_free)(uint32_t);
@@ -136,6 +138,13 @@ static void kill_worker(pid_t pid) {
   if (!WIFSIGNALED(status) || WTERMSIG(status) != SIGKILL) exit(1);
 }
 
+static int has_filled(uint64_t bytes) {
+  lock_books();
+  const int filled = books->most_lost > bytes && __atomic_load_n(&books->refused, __ATOMIC_RELAXED) > 0;
+  pthread_mutex_unlock(&books->mutex);
+  return filled;
+}
+
 int main(int count, char** words) {
   books = mmap(NULL, sizeof *books, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   pthread_mutexattr_t shared;
@@ -149,7 +158,10 @@ int main(int count, char** words) {
   pid_t workers[WORKERS];
   for (int at = 0; at < WORKERS; at++) workers[at] = start_worker();
   unsigned killed = 0;
-  for (const time_t end = time(NULL) + atoi(words[1]); time(NULL) < end || killed < 50; killed++) {
+  const time_t end = time(NULL) + atoi(words[1]);
+  const time_t latest_end = count > 2 ? end + MOST_EXTRA_SECONDS : end;
+  const uint64_t full = count > 2 ? strtoull(words[2], NULL, 10) : 0;
+  for (; time(NULL) < (has_filled(full) ? end : latest_end) || killed < 50; killed++) {
     usleep(rand() % 20000);
     const int at = rand() % WORKERS;
     kill_worker(workers[at]);
