@@ -237,3 +237,12 @@ test('a second signal ends the running requests', async () => {
   await expect(running.text()).rejects.toThrow('terminated');
   expect(await front.ended).toMatchObject({ status: 0 });
 });
+
+test('Ctrl-C, which a terminal sends to the whole process group, lets a running request end too', async () => {
+  await host();
+  const front = await serve({ servers: { chat: model() } }, { detached: true });
+  const running = await front.post({ model: 'chat', act: 'stream', ms: 500 });
+  process.kill(-front.pid, 'SIGINT');
+  expect(await running.text()).toMatch(/\[DONE\]\n\n$/);
+  expect(await front.ended).toMatchObject({ status: 0 });
+});

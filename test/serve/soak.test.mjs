@@ -69,6 +69,6 @@ test('2,000 requests among killed servers, vanishing clients and jobs: no job is
   await expect.poll(front.models).toMatchObject(Array(5).fill({ inUse: 0, waiting: 0 }));
   await waiters().toEqual([]);
   front.kill('SIGTERM');
-  expect(await front.ended).toMatchObject({ status: 0, stderr: expect.not.stringMatching(/a request failed/) });
+  expect(await front.ended).toMatchObject({ status: 0, stderr: expect.not.stringMatching(/Warning|a request failed/) });
   await leases().toEqual([]);
 }, 300_000);

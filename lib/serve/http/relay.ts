@@ -64,7 +64,8 @@ async function passAnswer({ response, path }: Exchange, answer: IncomingMessage,
   }
   const { 'content-type': type = '', 'content-length': length, 'content-encoding': encoding } = answer.headers;
   response.statusCode = answer.statusCode ?? 502;
-  if (length === undefined) response.flushHeaders();
+  // The headers leave in one write with the start of the body if that came with them, and otherwise alone.
+  if (length === undefined) setImmediate(() => response.headersSent || response.flushHeaders());
 
   let isComplete = !(type.startsWith('text/event-stream') && path.endsWith('/completions') && !encoding);
   let tail = '\n';
