@@ -116,18 +116,20 @@ async function measure(folder, children) {
   const front = await startServe(folder, children);
   const { port: serverPort } = JSON.parse((await send(front.port)).text);
   const ports = [serverPort, front.port, await startNginx(folder, serverPort, children)];
-  const addedRow = (work, [direct, ours, nginx]) =>
+  const addedRow = (work, [direct, ours, nginx], atMost) =>
     row({
       work: `ms that \`vramkit serve\` adds to ${work}`,
       beside: `nginx adds ${(nginx - direct).toFixed(2)} to a direct ${direct.toFixed(2)}`,
       value: ours - direct,
-      atMost: 1,
+      atMost,
     });
   return [
-    addedRow('a 1 kB request for a loaded model', await mediansMs(ports, 4000, undefined, 'endMs')),
+    addedRow('a 1 kB request for a loaded model', await mediansMs(ports, 4000, undefined, 'endMs'), 1),
+    // A proxy that held the first event back until the next would add the whole pause.
     addedRow(
       `the first byte of a ${STREAM_MS} ms stream`,
       await mediansMs(ports, 100, '/stream/completions', 'firstMs'),
+      STREAM_MS / 4,
     ),
     await memoryRow(front),
   ];

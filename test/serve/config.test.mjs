@@ -147,3 +147,14 @@ test('a port that is taken ends the command', async () => {
   const { status, stderr } = await vramkit(['serve', '--config', config]).ended;
   expect([status, stderr]).toEqual([2, expect.stringMatching(/^vramkit: cannot listen on .*EADDRINUSE/)]);
 });
+
+test('no other command loads the YAML reader or the server', async () => {
+  await host();
+  const probe = configFile('process.on("exit", () => console.log(Object.keys(require.cache).join("\\n")))');
+  const env = { NODE_OPTIONS: `--require ${JSON.stringify(probe)}` };
+  for (const args of [['--help'], ['run', '--vram', '1G', '--', process.execPath, '-v']]) {
+    const { stdout } = await vramkit(args, { env }).ended;
+    expect(stdout).toMatch(/commands.run\.js/);
+    expect(stdout).not.toMatch(/node_modules.yaml|dist.serve/);
+  }
+});
