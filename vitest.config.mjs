@@ -32,7 +32,7 @@ export const SLOW = [
   'test/limit/{crowd,doctor,ordinary-programs}.test.mjs',
   'test/release/mixed-versions.test.mjs',
   'test/models/chaos.test.mjs',
-  'test/serve/{real-*,soak}.test.mjs',
+  'test/serve/real-servers.test.mjs',
   'test/cli/run-sizes.test.mjs',
   'test/history/limit.test.mjs',
   'test/leak/slope-gate.test.mjs',
@@ -40,6 +40,7 @@ export const SLOW = [
 
 /** Left to `npm run test:nightly`: the long soaks. test/nightly.config.mjs adds the older versions of BullMQ. */
 export const NIGHTLY = [
+  'test/serve/soak.test.mjs',
   'test/{jobs,limit}/soak.test.mjs',
   'test/bullmq/load.test.mjs',
   'test/leases/simulation/undone.test.mjs',
