@@ -20,7 +20,8 @@ const HOLDER = `
     Array.from({ length: ${JOBS_AT_ONCE_PER_HOLDER} }, async () => {
       for (let job; (job = jobs.pop()); ) {
         const child = await pool.spawn(job.request, job.program, job.args);
-        console.log(JSON.stringify({ ...job, outcomes: await text(child.stdout) }));
+        const [outcomes, silences] = await Promise.all([text(child.stdout), text(child.stderr)]);
+        console.log(JSON.stringify({ ...job, outcomes, silences }));
         await child.lease.ended;
       }
     }));`;
@@ -68,13 +69,15 @@ async function soak({ count, seed, faults, limit }) {
     honestOutOfMemory: ended.filter(({ isGreedy, outcomes }) => !isGreedy && outcomes.includes(CARD_FULL)).length,
     growths: times(pastSize, GIVEN),
     refusals: times(pastSize, REFUSED),
+    silences: ended.flatMap(({ silences }) => [...silences]).length,
   };
 }
 
 describe.runIf(process.platform === 'linux')('among greedy jobs', { timeout: 600_000 }, () => {
   test('no job that keeps to its size runs out', async () => {
-    const { failedWithinSize, growths, refusals } = await soak({ count: 300, seed: 1 });
-    expect(failedWithinSize).toBe(0);
+    const { failedWithinSize, growths, refusals, silences } = await soak({ count: 300, seed: 1 });
+    // A holder that gets no processor for a second cannot guard. docs/limits.md has that exception.
+    expect(failedWithinSize, `${silences} allocations waited a second for their holder`).toBe(0);
     expect(growths).toBeGreaterThan(10);
     expect(refusals).toBeGreaterThan(10);
   });
