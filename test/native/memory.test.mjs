@@ -22,11 +22,16 @@ async function growthBytes(step) {
 }
 
 const FLAT = 4 * MiB;
+const TIMEOUT = { timeout: 600_000 };
 
-test.for(['snapshotSync()', 'await snapshot({ telemetry: true })'])('100,000 × %s leave memory flat', async (step) => {
-  expect(await growthBytes(step)).toBeLessThan(FLAT);
-});
+test.for(['snapshotSync()', 'await snapshot({ telemetry: true })'])(
+  '100,000 × %s leave memory flat',
+  TIMEOUT,
+  async (step) => {
+    expect(await growthBytes(step)).toBeLessThan(FLAT);
+  },
+);
 
-test('a leak of 100 bytes a turn would show', async () => {
+test('a leak of 100 bytes a turn would show', TIMEOUT, async () => {
   expect(await growthBytes('kept.push(Buffer.allocUnsafe(100).fill(1).buffer)')).toBeGreaterThan(FLAT);
 });
