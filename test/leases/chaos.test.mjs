@@ -1,13 +1,13 @@
 // 32 client processes take leases for jobs that allocate slowly, while wrappers, jobs and waiters are killed.
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
-import { chmodSync, readFileSync, writeFileSync } from 'node:fs';
+import { chmodSync, copyFileSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ROOT, start } from '../support/children.mjs';
+import { compile } from '../probe/support/compile.mjs';
+import { start } from '../support/children.mjs';
 import { IS_NIGHTLY } from '../support/nightly.mjs';
 import { host } from './support/host.mjs';
 import { asUser, inPidNamespace, publicCopy } from './support/strangers.mjs';
@@ -48,7 +48,7 @@ async function chaos({ seed, faults, scope = 'host', leases = LEASES, launch = (
   const { pool, leases: leasesLeft } = await host('2x24G', faults);
   const folder = publicCopy();
   const [program, log] = [join(folder, 'job'), join(folder, 'log')];
-  execFileSync('c++', ['-O1', '-o', program, join(ROOT, 'test/leases/support/chaos-job.cc'), '-ldl']);
+  copyFileSync(compile(new URL('support/chaos-job.cc', import.meta.url), ['-ldl']), program);
   writeFileSync(log, '');
   chmodSync(log, 0o666);
   chmodSync(program, 0o755);

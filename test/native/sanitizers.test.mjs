@@ -35,7 +35,8 @@ async function sanitizedPackage(cmake, sanitizer) {
     `-DVRAMKIT_SANITIZE=${sanitizer}`,
     `-DCMAKE_JS_INC=${headers.join(';')}`,
   ]);
-  await succeed(cmake, ['--build', build, '--parallel', '2']);
+  // test/limit/crowd.test.mjs builds and tests the third library.
+  await succeed(cmake, ['--build', build, '--parallel', '2', '--target', 'vramkit', 'vramkit_simulator']);
   return packageAround(build);
 }
 
