@@ -37,7 +37,10 @@ export function takeRunnerTask(): RunnerTask | undefined {
 }
 
 /** What to queue in order to run a job again. */
-export function rerunOf({ id, detached, flags, command, folder, priorityRequested }: StoredJob): Detached {
+export function rerunOf(
+  { id, detached, flags, command, folder, priorityRequested }: StoredJob,
+  vram?: string,
+): Detached {
   if (!(detached && flags && command && folder)) {
     const why = detached
       ? "its folder's path could not be stored"
@@ -46,8 +49,9 @@ export function rerunOf({ id, detached, flags, command, folder, priorityRequeste
   }
   // Of two values for a flag, the later counts.
   const moved = priorityRequested === null ? [] : [`--priority=${priorityRequested}`];
+  const resized = vram === undefined ? [] : [`--vram=${vram}`];
   return {
-    flags: flags.toSpliced(flags.at(-1) === '--' ? -1 : flags.length, 0, ...moved),
+    flags: flags.toSpliced(flags.at(-1) === '--' ? -1 : flags.length, 0, ...moved, ...resized),
     command,
     folder,
     rerunOf: id,

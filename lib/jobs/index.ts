@@ -12,3 +12,4 @@ export { type SpawnControl, spawnJob } from './spawn';
 export { JobReader, leftRunning, type SeenJob } from './store/reader';
 export type * from './types';
 export { spawnUnder } from './under-lease';
+export { confineVulkan } from './vulkan';

@@ -5,7 +5,6 @@ import { pinFolder } from '../find-command';
 import { keyOf } from '../history/index';
 import {
   checkRequest,
-  cudaCards,
   type HeldLease,
   type KeeperOptions,
   type LeasableDevice,
@@ -22,7 +21,7 @@ import { type EndingRules, RunningJob } from './running-job';
 import { StopOptions } from './stop-options';
 import type { JobEvent, JobSpec } from './types';
 import { warnOfUnreadOutput } from './unread-output';
-import { confineVulkan, usesGgmlVulkan } from './vulkan';
+import { confineVulkan } from './vulkan';
 
 /** What vramkit's own parts may add to a call of `pool.spawn`. */
 export interface SpawnControl extends Omit<EndingRules, 'killSignal'>, KeeperOptions {
@@ -57,25 +56,21 @@ export function checkCommandLine({ command, args, options }: Omit<JobSpec, 'requ
   throw new VramkitError('INVALID_OPTION', `${field} holds a NUL character, which no program can be given.`);
 }
 
-const mayLeaveItsCards = (pool: OpenPool, gpus: number, command: string, options: SpawnOptions) =>
-  cudaCards(pool.firstSnapshot).length > gpus && usesGgmlVulkan(command, options);
-
 /** The whole environment of a command that runs under this lease. */
 export async function environmentFor(pool: OpenPool, held: HeldLease, command: string, options: SpawnOptions) {
   const inherited = options.env ?? process.env;
   const env = { ...inherited, ...held.environment(inherited) };
   const { devices } = held.grant;
-  if (!mayLeaveItsCards(pool, devices.length, command, options)) return env;
-  return { ...env, ...(await confineVulkan(command, devices, devices.length, env)).env };
+  const cards = { host: pool.firstSnapshot, devices, gpus: devices.length };
+  return { ...env, ...(await confineVulkan(command, { ...options, env }, cards)).env };
 }
 
 /** The devices that the command can be given. It is checked now, and not after an hour in the queue. */
 async function usableDevices(pool: OpenPool, { request, command, options }: JobSpec): Promise<LeasableDevice[]> {
   const { devices, gpus = 1 } = request ?? {};
   checkCommandBeforeWait(command, options);
-  const wanted = pool.devicesNamed(devices);
-  if (wanted.length < gpus || !mayLeaveItsCards(pool, gpus, command, options)) return wanted;
-  return (await confineVulkan(command, wanted, gpus, options.env ?? process.env)).devices;
+  const cards = { host: pool.firstSnapshot, devices: pool.devicesNamed(devices), gpus };
+  return (await confineVulkan(command, options, cards)).devices;
 }
 
 export async function spawnJob(pool: OpenPool, spec: JobSpec, control: SpawnControl = {}): Promise<RunningJob> {

@@ -7,7 +7,8 @@ import { basename, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { VramkitError } from '../errors';
 import { findCommand } from '../find-command';
-import type { LeasableDevice } from '../leases/index';
+import { cudaCards, type LeasableDevice } from '../leases/index';
+import type { Snapshot } from '../probe/types';
 import { setting } from '../text/advice';
 import { printable } from '../text/printable';
 
@@ -15,7 +16,7 @@ const BACKENDS = ['libggml-vulkan.so', 'ggml-vulkan.dll', '../lib/libggml-vulkan
 const VULKANINFO_TIMEOUT_MS = 10_000;
 
 /** Whether the command is a program of llama.cpp, or of another project on ggml, with the Vulkan backend beside it. */
-export function usesGgmlVulkan(command: string, options: SpawnOptions): boolean {
+function usesGgmlVulkan(command: string, options: SpawnOptions): boolean {
   const path = findCommand(command, options);
   if (!path) return false;
   const program = realpathSync(path);
@@ -38,21 +39,24 @@ async function vulkanNumbers(env: NodeJS.ProcessEnv): Promise<{ uuid: string; nu
 }
 
 /**
- * Those of `devices` that such a program can be kept on, and the variable that keeps it on them. Throws `SPAWN_FAILED`
+ * Those of `devices` that the command can be kept on, and any variable that keeps it on them. Throws `SPAWN_FAILED`
  * if there are fewer than `gpus`, because the program could then take memory that is reserved on another card.
  */
 export async function confineVulkan(
   command: string,
-  devices: LeasableDevice[],
-  gpus: number,
-  env: NodeJS.ProcessEnv,
+  options: SpawnOptions,
+  { host, devices, gpus }: { host: Snapshot; devices: LeasableDevice[]; gpus: number },
 ): Promise<{ devices: LeasableDevice[]; env: NodeJS.ProcessEnv }> {
-  const listed = await vulkanNumbers(env).catch(() => []);
+  const asTheyAre = { devices, env: {} };
+  if (devices.length < gpus || cudaCards(host).length <= gpus || !usesGgmlVulkan(command, options)) return asTheyAre;
+  const listed = await vulkanNumbers(options.env ?? process.env).catch(() => []);
   const numbersOf = ({ device }: LeasableDevice) =>
     listed.filter(({ uuid }) => `gpu-${uuid}` === device.uuid?.toLowerCase()).map(({ number }) => number);
   const numbered = devices.filter((device) => numbersOf(device).length === 1);
   if (numbered.length >= gpus)
     return { devices: numbered, env: { GGML_VK_VISIBLE_DEVICES: numbered.flatMap(numbersOf).join(',') } };
+  // Vulkan knows no simulated card, so no program can reach one through it.
+  if (host.simulated) return asTheyAre;
 
   const others = devices.filter((device) => !numbered.includes(device)).map(({ label }) => label);
   const why =

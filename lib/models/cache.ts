@@ -108,7 +108,8 @@ export class ModelCache<Models = object> extends EventEmitter<ModelEvents> imple
   /** Loads the model ahead of its first call, and resolves once it is ready. It is then idle, as after a call. */
   async warm(name: NameIn<Models>, options?: UseOptions): Promise<void> {
     const cached = this.#find(name);
-    const request = { reason: 'warm' as const, options: this.#checkCall(options), enclosing: [] };
+    const enclosing = stillRunning(this.#enclosing.getStore() ?? []);
+    const request = { reason: 'warm' as const, options: this.#checkCall(options), enclosing };
     cached.exit(cached.enter(request) ?? (await cached.waitToEnter(request)), 'warmed');
   }
 

@@ -75,6 +75,11 @@ export class Backend {
     });
   }
 
+  /** The names of an outside server's models. Undefined if it does not answer, which is logged. */
+  async models(): Promise<[string, ...string[]][] | undefined> {
+    return (this.adapter?.models?.() ?? Promise.resolve([])).catch((error) => void this.#refusal(error));
+  }
+
   /** Logs the cause, once if many requests fail of it in a row. */
   #refusal(error: unknown): Refusal {
     if (error instanceof Refusal) return error;

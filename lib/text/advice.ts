@@ -2,9 +2,9 @@
 
 let isCommandLine = false;
 
-/** Called once by the command line, which is a whole process. */
-export function adviseFlags(): void {
-  isCommandLine = true;
+/** Called by the command line, which is a whole process. */
+export function adviseFlags(areFlags = true): void {
+  isCommandLine = areFlags;
 }
 
 export const advisesFlags = () => isCommandLine;

@@ -134,6 +134,8 @@ describe('rerun', () => {
     const again = (await vramkit(['rerun', first], { env: { SEED: 'new' } }).ended).stdout.trim();
     expect((await cli('logs', '--follow', again)).stdout).toBe(`${cwd} new -- --vram\n`);
     expect((await jobs())[1]).toMatchObject({ id: again, rerunOf: first, vramBytes: 2 * 1024 ** 3 });
+    await cli('wait', (await cli('rerun', first, '--vram', '20G')).stdout.trim());
+    expect((await jobs())[2]).toMatchObject({ rerunOf: first, vramBytes: 20 * 1024 ** 3 });
   });
 
   test('--failed takes each failure once, and goes on past one whose folder is gone', async () => {

@@ -3,6 +3,7 @@ import { chmodSync, mkdirSync, writeFileSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
 import { text } from 'node:stream/consumers';
 import { describe, expect, test, vi } from 'vitest';
+import { doubtsAbout } from '../../dist/serve/index.js';
 import { simulatedSmi } from '../probe/support/simulated-smi.mjs';
 import { CLI, start } from '../support/children.mjs';
 import { scratch } from '../support/scratch.mjs';
@@ -169,12 +170,19 @@ describe("llama.cpp's Vulkan build", () => {
     ['vulkaninfo is missing or fails', () => undefined],
     ['vulkaninfo does not list GPU 0 exactly once', ({ uuid }) => [uuid, uuid]],
   ])('is refused without a wait if %s', async ([words, uuids]) => {
-    const { pool } = await host('2x24G');
+    const pool = await poolOf({ probe: fakeProbe(24, 24) });
     await pool.acquire({ gpus: 2 });
     install(uuids(pool.devices[0]));
-    const stderr = expect.stringContaining(`${words}. Install vulkan-tools, use a CUDA build, or lease all the cards`);
-    expect(await serve()).toMatchObject({ status: 126, stdout: '', stderr });
-    await expect(pool.spawn({}, 'llama-server')).rejects.toMatchObject({ code: 'SPAWN_FAILED' });
+    const message = expect.stringContaining(`${words}. Install vulkan-tools, use a CUDA build, or lease all the cards`);
+    await expect(pool.spawn({ devices: [0] }, 'llama-server')).rejects.toMatchObject({ code: 'SPAWN_FAILED', message });
+  });
+
+  test('is named by serve before any request comes', async () => {
+    install(undefined);
+    const entries = [{ name: 'chat', command: ['llama-server'], fields: { vram: GiB } }];
+    expect(await doubtsAbout({ entries }, await fakeProbe(24, 24).snapshot())).toEqual([
+      expect.stringMatching(/^chat: cannot start "llama-server".*vulkaninfo is missing/),
+    ]);
   });
 
   test('gets only a card that Vulkan lists', async () => {
@@ -185,9 +193,9 @@ describe("llama.cpp's Vulkan build", () => {
   });
 
   test('needs no vulkaninfo if it leases all the cards', async () => {
-    await host('2x24G');
+    const pool = await poolOf({ probe: fakeProbe(24, 24) });
     install(undefined);
-    expect(await run(['--gpus', '2'], ['llama-server']).ended).toMatchObject({ status: 0, stdout: 'on \n' });
+    expect(await pool.run({ gpus: 2 }, 'llama-server')).toMatchObject({ status: 0, stdout: 'on \n' });
   });
 
   test.runIf(process.platform === 'linux')('is kept on its card under nohup too', async () => {
@@ -199,11 +207,17 @@ describe("llama.cpp's Vulkan build", () => {
   });
 
   test.for([
-    ['a CUDA build', '2x24G', 'libggml-cuda.so'],
-    ['a host with one card', '24G', undefined],
+    ['a CUDA build', [24, 24], 'libggml-cuda.so'],
+    ['a host with one card', [24], undefined],
   ])('%s needs neither', async ([, cards, backend]) => {
-    await host(cards);
+    const pool = await poolOf({ probe: fakeProbe(...cards) });
     install(undefined, backend);
+    expect(await pool.run({ vram: '4G' }, 'llama-server')).toMatchObject({ stdout: 'on \n' });
+  });
+
+  test('runs on simulated cards, which Vulkan does not know', async () => {
+    await host('2x24G');
+    install(undefined);
     expect(await serve()).toMatchObject({ stdout: 'on \n', stderr: '' });
   });
 });

@@ -32,6 +32,7 @@ test.for([
     code: 'NESTED_DEADLOCK',
     message: expect.stringMatching(message),
   });
+  await expect(cache.use('outer', () => cache.warm('inner'))).rejects.toThrow(message);
   await waiters().toEqual([]);
 });
 

@@ -67,7 +67,10 @@ test.for([
   [CHAT.replace('    vram: 9G\n', ''), 'line 2: servers.chat: it needs vram'],
   [CHAT.replace('[server, "${PORT}"]', 'server --port ${PORT}'), 'line 3: servers.chat.command: expected a list'],
   [CHAT.replace('"${PORT}"', '8000'), 'line 3: servers.chat.command: an argument must hold "${PORT}"'],
-  [CHAT.replace('"${PORT}"', '${PORT}'), 'put "${PORT}" in quotes'],
+  [CHAT.replace('"${PORT}"', '${PORT}'), 'put "${PORT}" or any other'],
+  [`${CHAT}apiKeys: ["$SERVE_KEY"]`, 'line 5: apiKeys[0]: this looks like a variable'],
+  [`${CHAT}apiKeys: ["\${SERVE_KEY:-x}"]`, 'line 5: apiKeys[0]: this looks like a variable'],
+  [`${CHAT}apiKeys: ["%SERVE_KEY%"]`, 'line 5: apiKeys[0]: this looks like a variable'],
   [`${CHAT}    env: { P: "\${PORT}" }`, 'line 5: servers.chat.env.P: ${PORT} is replaced only in command and stop'],
   [`${CHAT}    idleTtlMs: soon`, 'line 5: servers.chat.idleTtlMs: expected milliseconds'],
   [`${CHAT}\tpinned: true`, 'line 5: YAML takes spaces'],
@@ -123,7 +126,8 @@ test('--check starts nothing, says what this host lacks, and wants devices where
   expect(large).toMatchObject({ status: 0, stderr: expect.stringContaining('chat needs 9 GiB, and the largest') });
   expect(missing).toMatchObject({
     status: 0,
-    stderr: expect.stringContaining('chat cannot start: its program is not'),
+    stdout: expect.stringContaining('But 1 of them cannot be served'),
+    stderr: expect.stringContaining('chat: cannot start "server": it was not found'),
   });
   expect(unplaced).toMatchObject({ status: 2, stderr: expect.stringContaining('as in devices: [0]') });
   expect(placed).toMatchObject({ status: 0, stdout: expect.stringContaining('valid, with 1 server: o (14') });

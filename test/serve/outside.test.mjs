@@ -66,13 +66,14 @@ test("Ollama's models are at the main address too", async () => {
 });
 
 test("a server that dies ends its stream with Ollama's kind of error, and loses its lease to the next job", async () => {
-  const { own, server } = await outside('ollama');
+  const { own, server, front } = await outside('ollama');
   const running = await post(`${own}/api/generate`, { ...ASK, hold: true });
   server.kill('SIGKILL');
   expect(await running.text()).toMatch(/\n\{"error":"[^\n]*"\}\n$/);
   expect(await job('20G').ended).toMatchObject({ status: 0 });
   const refused = await post(`${own}/api/generate`, ASK);
   expect([refused.status, await refused.json()]).toEqual([502, { error: expect.any(String) }]);
+  expect((await (await front.post(ASK)).json()).error.message).toContain('"out" does not answer');
 });
 
 test('ComfyUI keeps its lease until its queue is empty, with a WebSocket open all along', async () => {

@@ -3,6 +3,7 @@ import { codeOf } from '../../errors';
 import { type Address, parseAddress } from '../../metrics/address';
 import { GpuPool } from '../../pool';
 import type { Config, Service } from '../../serve/index';
+import { adviseFlags } from '../../text/advice';
 import { printable } from '../../text/printable';
 import { formatBytes, plural } from '../../text/quantities';
 import type { EstimateFlags } from '../builds/estimate-flags';
@@ -62,15 +63,19 @@ async function serve(command: Command, words: string[], flags: Flags): Promise<v
   if (args.length > 0 && files.length === 0) command.error('error: the flags after -- need a GGUF file before it');
   const config = await configFor(files, args, flags);
 
+  // From here on, advice is about a model's settings, which are fields of the config and not flags.
+  adviseFlags(false);
   const { checkCards, doubtsAbout, Service } = await library();
   const pool = await GpuPool.create({ onWarning: ({ message }) => remark(message) }).catch((error) => {
     if (!flags.check || codeOf(error) !== 'NO_DEVICES') throw error;
     remark('this host has no GPU, so the sizes and cards are not checked');
   });
   if (pool) checkCards(config, pool.devices);
-  for (const doubt of doubtsAbout(config, await pool?.status())) remark(doubt);
+  const doubts = await doubtsAbout(config, await pool?.status());
+  for (const doubt of doubts) remark(doubt);
   if (flags.check || !pool) {
     print(summaryOf(config));
+    if (doubts.length > 0) print(`But ${doubts.length} of them cannot be served on this host as it is now.`);
     return pool?.close();
   }
 

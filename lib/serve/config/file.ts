@@ -19,7 +19,7 @@ const SYNTAX_FAULTS: Record<string, string> = {
   MULTIPLE_DOCS: 'a second YAML document starts here',
   TAG_RESOLVE_FAILED: 'a value that starts with ! needs quotes',
 };
-const ANY_SYNTAX_FAULT = `this is not valid YAML. Check the indents, quotes, brackets and the space after each colon, and put "${PORT}" in quotes`;
+const ANY_SYNTAX_FAULT = `this is not valid YAML. Check the indents, quotes, brackets and the space after each colon, and put "${PORT}" or any other "\${NAME}" in quotes`;
 
 /** What comes along when text is copied from a page. On a line that is at fault, it is the likely cause. */
 const PASTED: [RegExp, string][] = [

@@ -20,6 +20,11 @@ export async function ggufEntry(path: string, options: EstimateOptions): Promise
     const remedy = 'Give the address with --listen, before the --, and keys in a file for --config.';
     throw new VramkitError('INVALID_OPTION', `leave out ${ours}, since only vramkit talks to ${SERVER}. ${remedy}`);
   }
+  if (/\.ya?ml$/i.test(path))
+    throw new VramkitError(
+      'INVALID_OPTION',
+      printable(`${path} is no model. If it is a config file, put --config before it.`),
+    );
   const { vramBytes, devices, files, program, notes } = await estimateModel(path, options);
   if (program === null) {
     throw new VramkitError('INVALID_MODEL', printable(`cannot work out the memory that ${path} needs. ${notes[0]}`));

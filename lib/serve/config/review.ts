@@ -1,8 +1,10 @@
 // What can be wrong with a config as a whole, or on this host.
-import { VramkitError } from '../../errors';
-import { predictFailure } from '../../find-command';
+import { messageOf, VramkitError } from '../../errors';
+import { confineVulkan } from '../../jobs/index';
+import { leasableDevices } from '../../leases/index';
 import { formatAddress } from '../../metrics/address';
 import type { Device, Snapshot } from '../../probe/types';
+import { checkCommand } from '../../start-command';
 import { printable } from '../../text/printable';
 import { formatBytes } from '../../text/quantities';
 import { isLoopback } from '../http/access';
@@ -48,10 +50,10 @@ export function checkCards({ entries }: Config, cards: Device[]): void {
 }
 
 /** Says which entries cannot be served on this host as it is now. The others are served all the same. */
-export function doubtsAbout({ entries }: Config, host: Snapshot | undefined): string[] {
+export async function doubtsAbout({ entries }: Config, host: Snapshot | undefined): Promise<string[]> {
   const largestBytes = Math.max(...(host?.devices ?? []).map(({ memory }) => memory?.totalBytes ?? Infinity));
-  return entries.flatMap((entry) => {
-    const { vram, devices } = entry.fields;
+  const doubts = entries.map(async (entry) => {
+    const { vram, devices, gpus = 1 } = entry.fields;
     if (host && devices?.some((name) => deviceIds(host, [name]).length === 0)) {
       return `${entry.name} names a card in its devices that this host does not have`;
     }
@@ -59,8 +61,14 @@ export function doubtsAbout({ entries }: Config, host: Snapshot | undefined): st
       return `${entry.name} needs ${formatBytes(vram)}, and the largest card has ${formatBytes(largestBytes)}`;
     }
     if ('kind' in entry) return [];
-    const failure = predictFailure(entry.command[0], { cwd: entry.cwd, env: { ...process.env, ...entry.env } });
-    const why = failure === 'EACCES' ? 'may not be run' : `is not found from ${entry.cwd}`;
-    return failure ? `${entry.name} cannot start: its program ${why}` : [];
+    const options = { cwd: entry.cwd, env: { ...process.env, ...entry.env } };
+    try {
+      for (const [program] of [entry.command, entry.stop ?? []]) if (program) checkCommand(program, options);
+      if (host) await confineVulkan(entry.command[0], options, { host, devices: leasableDevices(host), gpus });
+      return [];
+    } catch (error) {
+      return `${entry.name}: ${messageOf(error)}`;
+    }
   });
+  return (await Promise.all(doubts)).flat();
 }

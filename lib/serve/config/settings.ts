@@ -12,6 +12,12 @@ const keyText = read.checked(check.matching('a key of ASCII letters, digits and 
 /** `${NAME}` takes the key from that environment variable, so that the file can be shared. */
 const apiKey: Reader<{ key: string; variable?: string }> = (value, path) => {
   const variable = /^\$\{(\w+)\}$/.exec(keyText(value, path))?.[1];
+  // Taken as it is written, a variable's name would be a key that anyone can guess.
+  if (!variable && /^\$|\$\{|^%\w+%$/.test(String(value)))
+    throw new ConfigFault(
+      path,
+      `this looks like a variable. To read the key from one, write "\${NAME}" and nothing else`,
+    );
   if (variable && !process.env[variable]) throw new ConfigFault(path, 'its environment variable is not set');
   return { key: keyText(variable ? process.env[variable] : value, path), variable };
 };

@@ -44,7 +44,7 @@ export class MainAddress implements Routes {
       if (path === '/status') return sendJson(response, 200, { models: this.#context.cache.status() });
       if (path === '/metrics') return sendMetrics(response, this.#context);
       if (path === MODELS || path === `${MODELS}/`) {
-        return sendJson(response, 200, { object: 'list', data: (await this.#all()).map(this.#describe) });
+        return sendJson(response, 200, { object: 'list', data: (await this.#all()).models.map(this.#describe) });
       }
       if (path.startsWith(`${MODELS}/`)) {
         return sendJson(
@@ -65,22 +65,30 @@ export class MainAddress implements Routes {
     owned_by: 'vramkit',
   });
 
-  /** An outside server that does not answer has no models for now. */
-  async #all(): Promise<Model[]> {
-    const outside = this.#backends.map(async (backend) => {
-      const listed = (await backend.adapter?.models?.().catch(() => [])) ?? [];
-      return listed.map((names) => ({ names, backend }));
-    });
-    return [...this.#started, ...(await Promise.all(outside)).flat()];
+  /** An outside server that does not answer has no models for now, and is among the `silent`. */
+  async #all(): Promise<{ models: Model[]; silent: Backend[] }> {
+    const lists = await Promise.all(
+      this.#backends.map(async (backend) => ({ backend, listed: await backend.models() })),
+    );
+    const outside = lists.flatMap(({ backend, listed = [] }) => listed.map((names) => ({ names, backend })));
+    return {
+      models: [...this.#started, ...outside],
+      silent: lists.flatMap(({ backend, listed }) => (listed ? [] : backend)),
+    };
   }
 
   async #find(name: string): Promise<Model> {
     const isIt = ({ names }: Model) => names.includes(name);
-    const models = this.#started.some(isIt) ? this.#started : await this.#all();
+    const started = this.#started.find(isIt);
+    if (started) return started;
+    const { models, silent } = await this.#all();
     const model = models.find(isIt);
     if (model) return model;
     const listed = models.map(({ names }) => names[0]);
-    const hint = listed.length > 0 ? ` The nearest is "${nearest(name, listed)}".` : '';
-    throw new Refusal(404, 'model_not_found', `There is no model "${shorten(name, 200)}".${hint}`);
+    const hints = silent.map(({ entry }) => ` "${entry.name}" does not answer, so its models are unknown.`);
+    if (this.#backends.some(({ entry }) => entry.name === name))
+      hints.push(` That is the name of a server, and ${MODELS} lists the models.`);
+    else if (listed.length > 0) hints.push(` The nearest is "${nearest(name, listed)}".`);
+    throw new Refusal(404, 'model_not_found', `There is no model "${shorten(name, 200)}".${hints.join('')}`);
   }
 }

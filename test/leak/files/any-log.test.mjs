@@ -156,6 +156,8 @@ describe('a refusal offers what reads', () => {
     ['a table with no header', [], (r) => [`${r.iso}, 0, 55, 900, 24564`, `${r.iso}, 1, 55, ${r.used}, 24564`], TWO],
     ['seconds and GiB that are not named', 'step,time,vram', (r) => `${r.n},${r.n * 10},${r.used / 1024}`, ONE],
     ['seconds since the machine started', 'time,mem_used', (r) => `${45_000.5 + r.n * 10},${r.used}`, ONE],
+    ['a capacity beside the use', 'wall|fb_resident_gib|fb_capacity_gib', (r) => `${r.iso}|${r.used / 1024}|24`, ONE],
+    ['a fixed size beside the use', 'wall|step|held_gib|whole_gib', (r) => `${r.iso}|${r.n}|${r.used / 1024}|24`, ONE],
     ['a column for each card', 'time,gpu0_mem_mb,gpu1_mem_mb', (r) => `${r.iso},900,${r.used}`, TWO],
     ['a card column of another name', 'time,slot,mem_used', (r) => [`${r.iso},0,900`, `${r.iso},1,${r.used}`], TWO],
     [

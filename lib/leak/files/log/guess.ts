@@ -13,7 +13,7 @@ const [MOST_LINES, LONGEST_LINE] = [400, 20_000];
 /** Above 0 for a name that suggests GPU memory in use, and below 0 for one that names something else. */
 function likeness(name: string): number {
   const other =
-    /total|free|avail|limit|clock|%|percent|temp|power|util|__M(IN|AX)$|physical|virtual|cpu|rss|\bram|pid$|step|epoch/i;
+    /total|capacity|free|avail|limit|clock|%|percent|temp|power|util|__M(IN|AX)$|physical|virtual|cpu|rss|\bram|pid$|step|epoch/i;
   if (other.test(name)) return -1;
   const signs = [/mem|vram/i, /gpu|vram|cuda|video|dedicated/i, /use|usage|alloc/i];
   return signs.filter((sign) => sign.test(name)).length + (bytesIn(unitOf(name)) ? 2 : 0);
@@ -82,16 +82,19 @@ function guessFor(table: Column[]): string[] {
   const isSize = (column: Column) => new Set(column.cells).size <= (index ? new Set(index.cells).size : 1);
   const hasSmaller = figures.some((column) => column !== top && sizeOf(column) >= 300);
   const total =
-    figures.find(({ name }) => /total/i.test(name) && likeness(name.replace(/total/i, '')) > 0) ??
+    figures.find(({ name }) => /total|capacity/i.test(name) && likeness(name.replace(/total|capacity/i, '')) > 0) ??
     (top && isSize(top) && hasSmaller && figures.every(({ name }) => likeness(name) === likeness(top.name))
       ? top
       : undefined);
   const candidates = figures.filter((column) => column !== total && likeness(column.name) >= 0);
   const bestLikeness = Math.max(...candidates.map(({ name }) => likeness(name)));
-  const used = highest(
-    candidates.filter(({ name }) => likeness(name) === bestLikeness),
-    sizeOf,
-  );
+  const likeliest = candidates.filter(({ name }) => likeness(name) === bestLikeness);
+  // A column that never changes would pass any leak, so it is offered only if there is no other.
+  const used =
+    highest(
+      likeliest.filter((column) => !isSize(column)),
+      sizeOf,
+    ) ?? highest(likeliest, sizeOf);
   if (!used) return [];
 
   const meanings = new Map([
