@@ -19,7 +19,7 @@ export type { Terms } from './job/terms';
 export { Folder as LedgerFolder, ledgerPath } from './ledger/folder';
 export { cudaCards, type LeasableDevice, leasableDevices } from './model/devices';
 export { LONGEST_LABEL, sum } from './model/entries';
-export { noDevices, visibleDevices } from './model/selection';
+export { namedDevices, noDevices, visibleDevices } from './model/selection';
 export { type OpenPool, openPool } from './open-pool';
 export {
   checkDrainOptions,

@@ -12,6 +12,7 @@ import { type CallOutcome, type RunningCall, stillRunning } from './nested-calls
 import { checkCacheOptions, checkDefinition, checkName, checkUseOptions, type ModelSettings } from './options';
 import type {
   InProcessDefinition,
+  LoadReason,
   ModelCacheOptions,
   ModelEvents,
   ModelServer,
@@ -19,6 +20,7 @@ import type {
   ServerDefinition,
   UseOptions,
 } from './types';
+import type { CallRequest } from './waiting-call';
 
 const DEFAULT_BACKFILL_MS = 1000;
 const checkJob = callback();
@@ -87,13 +89,17 @@ export class ModelCache<Models = object> extends EventEmitter<ModelEvents> imple
   ): Promise<T> {
     const cached = this.#find(name);
     checkJob(job, 'job');
-    const enclosing = stillRunning(this.#enclosing.getStore() ?? []);
-    const request = { reason: 'call' as const, options: this.#checkCall(options), enclosing };
+    const request = this.#requestFor('call', options);
     const call = cached.enter(request) ?? (await cached.waitToEnter(request));
     const { model, lease, confirmAlive } = call.loaded.instance;
     let outcome: CallOutcome = 'failed';
     try {
-      const result = await this.#enclosing.run([...enclosing, call], job, model as ModelIn<Models, Name>, lease);
+      const result = await this.#enclosing.run(
+        [...request.enclosing, call],
+        job,
+        model as ModelIn<Models, Name>,
+        lease,
+      );
       outcome = 'succeeded';
       return result;
     } catch (error) {
@@ -108,8 +114,7 @@ export class ModelCache<Models = object> extends EventEmitter<ModelEvents> imple
   /** Loads the model ahead of its first call, and resolves once it is ready. It is then idle, as after a call. */
   async warm(name: NameIn<Models>, options?: UseOptions): Promise<void> {
     const cached = this.#find(name);
-    const enclosing = stillRunning(this.#enclosing.getStore() ?? []);
-    const request = { reason: 'warm' as const, options: this.#checkCall(options), enclosing };
+    const request = this.#requestFor('warm', options);
     cached.exit(cached.enter(request) ?? (await cached.waitToEnter(request)), 'warmed');
   }
 
@@ -150,11 +155,12 @@ export class ModelCache<Models = object> extends EventEmitter<ModelEvents> imple
     for (const result of results) if (result.status === 'rejected') throw result.reason;
   }
 
-  #checkCall(options: UseOptions | undefined): UseOptions {
-    const checked = checkUseOptions(options, 'options');
+  /** Throws if the call cannot be made. */
+  #requestFor(reason: LoadReason, given: UseOptions | undefined): CallRequest {
+    const options = checkUseOptions(given, 'options');
     if (this.#closing) throw cacheClosed();
-    checked.signal?.throwIfAborted();
-    return checked;
+    options.signal?.throwIfAborted();
+    return { reason, options, enclosing: stillRunning(this.#enclosing.getStore() ?? []) };
   }
 
   #find(name: string): CachedModel {

@@ -64,6 +64,7 @@ export class CachedModel {
     this.#waiting.add(call);
     const load = this.#load;
     if (isNested(call)) {
+      // This model looks first, so that of calls which wait for each other, the newest is the one refused.
       this.advance();
       this.#context.onChange();
     } else if (load ? this.#priorityOf(call) > load.demand.priority : !this.#loaded) this.advance();

@@ -5,9 +5,8 @@ import type { CacheContext } from './context';
 import { busyFailed } from './failures';
 import type { Used } from './idle-delay';
 import type { Instance } from './load/instance';
-import type { ModelSettings } from './options';
+import { DEFAULT_KEEP_PRIORITY_MS, type ModelSettings } from './options';
 
-const DEFAULT_KEEP_PRIORITY_MS = 60_000;
 /** How often a model that says it is busy is asked again. */
 const ASK_AGAIN_MS = 250;
 

@@ -6,6 +6,8 @@ import { LONGEST_TIMER_MS } from '../options/duration';
 import type { GpuPool } from '../pool';
 import { checkDeviceName } from '../probe/device-names';
 
+export const DEFAULT_KEEP_PRIORITY_MS = 60_000;
+
 const span = check.orInfinity(check.number(0, Number.MAX_SAFE_INTEGER));
 
 export const checkName = check.satisfying<string>(
@@ -40,6 +42,8 @@ export function checkStopCommand(value: unknown, field: string): [string, ...str
   return [check.name(command, `${field}[0]`), ...args];
 }
 
+export const checkHealthPath = check.matching('a path such as /health', /^\/[!-~]*$/);
+
 const COMMON = {
   ...DEFAULTS,
   vram: checkVram,
@@ -71,7 +75,7 @@ const checkServer = check.object(
       "a function of the port, such as ({ port }) => ['--port', port]",
       (value) => typeof value === 'function',
     ),
-    health: check.matching('a path such as /health', /^\/[!-~]*$/),
+    health: checkHealthPath,
     env: (value, field) => check.record(value, field) as NodeJS.ProcessEnv,
     cwd: check.name,
     graceMs: check.number(0, LONGEST_TIMER_MS),

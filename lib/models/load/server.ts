@@ -17,25 +17,20 @@ const LONGEST_PAUSE_MS = 200;
 const REPORT_MS = 500;
 
 export async function startServer(settings: ServerSettings, ask: Ask, key: string): Promise<Starting> {
-  const { command, cwd, env, graceMs = DEFAULT_GRACE_MS } = settings;
+  const { command, cwd, env, stop, graceMs = DEFAULT_GRACE_MS } = settings;
   const { port, free } = await reservePort();
   try {
-    const { stop } = settings;
+    const surroundings = { cwd, env: { ...process.env, ...env } };
     const stopCommand = typeof stop === 'function' ? checkStopCommand(stop({ port }), 'stop()') : stop;
     // A server that could not be stopped would keep its memory for ever, so it is not started.
-    if (stopCommand) checkCommand(stopCommand[0], { cwd, env: { ...process.env, ...env } });
+    if (stopCommand) checkCommand(stopCommand[0], surroundings);
     const job = await ask.pool.spawnWith(
       {
         request: { ...ask.request, key, graceMs },
         command,
         args: checkArgs(settings.args({ port }), 'args()'),
         // In a session of its own, a server does not get the terminal's Ctrl-C, so its running calls can still end.
-        options: {
-          cwd,
-          env: { ...process.env, ...env },
-          stdio: ['ignore', 'pipe', 'pipe'],
-          detached: process.platform !== 'win32',
-        },
+        options: { ...surroundings, stdio: ['ignore', 'pipe', 'pipe'], detached: process.platform !== 'win32' },
       },
       {
         terms: ask.terms,

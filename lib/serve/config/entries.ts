@@ -3,6 +3,7 @@ import { resolve } from 'node:path';
 import { checkKey } from '../../history/index';
 import { checkPriority, checkVram, LONGEST_LABEL } from '../../leases/index';
 import { parseAddress } from '../../metrics/address';
+import { checkHealthPath } from '../../models/options';
 import * as check from '../../options/check';
 import { parseSize } from '../../options/size';
 import { KINDS, type Kind } from '../outside/kinds';
@@ -55,7 +56,7 @@ const commandFields = read.fieldsOf({
   stop: commandLine,
   cwd: read.name,
   env: read.pairsOf(read.text),
-  health: read.checked(check.matching('a path such as /health', /^\/[!-~]*$/)),
+  health: read.checked(checkHealthPath),
   graceMs: read.milliseconds(0),
   key: read.checked(checkKey),
 });

@@ -4,6 +4,7 @@
 import { messageOf } from '../../errors';
 import type { LeaseStatus, WaiterStatus } from '../../leases/index';
 import type { ModelCache } from '../../models/index';
+import { DEFAULT_KEEP_PRIORITY_MS } from '../../models/options';
 import type { GpuPool } from '../../pool';
 import type { Clock } from '../../process/index';
 import { deviceIds } from '../config/cards';
@@ -13,8 +14,6 @@ import type { OutsideServer } from './outside-server';
 const WATCH_MS = 1000;
 /** A request that waits this long without asking our lease to leave does not know that this would help. */
 const UNASKED_MS = 2000;
-/** The same for a request of lower priority, as the cache's default `keepPriorityMs`. */
-const OUTRANKED_MS = 60_000;
 
 export interface Surroundings {
   pool: GpuPool;
@@ -92,7 +91,7 @@ export class Strays {
   }
 
   #isDue({ priority, sinceMs }: WaiterStatus): boolean {
-    const { priority: ours = 0, keepPriorityMs = OUTRANKED_MS } = this.#entry.fields;
+    const { priority: ours = 0, keepPriorityMs = DEFAULT_KEEP_PRIORITY_MS } = this.#entry.fields;
     return Date.now() - sinceMs > UNASKED_MS + (priority < ours ? keepPriorityMs : 0);
   }
 
