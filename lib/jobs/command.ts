@@ -1,6 +1,7 @@
 // A running command with the processes that it starts: how it is stopped, and what a signal to it means for the rest.
 import type { ChildProcess } from 'node:child_process';
 import {
+  catchesSignal,
   type ProcessId,
   type Reached,
   SIGNAL_SPREAD_MS,
@@ -94,7 +95,9 @@ export class Command {
   async handOn(signal: NodeJS.Signals, reached: Promise<Reached>, harmless = false): Promise<void> {
     const isEnding = !harmless && this.#note(signal, reached);
     const hasHad = await reached;
-    if (!hasHad(this.child.pid as number)) this.supervisor.signalCommand(signal);
+    const pid = this.child.pid as number;
+    // A harmless signal goes only to a handler. It would kill `nohup` in the moment before that begins to ignore it.
+    if (!hasHad(pid) && (!harmless || catchesSignal(pid, signal))) this.supervisor.signalCommand(signal);
     if (isEnding) this.#makeHeard(signal);
   }
 

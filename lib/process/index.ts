@@ -2,6 +2,7 @@ export { type Clock, systemClock } from './clock';
 export { statusOfSignal } from './exit-status';
 export { type FamilyMarks, ProcessFamily } from './family';
 export { dismissHelperShell, startHelperShell } from './helper-shell';
+export { catchesSignal } from './ignored-signals';
 export { firstMangledArgument, mangledVariables, takeInheritedDescriptors } from './inherited';
 export { isUnderNohup } from './nohup';
 export { adoptOrphans } from './orphans';

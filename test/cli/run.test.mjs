@@ -173,6 +173,27 @@ describe('signals', () => {
     expect([status, stdout.match(/SIGINT|read true/g)]).toEqual([0, ['SIGINT', 'read true']]);
   });
 
+  test.runIf(process.platform === 'linux').for([
+    ['is not passed to a command that would die of it', '', 'ready\nSIGUSR2\n'],
+    [
+      'reaches a command that catches it',
+      "process.on('SIGHUP', (name) => console.log(name));",
+      'ready\nSIGHUP\nSIGUSR2\n',
+    ],
+  ])('under nohup, a SIGHUP for run %s', async ([, handler, stdout]) => {
+    await host();
+    // Node undoes what nohup has set, so this command is as exposed as nohup itself is at its start.
+    const job = `${handler} process.on('SIGUSR2', (name) => process.stdout.write(name + '\\n', () => process.exit()));
+      console.log('ready'); setInterval(() => {}, 1000);`;
+    const words = [process.execPath, CLI, 'run', '--', process.execPath, '-e', job];
+    const wrapper = start('sh', ['-c', 'exec nohup "$@" 0>/dev/null', 'sh', ...words]);
+    await wrapper.says('ready');
+    wrapper.kill('SIGHUP');
+    if (handler) await wrapper.says('SIGHUP');
+    wrapper.kill('SIGUSR2');
+    expect(await wrapper.ended).toMatchObject({ status: 0, stdout });
+  });
+
   test('under nohup, neither the waiter nor its job ends with the terminal', async (context) => {
     const { pool } = await host();
     const blocker = await pool.acquire();
