@@ -1,6 +1,8 @@
-import { existsSync, writeFileSync } from 'node:fs';
+import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test } from 'vitest';
+import { catchesSignal } from '../../dist/process/index.js';
+import { childrenOf } from '../../dist/process/table.js';
 import { host, jobArgs } from '../leases/support/host.mjs';
 import { CLI, start, vramkit } from '../support/children.mjs';
 import { needProgram } from '../support/programs.mjs';
@@ -136,6 +138,10 @@ describe('signals', () => {
     const wrapper = run(['--quiet'], [...before, process.execPath, '-e', COUNTER], { detached: true });
     onTestFinished(() => void wrapper.kill('SIGUSR2'));
     await wrapper.says('ready');
+    // Until the witness has set its last trap, `run` cannot tell who else got a signal, and the job may hear it twice.
+    const isWitness = (pid) =>
+      readFileSync(`/proc/${pid}/cmdline`, 'utf8').includes('vramkit-witness') && catchesSignal(pid, 'SIGUSR2');
+    await expect.poll(() => childrenOf(wrapper.pid).some(isWitness)).toBe(true);
     return wrapper;
   }
 
