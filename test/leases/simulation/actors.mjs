@@ -21,7 +21,7 @@ function roomFor({ machine }, index) {
 }
 
 /** `vramkit run`, whose job loads for a while, and then goes up and down within its size. */
-export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, steady, ...asked }) {
+export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, steady, external = false, ...asked }) {
   const { machine, roll } = world;
   const client = new Client(world, machine.start({ parent, leaseId: parent?.leaseId }));
   const request = client.ask({ ...asked, takenBy: 'spawn' });
@@ -29,7 +29,7 @@ export function* run(world, { parent, lifeSteps = world.roll.int(1, 8), shape, s
 
   const leaseId = request.lease.id;
   const shell = machine.start({ parent: client.process, leaseId });
-  client.amend(request, () => ({ attached: [{ pid: shell.pid, startTicks: shell.pid }] }));
+  client.amend(request, () => ({ attached: [{ pid: shell.pid, startTicks: shell.pid }], external }));
   const [index] = request.cards;
   const most = asked.size ?? roomFor(world, index);
   const family = [shell];

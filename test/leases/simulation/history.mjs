@@ -20,7 +20,7 @@ function cast(world) {
     const kind = roll.pick(
       hasModels
         ? ['job', 'large', 'unsized', 'model', 'model', 'model', 'preemptible']
-        : ['job', 'job', 'job', 'large', 'service', 'service', 'unsized', 'resident'],
+        : ['job', 'job', 'job', 'large', 'service', 'service', 'unsized', 'resident', 'external'],
     );
     if (kind === 'model') return model(world);
     if (kind === 'preemptible')
@@ -34,6 +34,10 @@ function cast(world) {
     if (kind === 'service') return service(world);
     if (kind === 'resident')
       return run(world, { size: roll.int(2, 8), resident: true, shape: 'tree', lifeSteps: Infinity });
+    if (kind === 'external') {
+      const life = roll.pick([{ resident: true, lifeSteps: Infinity }, {}]);
+      return run(world, { size: roll.int(2, 8), external: true, shape: 'runtime', ...life });
+    }
     if (kind === 'unsized') return run(world, { shape: 'tree' });
     const size = kind === 'large' ? roll.int(12, 24) : roll.int(2, 12);
     const gpus = machine.cards.length > 1 && roll.chance(0.2) ? 2 : 1;
@@ -152,23 +156,26 @@ export async function playHistory(seed, tally = newTally(), without = {}) {
   tally.served += world.requestCount - waiting().length;
 }
 
+/** The cause that the manual gives for memory counting twice, if one occurred in this history. */
+function causeOfDoubleCount({ machine, ledger, mayHaveKept, hasUntiedWorker }) {
+  const hasOutsider = hasUntiedWorker || [...machine.processes.values()].some(({ outsider }) => outsider);
+  if (mayHaveKept) return 'memory was freed without a word beside a loaded group';
+  if (machine.sight === 'own container' && hasOutsider) return 'only some containers list an outsider';
+  const hasExternal = ledger.read().leases.some(({ external }) => external);
+  return hasExternal && machine.outsiderEndedMs > 0 && 'an outsider left beside an external lease';
+}
+
 /** Which of the manual's exceptions explains a fault, if one does. */
 function excuseFor({ message, process, request, world }) {
   if (process?.followsOutsider) return 'a job with no size started just after a program without a lease had left';
   if (/ran out of memory/.test(message)) return world.hasSwapped && 'one process freed just what another took';
-  const { machine, mayHaveKept, hasUntiedWorker } = world;
-  const hasOutsider = hasUntiedWorker || [...machine.processes.values()].some(({ outsider }) => outsider);
-  if (!request || !(mayHaveKept || (machine.sight === 'own container' && hasOutsider))) return false;
   // The floor must really be too high, and either a drain cannot empty the group or nothing gives reason to try one.
-  const countsTwice = [...request.client.sample().accounts.values()].some(({ group, floor }, index) => {
+  const countsTwice = [...(request?.client.sample().accounts.values() ?? [])].some(({ group, floor }, index) => {
     const trueBytes = world.machine.usedOn(index, (each) => each.outsider || isCache(each, world)) * GiB;
     const stays = group.some(({ resident, eviction }) => resident || eviction);
     return group.length > 0 && (stays ? floor.outsideBytes : floor.calmBytes) > trueBytes;
   });
-  if (!countsTwice) return false;
-  return mayHaveKept
-    ? 'memory was freed without a word beside a loaded group'
-    : 'only some containers list an outsider';
+  return countsTwice && causeOfDoubleCount(world);
 }
 
 const isCache = ({ lingers, pid }, { ledger }) => lingers && !ledger.read().leases.some((lease) => lease.pid === pid);

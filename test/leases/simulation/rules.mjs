@@ -60,6 +60,11 @@ export const RULES = {
     withReports(() => null),
     ({ sight }) => sight === 'own container',
   ],
+  "what outsiders add beside an external lease is that lease's": [
+    STARVED,
+    changing('leases', (lease) => ({ ...lease, external: false })),
+    ({ sight }) => sight === 'all',
+  ],
   'a shrink stops at what lies above the floor': [
     RAN_OUT,
     { evidence: () => ({ saidBytes: 0 }) },
