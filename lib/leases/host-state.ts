@@ -80,11 +80,10 @@ export function hostState(entries: Entries, snapshot: Snapshot, observer: Observ
       // Keep one leftover for each ended lease. Two processes may each have written a leftover for the same dead
       // holder.
       leftovers: [...new Map(leftovers.map((leftover) => [leftover.leaseId, leftover])).values()],
-      releases: [...observer.releases].filter(({ level }) => level.memoryId === memoryId),
+      releases: [...observer.releases].filter((release) => release.memoryId === memoryId),
       nesting,
       observer,
       now,
-      settleMs: observer.settleMs,
     };
     accounts.set(memoryId, computeAccount(device.memory, view, entries.readAtMs));
   }

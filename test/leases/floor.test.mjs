@@ -1,7 +1,7 @@
 // The group and the floor, on a 24 GiB card whose driver lists no process. The card's total is set by hand.
 import fs from 'node:fs';
 import { join } from 'node:path';
-import { describe, expect, test, vi } from 'vitest';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { ModelCache } from '../../dist/models/index.js';
 import { start } from '../support/children.mjs';
 import { admits, fakeProbe, GiB, poolOf } from './support/cards.mjs';
@@ -136,16 +136,39 @@ describe('figures', () => {
   });
 });
 
-test('a listed outsider that has just ended is not taken for a job that is loading', async () => {
-  const probe = fakeProbe(24);
-  probe.setUsed(0, 6, { [process.ppid]: 6 });
-  const pool = await poolOf({ probe });
-  await (await pool.acquire({ vram: '8G' })).attach(start('cat', []).pid);
-  probe.setUsed(0, 6);
-  expect([await admits(pool, { vram: '11G' }), await availableGiB(pool)]).toEqual([false, 10]);
-  await (await pool.acquire({ vram: '10G' })).release({ freed: true });
-  // Once its memory has had time to come back, what is on the card is the job's.
-  await expect.poll(() => availableGiB(pool)).toBe(16);
+describe('a listed outsider of 6 GiB beside a job of 8 GiB that is not listed yet', () => {
+  async function besideOutsider() {
+    const probe = fakeProbe(24);
+    probe.setUsed(0, 6, { [process.ppid]: 6 });
+    const pool = await poolOf({ probe });
+    const [lease, job] = [await pool.acquire({ vram: '8G' }), start('cat', [])];
+    await lease.attach(job.pid);
+    return { probe, pool, lease, job };
+  }
+
+  test.for([
+    ['exits', {}],
+    ['shrinks', { [process.ppid]: 1 }],
+  ])('is not taken for the job when it %s', async ([, listed]) => {
+    const { probe, pool, job } = await besideOutsider();
+    probe.setUsed(0, 6, listed);
+    expect([await admits(pool, { vram: '11G' }), await availableGiB(pool)]).toEqual([false, 10]);
+    probe.setUsed(0, 6, { [job.pid]: 6 });
+    expect(await availableGiB(pool)).toBe(16);
+  });
+
+  test("does not hide the job's returning memory from a request with no size, once it has exited", async () => {
+    const { probe, pool, lease, job } = await besideOutsider();
+    // The card's total never shows that the outsider's memory is back, because the job takes as much meanwhile.
+    probe.setUsed(0, 6);
+    await (await pool.acquire({ vram: '1G' })).release({ freed: true });
+    job.stdin.end();
+    await job.ended;
+    vi.useFakeTimers({ toFake: ['hrtime'] });
+    onTestFinished(() => vi.useRealTimers());
+    await lease.release();
+    await expect(pool.acquire({ timeoutMs: 0 })).rejects.toThrow('still getting 6 GiB back');
+  });
 });
 
 describe('the model cache', () => {

@@ -27,12 +27,14 @@ function whyItStays(lease: LeaseEntry, waiter: Waiter): string | null {
 
 function outsidersOn({ memory }: Availability): string[] {
   if (!memory || memory.isNested) return [];
-  return memory.account.outsiders
-    .filter(({ usedBytes }) => usedBytes > NOISE_BYTES)
-    .sort((a, b) => b.usedBytes - a.usedBytes)
-    .map(({ pid, name, usedBytes }) => {
+  const { outsiders, view } = memory.account;
+  return outsiders
+    .filter(({ bytes }) => bytes > NOISE_BYTES)
+    .sort((a, b) => b.bytes - a.bytes)
+    .map(({ pid, bytes }) => {
+      const name = view.processes.find((listed) => listed.pid === pid)?.name;
       const program = name ? ` (${printable(name.split(/[\\/]/).at(-1) ?? '')})` : '';
-      return `pid ${pid}${program}, which has ${formatBytes(usedBytes)} and no lease`;
+      return `pid ${pid}${program}, which has ${formatBytes(bytes)} and no lease`;
     });
 }
 

@@ -28,8 +28,7 @@ export function describeShortage({ device, marginBytes }: Shortage, lease: Lease
       (rival) => `${who(rival, state)} with ${reservedSize(rival) > 0 ? formatBytes(reservedSize(rival)) : 'no size'}`,
     );
   if (rivals.length > MOST_NAMED) parts.push(plural(rivals.length - MOST_NAMED, 'other lease'));
-  const account = state.accounts.get(device.memoryId);
-  const outsiderBytes = account ? account.outsiderBytes + account.ownCacheBytes : 0;
+  const outsiderBytes = state.accounts.get(device.memoryId)?.outsideBytes ?? 0;
   if (outsiderBytes > NOISE_BYTES) parts.push(`${formatBytes(outsiderBytes)} in use under no lease`);
   if (marginBytes > 0) parts.push(`a margin of ${formatBytes(marginBytes)}`);
   return `${device.label} has no room for that beside ${parts.join(', ')}`;

@@ -33,10 +33,11 @@ export function outsiderNotices(lease: LeaseEntry, devices: LeasableDevice[], st
   return devices.flatMap(({ label, memoryId, device }) => {
     const account = state.accounts.get(memoryId);
     // A GPU that shares the host's RAM gets no warning, because some of that RAM is always in use.
-    if (!account || device.unifiedMemory || account.outsiderBytes <= MOST_OUTSIDERS_SHARE * account.capacityBytes)
-      return [];
+    if (!account || device.unifiedMemory) return [];
+    const outsiderBytes = account.outsideBytes - account.ownCacheBytes;
+    if (outsiderBytes <= MOST_OUTSIDERS_SHARE * account.capacityBytes) return [];
     const message =
-      `programs without a lease hold ${formatBytes(account.outsiderBytes)} of ${label}, so this job has only ` +
+      `programs without a lease hold ${formatBytes(outsiderBytes)} of ${label}, so this job has only ` +
       `${formatBytes(account.freeBytes)} there. To wait for more, give ${setting('--vram or --min-free', 'vram or minFree')}.`;
     return { code: 'DEVICE_SHARED', message };
   });

@@ -68,7 +68,7 @@ function areTwoProcesses(holder: Claim | LeaseEntry, waiter: Asker): boolean {
 
 /** Whether the request is from the reading process, which had the last lease on the card and still has memory there. */
 function hasKeptTheCard({ ownCacheBytes, floor, view }: Account, asker: Asker): boolean {
-  const wasLast = view.releases.some(({ level }) => level.atMs >= floor.lastGrantMs);
+  const wasLast = view.releases.some(({ atMs }) => atMs >= floor.lastGrantMs);
   return ownCacheBytes > 0 && wasLast && isSameProcess(view.observer, asker);
 }
 

@@ -36,7 +36,7 @@ export function endLease(host: Host, lease: LeaseEntry, ending: Ending): boolean
     ledger.addLeftover(leftover);
     const level = ending.levels.find(({ memoryId }) => memoryId === leftover.memoryId);
     if (state !== 'kept' || !level) continue;
-    observer.releases.add({ leaseId: lease.id, wasInProcess: isInProcess(lease), bytes: leftover.bytes, level });
+    observer.releases.add({ ...level, leaseId: lease.id, bytes: leftover.bytes });
     // Forget the second oldest and keep the oldest, which is likely to date from before the process kept any memory.
     const [, second] = observer.releases;
     if (second && observer.releases.size > MOST_RELEASES) observer.releases.delete(second);

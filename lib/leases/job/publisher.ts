@@ -70,9 +70,8 @@ export class Publisher {
    */
   #forgetReleases({ lastFloorBytes, view }: Account, { entries }: HostState): void {
     for (const release of view.releases) {
-      const isSeen = !entries.leases.some(({ id }) => id === release.leaseId) && entries.readAtMs > release.level.atMs;
-      if (isSeen && lastFloorBytes <= release.level.floorBytes + NOISE_BYTES)
-        this.#host.observer.releases.delete(release);
+      const isSeen = !entries.leases.some(({ id }) => id === release.leaseId) && entries.readAtMs > release.atMs;
+      if (isSeen && lastFloorBytes <= release.floorBytes + NOISE_BYTES) this.#host.observer.releases.delete(release);
     }
   }
 }

@@ -205,6 +205,11 @@ export interface Leftover {
   endedAtMs: number;
 }
 
+/** A process that the driver lists, and the part of its memory that is under no lease. */
+export interface Outsider extends Requester {
+  bytes: number;
+}
+
 /**
  * How much of a device's memory was in use under no lease, as some process last worked it out. The floor proper is the
  * part of that for which the driver lists no process. The times are by the monotonic clock.
@@ -219,7 +224,7 @@ export interface Floor {
    */
   outsideBytes: number;
   /** The processes without a lease that are part of `outsideBytes`, as last listed from each PID namespace. */
-  outsiders: (Requester & { bytes: number })[];
+  outsiders: Outsider[];
   /** What `outsideBytes` is expected to fall back to once the card's leases have ended. See sum/drained.ts. */
   calmBytes: number;
   /** The leftovers that this floor already accounts for, by lease id, with the bytes that each can still have. */

@@ -1,13 +1,14 @@
 import type { Claim, LeaseEntry } from './entries';
 
+export const oldestFirst = (a: LeaseEntry, b: LeaseEntry) => a.since.clockMs - b.since.clockMs;
+
 /** Which leases are nested in which. A lease whose outer leases have all ended counts as not nested. */
 export class Nesting {
   readonly #byId: Map<string, LeaseEntry>;
   readonly #children = new Map<LeaseEntry | null, LeaseEntry[]>();
 
   constructor(leases: LeaseEntry[]) {
-    const oldestFirst = leases.toSorted((a, b) => a.since.clockMs - b.since.clockMs);
-    this.#byId = new Map(oldestFirst.map((lease) => [lease.id, lease]));
+    this.#byId = new Map(leases.toSorted(oldestFirst).map((lease) => [lease.id, lease]));
     for (const lease of this.#byId.values()) {
       const parent = this.#isInCircle(lease) ? null : this.parentOf(lease);
       const siblings = this.#children.get(parent) ?? [];

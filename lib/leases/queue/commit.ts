@@ -2,7 +2,7 @@ import type { Account } from '../decide/account';
 import { type HostState, shareOf } from '../decide/state';
 import { hasUnseenGrant } from '../decide/unseen-grants';
 import type { Ledger } from '../ledger/ledger';
-import { type LeaseEntry, NOISE_BYTES } from '../model/entries';
+import type { LeaseEntry } from '../model/entries';
 
 const hasNewFloor = ({ floor, view }: Account) => floor !== view.stored;
 
@@ -13,10 +13,7 @@ const hasNewFloor = ({ floor, view }: Account) => floor !== view.stored;
 export function storeFloors(ledger: Ledger, accounts: Account[], { entries }: HostState): boolean {
   const memoryIds = accounts.map(({ floor }) => floor.memoryId);
   if (accounts.length > 0 && hasUnseenGrant(ledger.read({ waiters: false }), entries, memoryIds)) return false;
-  for (const { departed, floor } of accounts) {
-    if (departed && (floor.leftoverBytes.get(departed.leaseId) ?? 0) > NOISE_BYTES) ledger.addLeftover(departed);
-    ledger.putFloor(floor);
-  }
+  for (const { floor } of accounts) ledger.putFloor(floor);
   return true;
 }
 

@@ -5,8 +5,17 @@
 // Outsiders are processes without a lease, the group is the leases whose usage cannot be measured, and the floor is the
 // memory in use that belongs to none of these. docs/architecture.md gives the rules. Since the driver reports free
 // memory, the code computes the same result as free memory less what leases have reserved and not yet allocated.
-import { isFromCounter } from '../../probe/counter-trust';
-import { type Floor, heldSize, type LeaseEntry, type Leftover, mostTakenBy, sum } from '../model/entries';
+import {
+  type Floor,
+  heldSize,
+  isSameProcess,
+  type LeaseEntry,
+  type Leftover,
+  mostTakenBy,
+  type Outsider,
+  type Requester,
+  sum,
+} from '../model/entries';
 import { type Moment, msSince } from '../model/time';
 import { isBackAt, type Release } from '../usage/card-level';
 import { type Bundle, type Measurement, type MemoryView, measure } from './measured';
@@ -19,143 +28,92 @@ export interface CardView extends MemoryView {
   releases: Release[];
   /** The GPU shares the host's RAM, so a rise in its usage may come from any program. */
   unified: boolean;
-  settleMs: number;
   now: Moment;
 }
 
-/** The usage of one bundle of leases, or of the group, compared with what those leases have reserved. */
-export interface Tally extends Bundle {
-  /** The part of `usedBytes` that we attribute to ended leases whose memory the driver is still reclaiming. */
-  returningBytes: number;
-  /**
-   * The most that can be in use by those of the leases that keep nothing free: marked as allocated, or with no size.
-   */
-  markedBytes: number;
-  /** The total size of the remaining leases. */
-  sizeBytes: number;
-  /** The leases whose whole size is kept free, because we cannot yet trust that a rise in usage is theirs. */
-  settling: LeaseEntry[];
-  heldBackBytes: number;
-}
-
 export interface Sum extends Measurement {
-  /**
-   * Memory in use that belongs to no measured lease and no listed outsider. It is negative if a process freed memory
-   * between the driver's two calls.
-   */
+  /** Memory in use that belongs to no measured lease and no listed outsider. A torn reading can make it negative. */
   unexplainedBytes: number;
-  /**
-   * Three values of the floor: as the ledger has it; corrected by what the reading process knows of its own releases;
-   * and finally clamped to what the card's usage allows.
-   */
+  /** The floor according to the ledger, before it is checked against the card. */
   lastFloorBytes: number;
-  expectedBytes: number;
   floorBytes: number;
-  /**
-   * A leftover for outsiders that have just exited. It is not in the ledger yet, and whoever stores this floor adds it.
-   */
-  departed: Leftover | undefined;
-  /** The most that each leftover can still have, by the id of its lease. */
+  /** All the memory under no lease: the floor and the listed outsiders. */
+  outsideBytes: number;
+  /** What lies above the floor, which is what the group and the leftovers have allocated. */
+  aboveBytes: number;
+  /** The most that each leftover can still have, by the id of its lease, and the total of those amounts. */
   leftoverBytes: Map<string, number>;
-  /** One tally for each bundle, and a last tally for the group. */
-  tallies: Tally[];
+  leftBytes: number;
 }
 
-const clamp = (value: number, least: number, most: number) => Math.min(Math.max(value, least), most);
+export const bytesListedFor = (process: Requester, outsiders: Outsider[]) =>
+  outsiders.find((each) => isSameProcess(each, process))?.bytes ?? 0;
 
 /**
- * Works out how much to keep free for some leases. We cannot tell which of them has the memory in use, so we assume the
- * worst: it is first attributed to leftovers and to leases that keep nothing free, and only the rest reduces what is
- * kept free.
+ * The ledger stores all the memory under no lease, so we take off what the same outsiders are still listed with. What
+ * one of them has given up stays in the floor until the card shows that it is free, since the driver unlists a process
+ * before its memory is back. Memory that a released lease may have kept is added, unless the stored floor includes it.
  */
-export function tallyOf(bundle: Bundle, memoryId: string, returningBytes = 0, settling: LeaseEntry[] = []): Tally {
-  const { leases, usedBytes, source } = bundle;
-  const mostOf = (lease: LeaseEntry) => Math.min(usedBytes, mostTakenBy(lease, memoryId));
-  const markedBytes = sum(leases, (lease) => (heldSize(lease, memoryId, true) > 0 ? 0 : mostOf(lease)));
-  const sizeBytes = sum(leases, (lease) => heldSize(lease, memoryId, source !== null));
-  const creditBytes = Math.max(0, usedBytes - returningBytes - markedBytes);
-  const settlingBytes = sum(settling, (lease) => heldSize(lease, memoryId, false));
-  const heldBackBytes = Math.max(settlingBytes, sizeBytes - creditBytes);
-  return { leases, usedBytes, source, returningBytes, markedBytes, sizeBytes, settling, heldBackBytes };
-}
-
-/**
- * Turns the stored figure into this process's floor. The ledger stores all memory that is under no lease, so we
- * subtract the outsiders that the driver still lists here. The driver stops listing a process before it has reclaimed
- * the memory, so outsiders that have exited become a leftover. On a card with no leases they may have exited long ago,
- * so there they stay in the floor, which the card's usage then corrects exactly.
- */
-function storedFloor(
-  view: CardView,
-  { bundles, group, outsiders }: Measurement,
-): { bytes: number; departed?: Leftover } {
-  const { stored, processes, leftovers, observer, memoryId, now } = view;
-  if (!stored) return { bytes: Infinity };
-  const known = stored.outsiders.filter(({ pidNamespace }) => pidNamespace === observer.pidNamespace);
-  const bytesAmong = (listed: { pid: number }[]) =>
-    sum(known, ({ pid, bytes }) => (listed.some((each) => each.pid === pid) ? bytes : 0));
-  const isIdle = bundles.length + group.length === 0 && !leftovers.some(({ state }) => state === 'returning');
-  const goneBytes = isIdle ? 0 : bytesAmong(known) - bytesAmong(processes);
-  const bytes = stored.outsideBytes - bytesAmong(outsiders) - goneBytes;
-  if (goneBytes === 0) return { bytes };
-  const leaseId = `outsiders${Math.round(now.clockMs * 1000)}`;
-  return {
-    bytes,
-    departed: { state: 'returning', leaseId, memoryId, bytes: goneBytes, grantedAtMs: 0, endedAtMs: now.clockMs },
-  };
-}
-
-/**
- * The floor that we expect before checking it against the card. Memory that a released lease may have kept is normally
- * added to the floor. For its own releases, this process may know better: the driver lists what it has kept, or the
- * card's usage is back where it was before the lease.
- */
-function expectedFloor(view: CardView, measurement: Measurement, storedBytes: number, kept: Leftover[]): number {
-  const { observerBytes, listsOutsiders } = measurement;
-  const isListed = Boolean(observerBytes) && listsOutsiders && !view.processes.some(isFromCounter);
-  const listedIds = view.releases.flatMap(({ leaseId, wasInProcess }) => (isListed && wasInProcess ? leaseId : []));
-  const unlisted = kept.filter(({ leaseId }) => !listedIds.includes(leaseId));
-  const putBack = view.releases.flatMap(({ level }) =>
-    // Keep any small rise, or many leases that each left less than `NOISE_BYTES` behind would go unnoticed.
-    isBackAt(level, view) ? level.floorBytes + Math.max(0, view.usedBytes - level.usedBytes) : [],
-  );
-  return Math.min(storedBytes + sum(unlisted, ({ bytes }) => bytes), ...putBack);
+function lastFloor({ stored, leftovers }: CardView, outsiders: Outsider[]): number {
+  if (!stored) return Infinity;
+  const listedBytes = sum(outsiders, (each) => Math.min(each.bytes, bytesListedFor(each, stored.outsiders)));
+  const kept = leftovers.filter(({ state, leaseId }) => state === 'kept' && !stored.leftoverBytes.has(leaseId));
+  return stored.outsideBytes - listedBytes + sum(kept, ({ bytes }) => bytes);
 }
 
 export function computeSum(view: CardView): Sum {
-  const { memoryId, stored, unified, settleMs, now } = view;
+  const { memoryId, usedBytes, stored, leftovers } = view;
   const measurement = measure(null, view);
   const { bundles, group, outsiders } = measurement;
-  const unexplainedBytes = view.usedBytes - sum([...bundles, ...outsiders], ({ usedBytes }) => usedBytes);
+  const outsiderBytes = sum(outsiders, ({ bytes }) => bytes);
+  const unexplainedBytes = usedBytes - outsiderBytes - sum(bundles, (bundle) => bundle.usedBytes);
 
-  const { bytes: storedBytes, departed } = storedFloor(view, measurement);
-  const leftovers = departed ? [...view.leftovers, departed] : view.leftovers;
-  // Memory that a process may have kept is added to the floor, once. Memory that the driver is reclaiming counts with
-  // the group, and its amount can only go down.
-  const kept = leftovers.filter(({ state, leaseId }) => state === 'kept' && !stored?.leftoverBytes.has(leaseId));
+  // Memory that the driver is reclaiming counts with the group, and its amount can only go down.
   const mostLeft = ({ state, leaseId, bytes }: Leftover) =>
     state === 'kept' ? 0 : Math.min(bytes, stored?.leftoverBytes.get(leaseId) ?? bytes);
   const leftBytes = sum(leftovers, mostLeft);
   const groupBytes = leftBytes + sum(group, (lease) => mostTakenBy(lease, memoryId));
 
+  // If the card is back where it was before a lease that this process has released, so is the floor. Any small rise is
+  // added, or many leases that each kept less than `NOISE_BYTES` would go unnoticed.
+  const putBack = view.releases.flatMap((level) =>
+    isBackAt(level, view) ? level.floorBytes + Math.max(0, usedBytes - level.usedBytes) : [],
+  );
   // The floor keeps its last value, unless the card's usage is too high or too low for that value to be true.
-  const expectedBytes = expectedFloor(view, measurement, storedBytes, kept);
-  const floorBytes = Math.max(0, clamp(expectedBytes, unexplainedBytes - groupBytes, unexplainedBytes));
-  const aboveBytes = Math.max(0, unexplainedBytes - floorBytes);
-
-  const settling = group.filter(({ since, settled }) => unified || (!settled && msSince(since, now) < settleMs));
-  const ofGroup = { leases: group, usedBytes: aboveBytes, source: null };
+  const lastFloorBytes = lastFloor(view, outsiders);
+  const floorBytes = Math.max(0, unexplainedBytes - groupBytes, Math.min(lastFloorBytes, ...putBack, unexplainedBytes));
   return {
     ...measurement,
     unexplainedBytes,
-    lastFloorBytes: storedBytes + sum(kept, ({ bytes }) => bytes),
-    expectedBytes,
+    lastFloorBytes,
     floorBytes,
-    departed,
+    outsideBytes: floorBytes + outsiderBytes,
+    aboveBytes: Math.max(0, unexplainedBytes - floorBytes),
+    leftBytes,
     leftoverBytes: new Map(leftovers.map((leftover) => [leftover.leaseId, mostLeft(leftover)])),
-    tallies: [
-      ...bundles.map((bundle) => tallyOf(bundle, memoryId)),
-      tallyOf(ofGroup, memoryId, Math.min(aboveBytes, leftBytes), settling),
-    ],
   };
+}
+
+/** Whether it is too early to trust that a rise in the card's usage is this unmeasured lease's. */
+export const isSettling = ({ since, settled }: LeaseEntry, { unified, now, observer }: CardView) =>
+  unified || (!settled && msSince(since, now) < observer.settleMs);
+
+/**
+ * Works out how much to keep free for a bundle or the group. We cannot tell which lease has the memory in use, so we
+ * assume the worst. The memory first goes to leftovers (`returningBytes`) and to the leases that keep nothing free
+ * (`markOf`), and only the rest (`spareBytes`) counts towards the other leases' sizes.
+ */
+export function tallyOf({ leases, usedBytes, source }: Bundle, view: CardView, returningBytes: number) {
+  const sizeOf = (lease: LeaseEntry) => heldSize(lease, view.memoryId, source !== null);
+  const markOf = (lease: LeaseEntry) => (sizeOf(lease) ? 0 : Math.min(usedBytes, mostTakenBy(lease, view.memoryId)));
+  const settles = (lease: LeaseEntry) => source === null && isSettling(lease, view);
+  const sizeBytes = sum(leases, sizeOf);
+  const settlingBytes = sum(leases.filter(settles), sizeOf);
+  const spareBytes = usedBytes - returningBytes - sum(leases, markOf);
+  const heldBackBytes = Math.max(settlingBytes, sizeBytes - Math.max(0, spareBytes));
+  /** What stays held back for the other leases if this lease grows, and is then assumed to have allocated nothing. */
+  const heldBackBeside = (lease: LeaseEntry) =>
+    Math.max(settles(lease) ? settlingBytes : -Infinity, sizeBytes - Math.max(0, spareBytes + markOf(lease))) -
+    sizeOf(lease);
+  return { sizeOf, markOf, creditBytes: sizeBytes && Math.max(0, spareBytes), heldBackBytes, heldBackBeside };
 }

@@ -1,17 +1,17 @@
 // The first part of the sum: which leases' usage can be measured, and what they use. The leases that cannot be measured
 // are called the group, and GPU processes without a lease are called outsiders. Pure.
 import { isFromCounter } from '../../probe/counter-trust';
-import type { ProcessId } from '../../process/index';
 import {
   holdingOn,
   isInProcess,
   isSameProcess,
   type LeaseEntry,
   NOISE_BYTES,
+  type Outsider,
   type Requester,
   sum,
 } from '../model/entries';
-import type { Nesting } from '../model/nesting';
+import { type Nesting, oldestFirst } from '../model/nesting';
 import type { Ancestor, ListedProcess } from '../usage/listed-processes';
 
 /** One device's memory, as one process (the `observer`) sees it in one reading. */
@@ -21,7 +21,7 @@ export interface MemoryView {
   usedBytes: number;
   processes: ListedProcess[];
   nesting: Nesting;
-  observer: Requester;
+  observer: Requester & { settleMs: number };
 }
 
 /**
@@ -41,14 +41,7 @@ export interface Measurement {
   bundles: Bundle[];
   /** The leases whose usage cannot be measured. */
   group: LeaseEntry[];
-  /** The listed processes that have memory under no lease. `usedBytes` is only that part of a process's memory. */
-  outsiders: (ListedProcess & { usedBytes: number })[];
-  /** False while an external lease is in the group. Any outsider may then be that lease's, so none counts as listed. */
-  listsOutsiders: boolean;
-  /**
-   * What the observer and its children have, not counting the jobs that it started. Null if the driver gives no size.
-   */
-  observerBytes: number | null;
+  outsiders: Outsider[];
 }
 
 /**
@@ -59,12 +52,6 @@ function isNamed(member: Ancestor, { pid, pidNamespace }: Requester, here: strin
   const name = pidNamespace === here ? member : member.inner?.pidNamespace === pidNamespace && member.inner;
   return name ? name.pid === pid : false;
 }
-
-/** Whether a listed process is one of `roots` or a descendant. The pids of `roots` must be from our own namespace. */
-export const isUnder = ({ ancestry }: ListedProcess, roots: ProcessId[]) =>
-  ancestry.some((member) =>
-    roots.some(({ pid, startTicks }) => pid === member.pid && startTicks === member.startTicks),
-  );
 
 /**
  * Returns a function that finds the leases of a GPU process, by walking up its ancestors to the first that a lease
@@ -95,81 +82,76 @@ function ownersAmong(leases: LeaseEntry[], { nesting, observer }: MemoryView) {
   };
 }
 
-/**
- * The usage that holders have reported. A report counts only while its holder is running and the card's total is
- * unchanged.
- */
-function reportedBundles(leases: LeaseEntry[], { memoryId, usedBytes }: MemoryView): Bundle[] {
-  return leases.flatMap((lease) => {
-    const report = holdingOn(lease, memoryId)?.report;
-    if (!report || lease.holder !== 'awake' || Math.abs(report.cardUsedBytes - usedBytes) > NOISE_BYTES) return [];
-    const together = leases.filter(({ id }) => report.leaseIds.includes(id));
-    return { leases: together, usedBytes: report.usedBytes, source: 'report' as const };
-  });
-}
+/** The memory of a lease's processes that is not the lease's. Null if the driver gave no size at the grant. */
+const holderBytesOf = (lease: LeaseEntry, memoryId: string) =>
+  isInProcess(lease) ? (holdingOn(lease, memoryId)?.holderBytes ?? null) : 0;
+
+const leasesIn = (parent: LeaseEntry | null, { nesting, memoryId }: MemoryView) =>
+  nesting.childrenOf(parent).filter((lease) => holdingOn(lease, memoryId));
 
 /** Measures the leases nested directly in `parent`, or for null the leases that are not nested. */
 export function measure(parent: LeaseEntry | null, view: MemoryView): Measurement {
-  const { memoryId, nesting, observer } = view;
-  const leases = nesting.childrenOf(parent).filter((lease) => holdingOn(lease, memoryId));
+  const {
+    memoryId,
+    observer: { pidNamespace },
+  } = view;
+  const leases = leasesIn(parent, view);
+  const elsewhere = leases.filter((lease) => lease.pidNamespace !== pidNamespace);
   const ownersOf = ownersAmong(leases, view);
-  const hasContainers = leases.some(({ pidNamespace }) => pidNamespace !== observer.pidNamespace);
-  const outsiders: Measurement['outsiders'] = [];
-  let observerBytes: number | null = 0;
+  const outsiders: Outsider[] = [];
   const bundleOf = new Map<LeaseEntry, Bundle>();
   /** What each holder had before its first lease, less the part that we have already attributed to its processes. */
-  const earlierBytes = new Map<LeaseEntry, number | null>();
+  const earlierBytes = new Map<LeaseEntry, number>();
 
   for (const listed of view.processes) {
-    const { owners, isOwn } = ownersOf(listed);
-    const { usedBytes } = listed;
-    if (isOwn && observerBytes !== null) observerBytes = usedBytes === null ? null : observerBytes + usedBytes;
-    if (usedBytes === null || !listed.visible) continue;
-
-    let outsideBytes = usedBytes;
+    const { pid, usedBytes, visible, ancestry } = listed;
+    const { owners } = ownersOf(listed);
     const newest = owners.at(-1);
+    const leftBytes = newest ? (earlierBytes.get(newest) ?? holderBytesOf(newest, memoryId)) : usedBytes;
+    if (usedBytes === null || leftBytes === null || !visible) continue;
+    const bytes = Math.min(usedBytes, leftBytes);
     if (newest) {
-      const holderBytes = isInProcess(newest) ? (holdingOn(newest, memoryId)?.holderBytes ?? null) : 0;
-      const leftBytes = earlierBytes.get(newest) ?? holderBytes;
-      // The driver gave no size when the lease was granted, so we cannot tell what the process has added since.
-      if (leftBytes === null) continue;
-      outsideBytes = Math.min(usedBytes, leftBytes);
-      earlierBytes.set(newest, leftBytes - outsideBytes);
-      const joined = new Set(owners.flatMap((lease) => bundleOf.get(lease) ?? []));
-      const members = new Set([...owners, ...[...joined].flatMap((bundle) => bundle.leases)]);
+      earlierBytes.set(newest, leftBytes - bytes);
+      const joined = [...new Set(owners.flatMap((lease) => bundleOf.get(lease) ?? []))];
       const bundle: Bundle = {
-        leases: leases.filter((lease) => members.has(lease)),
-        usedBytes: usedBytes - outsideBytes + sum([...joined], (each) => each.usedBytes),
+        leases: [...new Set([...owners, ...joined.flatMap((each) => each.leases)])].sort(oldestFirst),
+        usedBytes: usedBytes - bytes + sum(joined, (each) => each.usedBytes),
         source: isFromCounter(listed) ? 'counter' : 'driver',
       };
-      for (const lease of members) bundleOf.set(lease, bundle);
+      for (const lease of bundle.leases) bundleOf.set(lease, bundle);
     }
     // Two kinds of process stay in the floor and are not outsiders: one whose size is from Windows' counters, which not
     // every reader can read, and one in a container, whose memory a holder's report may already count.
-    const mayBeReported = !newest && hasContainers && listed.ancestry[0]?.inner?.pidNamespace !== observer.pidNamespace;
-    if (outsideBytes > 0 && !isFromCounter(listed) && !mayBeReported)
-      outsiders.push({ ...listed, usedBytes: outsideBytes });
+    const mayBeReported = !newest && elsewhere.length > 0 && ancestry[0]?.inner?.pidNamespace !== pidNamespace;
+    if (bytes > 0 && !isFromCounter(listed) && !mayBeReported) outsiders.push({ pid, pidNamespace, bytes });
   }
 
-  const elsewhere = leases.filter((lease) => !bundleOf.has(lease) && lease.pidNamespace !== observer.pidNamespace);
-  for (const bundle of reportedBundles(elsewhere, view))
-    if (!bundle.leases.some((lease) => bundleOf.has(lease)))
-      for (const lease of bundle.leases) bundleOf.set(lease, bundle);
+  // A report counts only while its holder is running and the card's total is unchanged.
+  for (const lease of elsewhere.filter(({ holder }) => holder === 'awake')) {
+    const report = holdingOn(lease, memoryId)?.report;
+    if (!report || Math.abs(report.cardUsedBytes - view.usedBytes) > NOISE_BYTES) continue;
+    const together = elsewhere.filter(({ id }) => report.leaseIds.includes(id));
+    const bundle: Bundle = { leases: together, usedBytes: report.usedBytes, source: 'report' };
+    if (!together.some((each) => bundleOf.has(each))) for (const each of together) bundleOf.set(each, bundle);
+  }
   const group = leases.filter((lease) => !bundleOf.has(lease));
-  const listsOutsiders = !group.some(({ external }) => external);
-  const bundles = [...new Set(bundleOf.values())];
-  return { bundles, group, outsiders: listsOutsiders ? outsiders : [], listsOutsiders, observerBytes };
+  // While an external lease is in the group, any outsider may be that lease's, so none counts as listed.
+  const hasExternal = group.some(({ external }) => external);
+  return { bundles: [...new Set(bundleOf.values())], group, outsiders: hasExternal ? [] : outsiders };
 }
 
 /**
  * The `holderBytes` for a lease that the observer takes now. All the leases of one process are measured from what the
- * process had before the first of them.
+ * process and its children had before the first of them, not counting the jobs that it started.
  */
 export function holderBytesUnder(parent: LeaseEntry | null, view: MemoryView): number | null {
-  const { observerBytes } = measure(parent, view);
-  const isOwn = (lease: LeaseEntry) => isInProcess(lease) && isSameProcess(lease, view.observer);
-  const holdings = view.nesting
-    .childrenOf(parent)
-    .flatMap((lease) => (isOwn(lease) && holdingOn(lease, view.memoryId)) || []);
-  return observerBytes === null ? null : Math.min(observerBytes, holdings.at(-1)?.holderBytes ?? observerBytes);
+  const leases = leasesIn(parent, view);
+  const ownersOf = ownersAmong(leases, view);
+  const own = view.processes.filter((listed) => ownersOf(listed).isOwn);
+  if (own.some(({ usedBytes }) => usedBytes === null)) return null;
+  const newest = leases.findLast((lease) => isInProcess(lease) && isSameProcess(lease, view.observer));
+  return Math.min(
+    sum(own, ({ usedBytes }) => usedBytes ?? 0),
+    (newest && holderBytesOf(newest, view.memoryId)) ?? Infinity,
+  );
 }

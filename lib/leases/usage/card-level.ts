@@ -19,13 +19,13 @@ export interface CardLevel {
   leaseCount: number | null;
 }
 
-/** A lease that its holder released without `freed: true`, so that the process may have kept the memory. */
-export interface Release {
+/**
+ * A lease that its holder released without `freed: true`, so that the process may have kept up to `bytes`. The level is
+ * from just before that lease was granted.
+ */
+export interface Release extends CardLevel {
   leaseId: string;
-  wasInProcess: boolean;
   bytes: number;
-  /** The card's usage just before the lease was granted. */
-  level: CardLevel;
 }
 
 const leasesBefore = (atMs: number, { nesting, memoryId }: CardView) =>

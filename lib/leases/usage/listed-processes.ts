@@ -23,6 +23,12 @@ export interface ListedProcess extends GpuProcess {
   leaseId: string | null;
 }
 
+/** Whether a listed process is one of `roots` or a descendant. The pids of `roots` must be from our own namespace. */
+export const isUnder = ({ ancestry }: ListedProcess, roots: ProcessId[]) =>
+  ancestry.some((member) =>
+    roots.some(({ pid, startTicks }) => pid === member.pid && startTicks === member.startTicks),
+  );
+
 export function describeProcesses(
   processes: GpuProcess[],
   leases: LeaseEntry[],

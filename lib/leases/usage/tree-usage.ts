@@ -1,8 +1,7 @@
 import type { GpuProcess } from '../../probe/types';
 import { type ProcessId, pidNamespace, processTable } from '../../process/index';
 import { sum } from '../model/entries';
-import { isUnder } from '../sum/measured';
-import { describeProcesses } from './listed-processes';
+import { describeProcesses, isUnder } from './listed-processes';
 
 /**
  * The memory that a process and its descendants have on one device. Null unless the driver gives a size for each of

@@ -32,7 +32,7 @@ export class Client {
         pidNamespace: process.namespace,
         clock: () => without.clock(machine.clock()),
         releases: new Set(),
-        processTable: () => without.table(machine.processTable(process)),
+        processTable: () => machine.processTable(process),
         settleMs: 0,
         hasWindowsDriver: false,
       },
@@ -128,7 +128,10 @@ export class Client {
             `${lease.id} is granted on ${cards}, with floors of ${levels.map((level) => level.floorBytes / GiB)}`,
           );
           for (const [position, level] of levels.entries())
-            this.world.truths.set(level, { index: cards[position], used: machine.usedByEach(cards[position]) });
+            this.world.truths.set(`${level.memoryId} ${level.atMs}`, {
+              index: cards[position],
+              used: machine.usedByEach(cards[position]),
+            });
           const request = Object.assign(this.withdraw(waiter.id), { lease, cards, levels });
           if (!waiter.growth) this.held.push(request);
         },
@@ -212,10 +215,7 @@ export class Client {
   }
 
   #note(state) {
-    this.#noteCoincidences(
-      state,
-      [...this.host.observer.releases].map(({ level }) => level),
-    );
+    this.#noteCoincidences(state, [...this.host.observer.releases]);
     tolerating(() => this.#publisher.note(state));
   }
 
@@ -225,7 +225,10 @@ export class Client {
     const hasMoved = ({ index, used }) =>
       [...machine.usedByEach(index)].some(([pid, size]) => size > (used.get(pid) ?? 0));
     for (const level of levels)
-      if (core.isBackAt(level, accounts.get(level.memoryId).view) && hasMoved(truths.get(level)))
+      if (
+        core.isBackAt(level, accounts.get(level.memoryId).view) &&
+        hasMoved(truths.get(`${level.memoryId} ${level.atMs}`))
+      )
         this.world.hasSwapped = true;
     for (const [index, { bundles }] of [...accounts.values()].entries()) {
       for (const { source, leases, usedBytes } of bundles) {

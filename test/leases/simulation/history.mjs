@@ -110,7 +110,7 @@ export async function playHistory(seed, tally = newTally(), without = {}) {
     clients: new Set(),
     requestCount: 0,
     /** For each level that a holder has noted, what each process really had then. */
-    truths: new WeakMap(),
+    truths: new Map(),
     canBeServed: (request) => canBeServed(world, request),
     failureRate: roll.pick([0, 0, 0.1]),
     hasDaemons: roll.chance(0.15),

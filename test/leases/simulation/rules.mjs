@@ -13,7 +13,6 @@ export const ALL_RULES = {
   leftByDead: same,
   secondReading: same,
   snapshot: same,
-  table: same,
   failure() {
     throw new ReadFailure();
   },
@@ -41,7 +40,7 @@ export const RULES = {
   'what a process may have kept is added to the floor': [RAN_OUT, dropping('kept')],
   'an ended job stays in the group as a leftover': [RAN_OUT, dropping('returning')],
   "a dead holder's lease leaves a leftover": [RAN_OUT, { leftByDead: () => [] }],
-  'an outsider that leaves the list is a leftover': [
+  'an outsider that leaves the list stays in the floor': [
     RAN_OUT,
     changing('floors', (floor, { world }) => {
       const gone = floor.outsiders.filter(({ pid }) => !world.machine.processes.has(pid));
@@ -94,13 +93,15 @@ export const RULES = {
   ],
   'a drain hopes that whatever came with the group leaves with it': [
     STARVED,
-    {
-      ...changing('floors', (floor) => ({ ...floor, calmBytes: Infinity })),
-      table: (table) => ({
-        ...table,
-        info: (pid) => table.info(pid) && { ...table.info(pid), ...(!table.variable(pid) && { startTicks: 0 }) },
-      }),
-    },
+    changing('floors', (floor) => ({ ...floor, calmBytes: Infinity })),
+  ],
+  'a drain no longer expects an outsider that has exited to stay': [
+    STARVED,
+    changing('floors', (floor, { world }) => ({
+      ...floor,
+      outsiders: floor.outsiders.filter(({ pid }) => world.machine.processes.has(pid)),
+    })),
+    ({ sight, processes }) => sight === 'all' && processes.size > 0,
   ],
   'times go by the monotonic clock': [
     /ran out of memory|was never served/,
