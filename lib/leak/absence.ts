@@ -35,8 +35,8 @@ export function whilePresent(trace: Trace): Trace {
 
 /**
  * The readings from while a program ran, if the trace ends with its exit. The card need not be empty then, since a desktop
- * or another program may be on it. An exit is a fall to a level that the trace then keeps, and that was not seen for at
- * least half of the trace before. Null if the trace does not end so.
+ * or another program may be on it. An exit is a fall to a level that the trace then keeps, after the trace's only
+ * stretch above that level, or after one that lasts for half of the trace. Null if the trace does not end so.
  */
 export function beforeExit(trace: Trace): Trace | null {
   const { usedBytes } = trace;
@@ -46,7 +46,8 @@ export function beforeExit(trace: Trace): Trace | null {
   const start = usedBytes.subarray(0, end).findLastIndex((bytes) => !isRunning(bytes)) + 1;
   const run = trace.slice(start, end);
   const risesAgain = usedBytes.subarray(end).some((bytes) => bytes < lastBytes - CONTEXT_BYTES / 2);
-  if (end === 0 || risesAgain || run.spanMs < trace.spanMs / 2) return null;
+  const isOneOfSeveral = usedBytes.subarray(0, start).some(isRunning) && run.spanMs < trace.spanMs / 2;
+  if (end === 0 || risesAgain || isOneOfSeveral) return null;
   // A program can take several readings to give its memory back, so we end at the last one that is at its usual level.
   const usualBytes = quantile(run.usedBytes.subarray(run.length / 4, (3 * run.length) / 4 + 1), 0);
   return run.slice(0, run.usedBytes.findLastIndex((bytes) => bytes >= usualBytes) + 1);

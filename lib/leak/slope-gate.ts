@@ -53,10 +53,11 @@ export function slopeGate(
   // A log does not say when its program exited, and the fall at the exit makes all before it look given back.
   const run = loadEndMs === null && !isOver(growth, limit) ? beforeExit(life) : null;
   if (run && momentsIn(run) >= FEWEST_SAMPLES) {
-    judged = run;
-    growth = growthOf(run);
+    const rise = growthOf(run);
     // A rise that ends in such a fall may also be one long cycle, so it neither passes nor fails.
-    if (isOver(growth, limit)) growth = { ...growth, shape: 'given-back' };
+    if (isOver(rise, limit)) [judged, growth] = [run, { ...rise, shape: 'given-back' }];
+    // A short stretch may be only a burst of a program that is still running, so it does not stand for the whole trace.
+    else if (run.spanMs >= life.spanMs / 2) [judged, growth] = [run, rise];
   }
   if (!Number.isFinite(growth.margin)) return unknown('memory rises and falls too slowly for a run of this length');
   const [status, message] = decide(growth, limit, lives.length > 1 ? null : blindShare(life, toMs, loadMs));

@@ -93,8 +93,14 @@ test.each([
   expect(new Set(gates.map(({ status }) => status))).toEqual(new Set(['pass']));
 });
 
-test('a leak does not pass on the idle time after its program exits', () => {
-  expect(slopeOf(sample((minute) => (minute < 11 ? 4000 + 180 * minute : 1200))).status).toBe('inconclusive');
+test.each([
+  [0, 11],
+  [0, 6],
+  [2, 5],
+  [12, 17],
+])('a leak from minute %i to %i does not pass on the idle time around it, and a flat job does', (from, to) => {
+  const logOf = (rate) => sample((minute) => (minute >= from && minute < to ? 4000 + rate * (minute - from) : 1200));
+  expect([slopeOf(logOf(180)).status, slopeOf(logOf(0)).status]).toEqual(['inconclusive', 'pass']);
 });
 
 test('a leak that begins after a fall is not taken for an exit', () => {
