@@ -1,4 +1,5 @@
 // Nobody waits for ever on themselves, on the wall clock, or on a waiter that has stopped looking.
+import { AsyncResource } from 'node:async_hooks';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterEach, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { GpuPool } from '../../dist/index.js';
@@ -43,6 +44,21 @@ describe('a card is not drained against its own holder', () => {
       return started;
     });
     expect((await large.ended).status).toBe(0);
+  });
+
+  test('nor is that request kept out by a later drain, which waits behind the first', async () => {
+    const pool = await poolOf({ probe: fakeProbe(24, 24), backfillMs: 0 });
+    const outside = AsyncResource.bind((ask) => ask());
+    await pool.acquire({ vram: '24G', devices: [1] });
+    const { large, small } = await pool.use({ vram: '4G' }, async () => {
+      const large = await outside(() => waiting(pool, { vram: '24G', devices: [0] }));
+      const small = await outside(() => waiting(pool, { vram: '2G' }));
+      await sleep(50);
+      expect(await admits(pool, { vram: '2G' })).toBe(true);
+      return { large, small };
+    });
+    await (await large.granted).release();
+    await small.granted;
   });
 
   test('a second acquire passes after a while', async () => {

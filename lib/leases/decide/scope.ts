@@ -26,9 +26,10 @@ export class Scope {
     this.offers = availabilityWithin(parent, state);
   }
 
+  /** A device's first drain decides who may pass. A later drain must not keep out a request that the first waits for. */
   keptFor(offer: Availability, waiter: Waiter): Obstacle | null {
-    const keeping = this.#drains.find(({ drain }) => closes(drain, offer) && !drain.waitsFor(waiter));
-    return keeping ? { kind: 'drained', forWaiter: keeping.waiter } : null;
+    const first = this.#drains.find(({ drain }) => closes(drain, offer));
+    return first && !first.drain.waitsFor(waiter) ? { kind: 'drained', forWaiter: first.waiter } : null;
   }
 
   /** Whether some drain cannot finish until this waiter is granted. */
