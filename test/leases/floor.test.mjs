@@ -2,6 +2,7 @@
 import fs from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { markExternal } from '../../dist/leases/index.js';
 import { ModelCache } from '../../dist/models/index.js';
 import { start } from '../support/children.mjs';
 import { admits, fakeProbe, GiB, poolOf } from './support/cards.mjs';
@@ -59,6 +60,29 @@ describe('a lease that is released in a living process', () => {
     await server.release({ freed: true });
     await lease.release();
     expect(await available()).toBe(8);
+  });
+
+  test.for([
+    ['marked as allocated', (server) => server.markAllocated(), 10],
+    ['shrunk', (server) => server.resize('1G'), 8],
+  ])('is not taken out of the floor with the memory of a neighbour that was %s meanwhile', async ([, change, size]) => {
+    const { pool, server, use, available } = await besideServer(6);
+    await pool.acquire({ vram: '8G' });
+    await pool.use({ vram: '6G' }, () => use(2));
+    // The floor now has 6 GiB, of which 4 are the server's. So the server seems to have only 2.
+    await change(server);
+    use(0);
+    expect(await available()).toBe(size);
+  });
+
+  test('is not taken out of the floor with an outsider that has stopped counting as listed', async () => {
+    const probe = fakeProbe(24);
+    probe.setUsed(0, 6, { [process.ppid]: 6 });
+    const pool = await poolOf({ probe });
+    const lease = await pool.acquire({ vram: '2G' });
+    markExternal(await pool.acquire({ vram: '8G' }), true);
+    await lease.release();
+    expect(await availableGiB(pool)).toBe(10);
   });
 
   test('adds up what it keeps, though each time is within the noise', async () => {

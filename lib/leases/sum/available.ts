@@ -17,7 +17,7 @@ import {
   sum,
 } from '../model/entries';
 import { type Moment, msSince } from '../model/time';
-import { isBackAt, type Release } from '../usage/card-level';
+import { type Release, restoresFloor } from '../usage/card-level';
 import { type Bundle, type Measurement, type MemoryView, measure } from './measured';
 
 export interface CardView extends MemoryView {
@@ -74,10 +74,10 @@ export function computeSum(view: CardView): Sum {
   const leftBytes = sum(leftovers, mostLeft);
   const groupBytes = leftBytes + sum(group, (lease) => mostTakenBy(lease, memoryId));
 
-  // If the card is back where it was before a lease that this process has released, so is the floor. Any small rise is
-  // added, or many leases that each kept less than `NOISE_BYTES` would go unnoticed.
+  // If the card is back where it was before a lease that this process has released, so is the memory under no lease.
+  // Any small rise is added, or many leases that each kept less than `NOISE_BYTES` would go unnoticed.
   const putBack = view.releases.flatMap((level) =>
-    isBackAt(level, view) ? level.floorBytes + Math.max(0, usedBytes - level.usedBytes) : [],
+    restoresFloor(level, view) ? level.outsideBytes - outsiderBytes + Math.max(0, usedBytes - level.usedBytes) : [],
   );
   // The floor keeps its last value, unless the card's usage is too high or too low for that value to be true.
   const lastFloorBytes = lastFloor(view, outsiders);

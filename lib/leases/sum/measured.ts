@@ -91,10 +91,8 @@ const leasesIn = (parent: LeaseEntry | null, { nesting, memoryId }: MemoryView) 
 
 /** Measures the leases nested directly in `parent`, or for null the leases that are not nested. */
 export function measure(parent: LeaseEntry | null, view: MemoryView): Measurement {
-  const {
-    memoryId,
-    observer: { pidNamespace },
-  } = view;
+  const { memoryId } = view;
+  const { pidNamespace } = view.observer;
   const leases = leasesIn(parent, view);
   const elsewhere = leases.filter((lease) => lease.pidNamespace !== pidNamespace);
   const ownersOf = ownersAmong(leases, view);

@@ -2,7 +2,7 @@
 // is back where it was before the lease. This file records that earlier usage, and compares with it. Pure.
 import type { Account } from '../decide/account';
 import type { HostState } from '../decide/state';
-import { holdingOn, type LeaseEntry, NOISE_BYTES } from '../model/entries';
+import { holdingOn, type LeaseEntry, NOISE_BYTES, sum } from '../model/entries';
 import type { CardView } from '../sum/available';
 
 /** A card's usage just before a lease was granted or enlarged. The holder keeps this in memory, and never stores it. */
@@ -11,12 +11,15 @@ export interface CardLevel {
   usedBytes: number;
   unexplainedBytes: number;
   floorBytes: number;
+  outsideBytes: number;
   atMs: number;
   /**
    * How many leases were on the card. Null if the driver was reclaiming an ended job's memory at the time, since that
    * drop could later be mistaken for the holder freeing its own.
    */
   leaseCount: number | null;
+  /** A number that rises whenever one of those leases is resized or marked as allocated. */
+  changeCount: number;
 }
 
 /**
@@ -29,12 +32,16 @@ export interface Release extends CardLevel {
 }
 
 const leasesBefore = (atMs: number, { nesting, memoryId }: CardView) =>
-  nesting.childrenOf(null).filter((lease) => lease.since.clockMs < atMs && holdingOn(lease, memoryId)).length;
+  nesting.childrenOf(null).filter((lease) => lease.since.clockMs < atMs && holdingOn(lease, memoryId));
 
-function levelOf({ unexplainedBytes, floorBytes, returningBytes, view }: Account): CardLevel {
+const changesOf = ({ reservation, holdings }: LeaseEntry) =>
+  2 * reservation.revision + Number(holdings.some(({ markedBytes }) => markedBytes !== null));
+
+function levelOf({ unexplainedBytes, floorBytes, outsideBytes, returningBytes, view }: Account): CardLevel {
   const { memoryId, usedBytes, now } = view;
-  const leaseCount = returningBytes > 0 ? null : leasesBefore(now.clockMs, view);
-  return { memoryId, usedBytes, unexplainedBytes, floorBytes, atMs: now.clockMs, leaseCount };
+  const leases = leasesBefore(now.clockMs, view);
+  const counts = { leaseCount: returningBytes > 0 ? null : leases.length, changeCount: sum(leases, changesOf) };
+  return { memoryId, usedBytes, unexplainedBytes, floorBytes, outsideBytes, atMs: now.clockMs, ...counts };
 }
 
 /** The usage of each of a lease's cards, in the reading on which the lease was granted or enlarged. */
@@ -46,4 +53,11 @@ export const levelsFor = ({ holdings }: LeaseEntry, { accounts }: HostState): Ca
  * proves nothing, because the holder may have kept as much as that lease freed.
  */
 export const isBackAt = ({ usedBytes, atMs, leaseCount }: CardLevel, view: CardView) =>
-  Math.abs(view.usedBytes - usedBytes) <= NOISE_BYTES && leasesBefore(atMs, view) === leaseCount;
+  Math.abs(view.usedBytes - usedBytes) <= NOISE_BYTES && leasesBefore(atMs, view).length === leaseCount;
+
+/**
+ * Whether the floor from an earlier level is true again. A floor that is too high makes an unmeasured lease seem to use
+ * less than it does. So if a lease has been shrunk or marked since, only the higher floor may still cover its memory.
+ */
+export const restoresFloor = (level: CardLevel, view: CardView) =>
+  isBackAt(level, view) && sum(leasesBefore(level.atMs, view), changesOf) === level.changeCount;

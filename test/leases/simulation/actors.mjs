@@ -109,14 +109,14 @@ function* nest(world, shell, size) {
 const oddPart = ({ roll }) => roll.int(1, 7) / 8;
 
 /**
- * A process that does its GPU work itself, under one lease after another. It frees its memory and may say so; or keeps it
- * for its next lease, as a caching allocator does; or keeps it and takes more, as a second runtime would.
+ * A process that does its GPU work itself, under one lease after another. It frees its memory, before or after the
+ * release, and may say so; or keeps it for its next lease, as a caching allocator does; or keeps it and takes more, as a second runtime would.
  */
 export function* service(world) {
   const { machine, roll } = world;
   const client = new Client(world, machine.start({ lingers: true }));
   const { process } = client;
-  const habit = roll.pick(['frees', 'says freed', 'reuses', 'reuses', 'hoards', 'hoards']);
+  const habit = roll.pick(['frees', 'frees late', 'says freed', 'reuses', 'reuses', 'hoards', 'hoards']);
   const takenBy = roll.pick(['use', 'acquire']);
   const needed = machine.cards.map(() => 0);
   const shortBy = oddPart(world);
@@ -134,8 +134,13 @@ export function* service(world) {
     need(request, size - shortBy);
     yield* steps(roll.int(0, 6));
     if (!within && size <= 4 && roll.chance(0.7)) yield* work(2, request);
-    need(request, shortBy - size);
+    if (habit !== 'frees late') need(request, shortBy - size);
     client.release(request, { freed: habit === 'says freed' });
+    if (habit === 'frees late') {
+      client.sample();
+      yield* steps(roll.int(1, 3));
+      need(request, shortBy - size);
+    }
     for (let readings = roll.int(0, 2); readings > 0; readings--) client.sample();
   }
 

@@ -88,7 +88,10 @@ function canBeServed({ machine, ledger, clients, hasStreams }, { waiter, size })
       (lease) => holders.has(lease.id) && !isOwn(lease) && lease.holdings[0].deviceId.startsWith(`GPU-${index}`),
     );
     if (mode === 'exclusive-process' && (hasModel || cached + there.length > 0)) return false;
-    const reserved = sum(there, ({ reservation }) => reservation.bytes / GiB);
+    // A model that keeps more than its lease has shrunk to takes all of that.
+    const takenBy = (lease) =>
+      Math.max(lease.reservation.bytes / GiB, lease.eviction ? machine.usedUnder([], lease.pid, index) : 0);
+    const reserved = sum(there, takenBy);
     return capacity - machine.usedOn(index, ({ outsider }) => outsider) - cached - reserved >= (size ?? capacity / 2);
   });
   return fits.length >= waiter.gpus;
