@@ -286,6 +286,16 @@ describe("the floor's file", () => {
     expect(await availableGiB(pool)).toBe(14);
   });
 
+  test('is written before a lease shrinks', async () => {
+    const { pool, gpus, ledger } = await host('24G', { hideProcesses: true });
+    const lease = await pool.acquire({ vram: '8G' });
+    gpus.allocate('14G');
+    await lease.resize('4G', { freed: true });
+    const names = fs.readdirSync(join(ledger, 'events')).filter((name) => name.endsWith('.floor'));
+    const floors = names.map((name) => JSON.parse(fs.readFileSync(join(ledger, 'events', name))));
+    expect(floors.map(({ outsideBytes }) => outsideBytes / GiB)).toContain(6);
+  });
+
   test('takes the place of the files that releases leave', async () => {
     const { pool, ledger } = await host('24G', { hideProcesses: true });
     for (let leases = 0; leases < 200; leases++) await pool.use({ vram: '1G' }, () => {});

@@ -6,6 +6,7 @@ import { readHost } from '../host-state';
 import { askedSize, ceilingOf, type LeaseEntry } from '../model/entries';
 import { reservedBytes } from '../model/reservation';
 import { growthWaiter, resizedLease, sizeFields } from '../queue/claims';
+import { storeFloorsOf } from '../queue/commit';
 import { Deadline } from '../queue/deadline';
 import { largestIn } from '../usage/by-count';
 import { levelsFor } from '../usage/card-level';
@@ -76,7 +77,9 @@ export class Resizes {
     const state = await readHost(this.#context, { waiters: false, signal });
     const evidence = freed ? { saidBytes: 0 } : { earlierSizes: this.#earlierSizes };
     const countedBytes = largestIn(this.#held.limit?.read(), 'chargedBytes');
-    return Math.max(countedBytes, leastSizeOf(this.#held.entryTo(ACTION), state, evidence));
+    const entry = this.#held.entryTo(ACTION);
+    storeFloorsOf(this.#context.ledger, entry, state);
+    return Math.max(countedBytes, leastSizeOf(entry, state, evidence));
   }
 
   #grow(bytes: number, { timeoutMs = Infinity, signal }: ResizeOptions): Promise<void> {

@@ -50,15 +50,22 @@ export function commitLeases(ledger: Ledger, leases: LeaseEntry[], state: HostSt
 }
 
 /**
+ * Stores the floors of a lease's cards, before the lease is made to cover less memory. We may see some of the job's
+ * memory as that of a process without a lease. Other PID namespaces cannot list that process, so the stored floor has to
+ * include it. Returns false if the reading cannot be relied on.
+ */
+export function storeFloorsOf(ledger: Ledger, { holdings }: LeaseEntry, state: HostState): boolean {
+  const accounts = holdings.flatMap(({ memoryId }) => state.accounts.get(memoryId) ?? []);
+  if (accounts.some(({ unconfirmedBytes }) => unconfirmedBytes > 0)) return false;
+  return storeFloors(ledger, accounts.filter(hasNewFloor), state);
+}
+
+/**
  * After `markAllocated`, records the most that the lease can be using in `state`. Until that is recorded, other
  * processes assume that the lease may be using its whole size.
  */
 export function commitMark(ledger: Ledger, lease: LeaseEntry, state: HostState): void {
-  const accounts = lease.holdings.flatMap(({ memoryId }) => state.accounts.get(memoryId) ?? []);
-  if (accounts.some(({ unconfirmedBytes }) => unconfirmedBytes > 0)) return;
-  // We may see the job's memory as that of a process without a lease. Other PID namespaces cannot list that process, so
-  // the stored floor has to include it.
-  if (!storeFloors(ledger, accounts.filter(hasNewFloor), state)) return;
+  if (!storeFloorsOf(ledger, lease, state)) return;
   const markedBytes = (memoryId: string) => shareOf(state, lease.id, memoryId)?.mostBytes ?? null;
   ledger.putLease({
     ...lease,

@@ -35,7 +35,8 @@ const leasesBefore = (atMs: number, { nesting, memoryId }: CardView) =>
   nesting.childrenOf(null).filter((lease) => lease.since.clockMs < atMs && holdingOn(lease, memoryId));
 
 const changesOf = ({ reservation, holdings }: LeaseEntry) =>
-  2 * reservation.revision + Number(holdings.some(({ markedBytes }) => markedBytes !== null));
+  2 * reservation.revision +
+  Number(reservation.state === 'allocated' && holdings.some(({ markedBytes }) => markedBytes !== null));
 
 function levelOf({ unexplainedBytes, floorBytes, outsideBytes, returningBytes, view }: Account): CardLevel {
   const { memoryId, usedBytes, now } = view;

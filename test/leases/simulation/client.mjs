@@ -161,7 +161,12 @@ export class Client {
   }
 
   markAllocated(request) {
-    this.amend(request, ({ reservation }) => ({ reservation: { ...reservation, state: 'allocated' } }));
+    if (this.world.ledger.lease(request.lease.id).reservation.state !== 'granted') return;
+    this.world.machine.note(`${request.lease.id} is marked as allocated`);
+    this.amend(request, ({ reservation, holdings }) => ({
+      reservation: { ...reservation, state: 'allocated' },
+      holdings: holdings.map((holding) => ({ ...holding, markedBytes: null })),
+    }));
     const state = this.sample();
     tolerating(() => core.commitMark(this.host.ledger, this.world.ledger.lease(request.lease.id), state));
   }
@@ -173,6 +178,7 @@ export class Client {
       ? { saidBytes: 0 }
       : { earlierSizes: [{ bytes: request.size * GiB, levels: growth.levels }] };
     if (!freed) this.#noteCoincidences(state, growth.levels);
+    tolerating(() => core.storeFloorsOf(this.host.ledger, request.lease, state));
     this.amend(request, (lease) => {
       const bytes = Math.max(request.size * GiB, core.leastSizeOf(lease, state, this.world.without.evidence(evidence)));
       this.world.machine.note(`${lease.id} shrinks to ${bytes / GiB}`);

@@ -9,7 +9,7 @@ export { leasableDevices } from '../../../dist/leases/model/devices.js';
 export { leftoversOf } from '../../../dist/leases/model/leftovers.js';
 export { updateAsks } from '../../../dist/leases/queue/asks.js';
 export { growthWaiter, newWaiter, resizedLease } from '../../../dist/leases/queue/claims.js';
-export { commitMark } from '../../../dist/leases/queue/commit.js';
+export { commitMark, storeFloorsOf } from '../../../dist/leases/queue/commit.js';
 export { runRound } from '../../../dist/leases/queue/round.js';
 export { isBackAt, levelsFor } from '../../../dist/leases/usage/card-level.js';
 export { leastSizeOf } from '../../../dist/leases/usage/least-size.js';
