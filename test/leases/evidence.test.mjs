@@ -84,6 +84,17 @@ describe('where the driver lists no processes', () => {
     await expect(pool.acquire({ vram: '16G' })).resolves.toMatchObject({ vramBytes: 16 * GiB });
   });
 
+  test('nor does a script that frees its memory, releases and ends at once', async () => {
+    const { pool } = await host('24G', UNLISTED);
+    await (await loading('8G')).load();
+    const script = node(`require('vramkit').GpuPool.create().then(async (pool) => {
+      await pool.use({ vram: '6G' }, () => require('vramkit/testing').allocate('6G').free());
+      await pool.close();
+    });`);
+    expect((await script.ended).status).toBe(0);
+    expect(await admits(pool, { vram: '16G' })).toBe(true);
+  });
+
   test('the floor falls when a process that has kept memory ends before its neighbour loads', async () => {
     const { pool } = await host('24G', UNLISTED);
     const service = node(`require('vramkit').GpuPool.create()

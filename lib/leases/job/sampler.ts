@@ -21,7 +21,10 @@ export interface SampleListener {
   onFailure(error: unknown): void;
 }
 
-/** Reads the host periodically for all of a pool's leases at once. Its timer does not keep the process alive. */
+/**
+ * Reads the host periodically for all of a pool's leases at once. Its timer keeps the process alive only for the first
+ * reading after a release, since no other process can find out that the released memory has been freed.
+ */
 export class Sampler {
   readonly #host: Host;
   readonly #publisher: Publisher;
@@ -30,6 +33,7 @@ export class Sampler {
   #run: { stop: AbortController; release(): void; timer?: NodeJS.Timeout; dueAt: number } | undefined;
   #pauseMs = FIRST_PAUSE_MS.job;
   #releasedAt = -Infinity;
+  #hasReadSinceRelease = true;
 
   constructor(host: Host) {
     this.#host = host;
@@ -61,6 +65,7 @@ export class Sampler {
     this.#following.delete(listener);
     if (watchesForFree) {
       this.#releasedAt = performance.now();
+      this.#hasReadSinceRelease = false;
       this.#pauseMs = FIRST_PAUSE_MS.release;
       this.#sampleWithin(this.#pauseMs);
     } else if (this.#longestPauseMs === undefined) this.#stop();
@@ -90,14 +95,17 @@ export class Sampler {
   #sampleWithin(pauseMs: number): void {
     this.#run ??= { stop: new AbortController(), release: this.#host.ledger.retain(), dueAt: Infinity };
     const run = this.#run;
-    if (run.dueAt <= performance.now() + pauseMs) return;
-    run.dueAt = performance.now() + pauseMs;
-    clearTimeout(run.timer);
-    run.timer = setTimeout(() => void this.#sample(run.stop.signal), pauseMs).unref();
+    if (run.dueAt > performance.now() + pauseMs) {
+      run.dueAt = performance.now() + pauseMs;
+      clearTimeout(run.timer);
+      run.timer = setTimeout(() => void this.#sample(run.stop.signal), pauseMs).unref();
+    }
+    if (!this.#hasReadSinceRelease) run.timer?.ref();
   }
 
   async #sample(signal: AbortSignal): Promise<void> {
     const startedAt = performance.now();
+    this.#hasReadSinceRelease = true;
     const result = await readHost(this.#host, { waiters: false, signal }).then(
       (state) => ({ state }),
       (error: unknown) => ({ error }),
