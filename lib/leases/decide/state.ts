@@ -1,6 +1,6 @@
 import type { Snapshot } from '../../probe/types';
 import type { LeasableDevice } from '../model/devices';
-import type { Entries, Requester } from '../model/entries';
+import type { Entries, LeaseEntry, Requester } from '../model/entries';
 import type { Nesting } from '../model/nesting';
 import type { Moment } from '../model/time';
 import type { Share } from '../usage/shares';
@@ -17,6 +17,10 @@ export interface HostState {
   now: Moment;
   observer: Requester;
 }
+
+/** The account of each of a lease's memories that could be read. */
+export const accountsOf = ({ accounts }: HostState, { holdings }: LeaseEntry): Account[] =>
+  holdings.flatMap(({ memoryId }) => accounts.get(memoryId) ?? []);
 
 /** One lease's figures on one memory. The lease may be nested at any depth. */
 export const shareOf = ({ accounts }: HostState, leaseId: string, memoryId: string): Share | undefined =>

@@ -1,5 +1,5 @@
 import type { Account } from '../decide/account';
-import { type HostState, shareOf } from '../decide/state';
+import { accountsOf, type HostState, shareOf } from '../decide/state';
 import { hasUnseenGrant } from '../decide/unseen-grants';
 import type { Ledger } from '../ledger/ledger';
 import type { LeaseEntry } from '../model/entries';
@@ -54,8 +54,8 @@ export function commitLeases(ledger: Ledger, leases: LeaseEntry[], state: HostSt
  * memory as that of a process without a lease. Other PID namespaces cannot list that process, so the stored floor has to
  * include it. Returns false if the reading cannot be relied on.
  */
-export function storeFloorsOf(ledger: Ledger, { holdings }: LeaseEntry, state: HostState): boolean {
-  const accounts = holdings.flatMap(({ memoryId }) => state.accounts.get(memoryId) ?? []);
+export function storeFloorsOf(ledger: Ledger, lease: LeaseEntry, state: HostState): boolean {
+  const accounts = accountsOf(state, lease);
   if (accounts.some(({ unconfirmedBytes }) => unconfirmedBytes > 0)) return false;
   return storeFloors(ledger, accounts.filter(hasNewFloor), state);
 }

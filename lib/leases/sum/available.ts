@@ -105,7 +105,8 @@ export const isSettling = ({ since, settled }: LeaseEntry, { unified, now, obser
  */
 export function tallyOf({ leases, usedBytes, source }: Bundle, view: CardView, returningBytes: number) {
   const sizeOf = (lease: LeaseEntry) => heldSize(lease, view.memoryId, source !== null);
-  const markOf = (lease: LeaseEntry) => (sizeOf(lease) ? 0 : Math.min(usedBytes, mostTakenBy(lease, view.memoryId)));
+  const mostOf = (lease: LeaseEntry) => Math.min(usedBytes, mostTakenBy(lease, view.memoryId));
+  const markOf = (lease: LeaseEntry) => (sizeOf(lease) ? 0 : mostOf(lease));
   const settles = (lease: LeaseEntry) => source === null && isSettling(lease, view);
   const sizeBytes = sum(leases, sizeOf);
   const settlingBytes = sum(leases.filter(settles), sizeOf);
@@ -115,5 +116,5 @@ export function tallyOf({ leases, usedBytes, source }: Bundle, view: CardView, r
   const heldBackBeside = (lease: LeaseEntry) =>
     Math.max(settles(lease) ? settlingBytes : -Infinity, sizeBytes - Math.max(0, spareBytes + markOf(lease))) -
     sizeOf(lease);
-  return { sizeOf, markOf, creditBytes: sizeBytes && Math.max(0, spareBytes), heldBackBytes, heldBackBeside };
+  return { sizeOf, mostOf, markOf, creditBytes: sizeBytes && Math.max(0, spareBytes), heldBackBytes, heldBackBeside };
 }

@@ -86,7 +86,8 @@ function ownersAmong(leases: LeaseEntry[], { nesting, observer }: MemoryView) {
 const holderBytesOf = (lease: LeaseEntry, memoryId: string) =>
   isInProcess(lease) ? (holdingOn(lease, memoryId)?.holderBytes ?? null) : 0;
 
-const leasesIn = (parent: LeaseEntry | null, { nesting, memoryId }: MemoryView) =>
+/** The leases on this memory that are nested directly in `parent`, or for null those that are not nested. */
+export const leasesIn = (parent: LeaseEntry | null, { nesting, memoryId }: MemoryView) =>
   nesting.childrenOf(parent).filter((lease) => holdingOn(lease, memoryId));
 
 /** Measures the leases nested directly in `parent`, or for null the leases that are not nested. */

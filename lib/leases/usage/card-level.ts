@@ -1,9 +1,10 @@
 // Where the driver lists no processes, a holder can still tell that its memory has been freed: the card's total usage
 // is back where it was before the lease. This file records that earlier usage, and compares with it. Pure.
 import type { Account } from '../decide/account';
-import type { HostState } from '../decide/state';
-import { holdingOn, type LeaseEntry, NOISE_BYTES, sum } from '../model/entries';
+import { accountsOf, type HostState } from '../decide/state';
+import { type LeaseEntry, NOISE_BYTES, sum } from '../model/entries';
 import type { CardView } from '../sum/available';
+import { leasesIn } from '../sum/measured';
 
 /** A card's usage just before a lease was granted or enlarged. The holder keeps this in memory, and never stores it. */
 export interface CardLevel {
@@ -31,8 +32,7 @@ export interface Release extends CardLevel {
   bytes: number;
 }
 
-const leasesBefore = (atMs: number, { nesting, memoryId }: CardView) =>
-  nesting.childrenOf(null).filter((lease) => lease.since.clockMs < atMs && holdingOn(lease, memoryId));
+const leasesBefore = (atMs: number, view: CardView) => leasesIn(null, view).filter(({ since }) => since.clockMs < atMs);
 
 const changesOf = ({ reservation, holdings }: LeaseEntry) =>
   2 * reservation.revision +
@@ -46,8 +46,7 @@ function levelOf({ unexplainedBytes, floorBytes, outsideBytes, returningBytes, v
 }
 
 /** The usage of each of a lease's cards, in the reading on which the lease was granted or enlarged. */
-export const levelsFor = ({ holdings }: LeaseEntry, { accounts }: HostState): CardLevel[] =>
-  holdings.flatMap(({ memoryId }) => accounts.get(memoryId) ?? []).map(levelOf);
+export const levelsFor = (lease: LeaseEntry, state: HostState): CardLevel[] => accountsOf(state, lease).map(levelOf);
 
 /**
  * Whether the card's usage is back at an earlier level. If a lease from that time has ended since, an equal total

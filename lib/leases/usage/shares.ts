@@ -1,6 +1,6 @@
 // Divides the usage of leases that are measured together, or not at all, into a share for each lease. Shares are used
 // for `status`, peaks and resizing. They never decide whether a new request starts. Pure.
-import { ceilingOf, isMarked, type LeaseEntry, mostTakenBy, NOISE_BYTES, reservedSize, sum } from '../model/entries';
+import { ceilingOf, isMarked, type LeaseEntry, NOISE_BYTES, reservedSize, sum } from '../model/entries';
 import { type CardView, tallyOf } from '../sum/available';
 import { type Bundle, measure } from '../sum/measured';
 import type { UsageSource } from '../types';
@@ -45,7 +45,7 @@ function split(bytes: number, leases: LeaseEntry[], weightOf: (lease: LeaseEntry
 /** The share of each lease in a bundle or the group, split by size, and the shares of all leases nested in them. */
 export function sharesOf(bundle: Bundle, view: CardView, returningBytes = 0): Share[] {
   const { leases, usedBytes, source } = bundle;
-  const { sizeOf, markOf, creditBytes, heldBackBytes, heldBackBeside } = tallyOf(bundle, view, returningBytes);
+  const { sizeOf, mostOf, markOf, creditBytes, heldBackBytes, heldBackBeside } = tallyOf(bundle, view, returningBytes);
   const isMeasured = source !== null;
   const isAlone = leases.length === 1 && returningBytes <= NOISE_BYTES;
   const credits = split(creditBytes, leases, sizeOf);
@@ -56,9 +56,7 @@ export function sharesOf(bundle: Bundle, view: CardView, returningBytes = 0): Sh
 
   return leases.flatMap((lease, index) => {
     const ownBytes = isAlone ? usedBytes : (credits[index] ?? 0) + (marks[index] ?? 0);
-    const leastSizeBytes = isMeasured
-      ? Math.max(0, ceilingIn(lease) + excessBytes)
-      : Math.min(usedBytes, mostTakenBy(lease, view.memoryId));
+    const leastSizeBytes = isMeasured ? Math.max(0, ceilingIn(lease) + excessBytes) : mostOf(lease);
     const nested = nestedShares(lease, isMeasured ? 0 : leastSizeBytes, isAlone, view);
     const children = nested.filter((child) => view.nesting.parentOf(child.lease) === lease);
     const lentBytes = sum(children, (child) =>

@@ -99,21 +99,27 @@ function canBeServed({ machine, ledger, clients, hasStreams }, { waiter, size })
 
 export const newTally = () => ({ served: 0, resizes: 0, evictions: 0, preemptions: 0 });
 
+/** What all the clients of one simulated host share. `without` takes rules away. */
+export const newWorld = (machine, without = {}) => ({
+  without: { ...ALL_RULES, ...without },
+  roll: machine.roll,
+  machine,
+  ledger: new MemoryLedger(machine.clock),
+  devices: leasableDevices(machine.snapshot({})),
+  clients: new Set(),
+  requestCount: 0,
+  /** For each level that a holder has noted, what each process really had then. */
+  truths: new Map(),
+  failureRate: 0,
+});
+
 /** Adds what happened to `tally`. Rejects with a `Fault` whose `log` is the history. */
 export async function playHistory(seed, tally = newTally(), without = {}) {
   const roll = dice(seed);
   const machine = new Machine(roll);
   const world = {
-    without: { ...ALL_RULES, ...without },
+    ...newWorld(machine, without),
     tally,
-    roll,
-    machine,
-    ledger: new MemoryLedger(machine.clock),
-    devices: leasableDevices(machine.snapshot({})),
-    clients: new Set(),
-    requestCount: 0,
-    /** For each level that a holder has noted, what each process really had then. */
-    truths: new Map(),
     canBeServed: (request) => canBeServed(world, request),
     failureRate: roll.pick([0, 0, 0.1]),
     hasDaemons: roll.chance(0.15),

@@ -2,9 +2,8 @@
 // the memory that is free and promised to nobody. That shows a wrong sum at once, long before a job would run out.
 import { GiB } from '../support/cards.mjs';
 import { Client } from './client.mjs';
-import { leasableDevices, MemoryLedger } from './core.mjs';
+import { newWorld } from './history.mjs';
 import { dice, Fault, Machine, sum } from './machine.mjs';
-import { ALL_RULES } from './rules.mjs';
 
 /** The card is so large that two random amounts are almost never equal within the noise, which the sum cannot survive. */
 const CARD_GIB = 2 ** 20;
@@ -104,17 +103,7 @@ export async function playShuffle(seed) {
     cards: [{ size: CARD_GIB, mode: 'default' }],
     processes: new Map(),
   });
-  const world = {
-    without: ALL_RULES,
-    roll,
-    machine,
-    ledger: new MemoryLedger(machine.clock),
-    devices: leasableDevices(machine.snapshot({})),
-    clients: new Set(),
-    requestCount: 0,
-    truths: new Map(),
-    failureRate: 0,
-  };
+  const world = newWorld(machine);
   const holders = Array.from({ length: 4 }, () => new Holder(world));
   try {
     for (let step = 0; step < STEPS; step++) {
